@@ -1,0 +1,238 @@
+"""Average pooling: the mean of evenly spaced windows.
+
+The windows are those of max pooling. What differs is the divisor at the ends. With kernel_size 3,
+stride 2, padding 1 and ceil_mode::
+
+    input      .   1   1   1   1   1   1   .   x      . is padding, x is beyond it
+               '-------'       '-------'
+                       '-------'       '-------'
+    output        2/3      1       1      1/2         count_include_pad=True
+    output         1       1       1       1          count_include_pad=False
+
+The backward pass spreads each output's gradient over its window.
+
+Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit, prange
+from numba.extending import register_jitable
+
+from . import _checks as check
+from . import _windows, launch
+from ._arrays import Array, View
+from ._call import Call
+from ._checks import Padding, Refusal, Size
+from ._cuda import cuda
+from ._dtypes import sum_type
+from ._ranks import each_rank
+from .adaptive_avg_pool import spread, spread_atomically, window_sum
+from .intervals import Box, Triple, strided_box, unravel, volume
+from .launch import thread_point
+
+
+@register_jitable
+def box_and_divisor(
+    position: Triple, shape: Triple, geometry: tuple[Triple, ...], divisor: float
+) -> tuple[Box, float]:
+    """Give a window's real elements, and `divisor` or, if that is 0, the taps that count.
+
+    `geometry` is kernel, stride, padding, dilation, and then the shape and the padding of the
+    plane that taps are counted on: the input with its padding, or without.
+    """
+    kernel, stride, padding, dilation, counted_shape, counted_padding = geometry
+    box = strided_box(position, shape, kernel, stride, padding, dilation)
+    counted = strided_box(position, counted_shape, kernel, stride, counted_padding, dilation)
+    return box, divisor if divisor else volume(counted)
+
+
+@njit(parallel=True)
+def avg_pool_cpu(
+    input: np.ndarray, output: np.ndarray, geometry: tuple[Triple, ...], divisor: float
+) -> None:
+    """A thread takes whole planes."""
+    batches, channels = input.shape[:2]
+    # A prange loop cannot take in a tuple of tuples, so `geometry` enters it in parts.
+    kernel, stride, padding, dilation, counted_shape, counted_padding = geometry
+    for plane in prange(batches * channels):
+        batch, channel = plane // channels, plane % channels
+        source, target = input[batch, channel], output[batch, channel]
+        parts = kernel, stride, padding, dilation, counted_shape, counted_padding
+        for position in np.ndindex(target.shape):
+            box, count = box_and_divisor(position, source.shape, parts, divisor)
+            target[position] = window_sum(source, box) / count
+
+
+@cuda.jit
+def avg_pool_cuda(
+    input: np.ndarray,
+    output: np.ndarray,
+    geometry: tuple[Triple, ...],
+    divisor: float,
+    first_block: Triple,
+) -> None:
+    """A thread takes one output point."""
+    batch, channel, point = thread_point(first_block)
+    source, target = input[batch, channel], output[batch, channel]
+    if point < target.size:
+        position = unravel(point, target.shape)
+        box, count = box_and_divisor(position, source.shape, geometry, divisor)
+        target[position] = window_sum(source, box) / count
+
+
+def _launch_forward(
+    input: View, output: View, windows: _windows.Strided, count_padding: bool, divisor: float
+) -> None:
+    arguments = input, output, _geometry(windows, count_padding), divisor
+    launch.run_twins(avg_pool_cpu, avg_pool_cuda, output.shape, *arguments)
+
+
+def _geometry(windows: _windows.Strided, count_padding: bool) -> tuple[Any, ...]:
+    return *windows.geometry, *windows.counted(count_padding)
+
+
+@njit(parallel=True)
+def avg_pool_backward_cpu(
+    grad_output: np.ndarray, grad_input: np.ndarray, geometry: tuple[Triple, ...], divisor: float
+) -> None:
+    """Add into `grad_input`, which starts as zeros. No two threads share a plane."""
+    batches, channels = grad_output.shape[:2]
+    # A prange loop cannot take in a tuple of tuples, so `geometry` enters it in parts.
+    kernel, stride, padding, dilation, counted_shape, counted_padding = geometry
+    for plane in prange(batches * channels):
+        batch, channel = plane // channels, plane % channels
+        source, target = grad_output[batch, channel], grad_input[batch, channel]
+        parts = kernel, stride, padding, dilation, counted_shape, counted_padding
+        for position in np.ndindex(source.shape):
+            box, count = box_and_divisor(position, target.shape, parts, divisor)
+            spread(target, box, np.float64(source[position]) / count)
+
+
+@cuda.jit
+def avg_pool_backward_cuda(
+    grad_output: np.ndarray,
+    grad_input: np.ndarray,
+    geometry: tuple[Triple, ...],
+    divisor: float,
+    first_block: Triple,
+) -> None:
+    """A thread takes one window, which may overlap its neighbours'."""
+    batch, channel, point = thread_point(first_block)
+    source, target = grad_output[batch, channel], grad_input[batch, channel]
+    if point < source.size:
+        position = unravel(point, source.shape)
+        box, count = box_and_divisor(position, target.shape, geometry, divisor)
+        spread_atomically(target, box, np.float64(source[position]) / count)
+
+
+def _launch_backward(
+    gradient: View, grad_input: View, windows: _windows.Strided, count_padding: bool, divisor: float
+) -> None:
+    launch.fill_zero(grad_input)
+    arguments = gradient, grad_input, _geometry(windows, count_padding), divisor
+    launch.run_twins(avg_pool_backward_cpu, avg_pool_backward_cuda, gradient.shape, *arguments)
+
+
+def _divisor(count_include_pad: Any, divisor_override: Any) -> tuple[bool, float]:
+    count_padding = check.flag("count_include_pad", count_include_pad)
+    if divisor_override is None:
+        return count_padding, 0.0
+    divisor = check.integer("divisor_override", divisor_override, -(2**63), 2**63)
+    if divisor == 0:
+        raise Refusal(ValueError, "divisor_override cannot be 0", "Pass None for a true average.")
+    return count_padding, float(divisor)
+
+
+def avg_pool_nd(
+    call: Call,
+    input: Array,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    dilation: Size = 1,
+    channels_last: bool | None = None,
+    out: Array = None,
+) -> Array:
+    """Average evenly spaced windows over the last N axes.
+
+    Parameters
+    ----------
+    input : array
+        Floats, integers or bools. Any number of axes may come before the pooled ones.
+    kernel_size, stride, padding, ceil_mode, dilation
+        As in `max_poolNd`. Padding holds zeros.
+    count_include_pad : bool
+        Count taps in the padding when dividing. Taps beyond the padding never count.
+    divisor_override : int, optional
+        Divide by this instead. With 1 the result is each window's sum.
+
+    Returns
+    -------
+    array
+        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+
+    Examples
+    --------
+    >>> avg_pool1d([1, 3, 5, 7, 9], 2, ceil_mode=True)
+    array([2., 6., 9.])
+    """
+    planes = call.input(input, channels_last)
+    windows = _windows.strided(call.pooled, kernel_size, stride, padding, dilation, ceil_mode)
+    divisor = _divisor(count_include_pad, divisor_override)
+    output = call.result(out, windows.pooled, sum_type(planes.dtype))
+    return call.run("average", _launch_forward, (planes,), (output,), windows, *divisor)
+
+
+def avg_pool_nd_backward(
+    call: Call,
+    grad_output: Array,
+    input_shape: Size,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Padding = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    *,
+    dilation: Size = 1,
+    channels_last: bool | None = None,
+    out: Array = None,
+) -> Array:
+    """Give the gradient of `avg_poolNd` with respect to its input.
+
+    Parameters
+    ----------
+    grad_output : array of floats
+        The gradient with respect to the averages.
+    input_shape : tuple of int
+        The whole shape of the forward call's input.
+    kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, dilation
+        As in the forward call.
+
+    Returns
+    -------
+    array
+        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+
+    Examples
+    --------
+    >>> avg_pool1d_backward([2.0, 4.0], (5,), 2)
+    array([1., 1., 2., 2., 0.])
+    """
+    gradient = call.gradient(grad_output, channels_last)
+    plane = call.input_plane(input_shape)
+    windows = _windows.strided(plane, kernel_size, stride, padding, dilation, ceil_mode)
+    divisor = _divisor(count_include_pad, divisor_override)
+    call.expect(windows)
+    outputs = (call.result(out, plane, gradient.dtype),)
+    return call.run("average_backward", _launch_backward, (gradient,), outputs, windows, *divisor)
+
+
+avg_pool1d, avg_pool2d, avg_pool3d = each_rank(avg_pool_nd)
+avg_pool1d_backward, avg_pool2d_backward, avg_pool3d_backward = each_rank(avg_pool_nd_backward)

@@ -1,0 +1,91 @@
+"""Starting a reference kernel: threads on the CPU, grids and blocks on a GPU.
+
+The block sizes are those of PyTorch's CUDA kernels.
+"""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from . import _cpu
+from ._cuda import cuda
+from ._device import DeviceView, Prepared
+from .intervals import Triple
+
+MAX_GRID = (2**31 - 1, 65_535, 65_535)  # CUDA's limit, in blocks, which Numba does not check
+POINT_BLOCK = 128  # threads in a block, when a thread is one output point
+GRID_STRIDE_BLOCK = 1024  # the same, when threads loop over a flat array
+TILE_BLOCK = (32, 8, 1)  # a warp along each of eight rows
+PARALLEL_SIZE = 2**18  # elements, below which threads cost more to compile than they save
+
+
+def blocks_for(threads: int, block: int) -> int:
+    """Count the blocks that hold `threads` threads. The last may be partly idle."""
+    return (threads + block - 1) // block
+
+
+def thread_per_point(shape: tuple[int, ...]) -> tuple[Triple, Triple]:
+    """Give the grid and block with a thread for each element of (batch, channels, *plane)."""
+    batches, channels, *plane = shape
+    points = math.prod(plane)
+    grid = (blocks_for(points, POINT_BLOCK), channels, batches)
+    return grid, (min(points, POINT_BLOCK), 1, 1)
+
+
+@cuda.jit(device=True)
+def thread_point(first_block: Triple) -> Triple:
+    """Give the calling thread's batch, channel and point, in a `thread_per_point` grid."""
+    point = (first_block[0] + cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
+    return first_block[2] + cuda.blockIdx.z, first_block[1] + cuda.blockIdx.y, point
+
+
+def grid_stride(elements: int) -> tuple[Triple, Triple]:
+    """Give the grid and block for a grid-stride loop, which copes if the grid is too small."""
+    grid = (min(blocks_for(elements, GRID_STRIDE_BLOCK), MAX_GRID[0]), 1, 1)
+    return grid, (GRID_STRIDE_BLOCK, 1, 1)
+
+
+def on_cpu(array: Any) -> bool:
+    return isinstance(array, np.ndarray)
+
+
+def run_cpu(kernel: Any, *arguments: Any) -> Any:
+    """Run an ``@njit(parallel=True)`` kernel. Small arrays get a serial build of it."""
+    size = max([argument.size for argument in arguments if on_cpu(argument)])
+    return _cpu.run(kernel, arguments, parallel=size >= PARALLEL_SIZE)
+
+
+def run_cuda(kernel: Any, grid: Triple, block: Triple, *arguments: Any) -> None:
+    """Do ``kernel[grid, block](*arguments)`` on the stream that the arrays belong to."""
+    arrays = [argument for argument in arguments if isinstance(argument, DeviceView)]
+    Prepared(kernel, grid, block, arguments[len(arrays) :], flat=False)(*arrays)
+
+
+def run_cuda_sliced(kernel: Any, grid: Triple, block: Triple, *arguments: Any) -> None:
+    """Launch a grid of any size, in as many slices as CUDA's limits call for.
+
+    The kernel gets one more argument, `first_block`: where in the whole grid its slice starts.
+    """
+    starts = [range(0, blocks, limit) for blocks, limit in zip(grid, MAX_GRID, strict=True)]
+    for first_block in itertools.product(*starts):
+        x, y, z = (min(grid[axis] - first_block[axis], MAX_GRID[axis]) for axis in range(3))
+        run_cuda(kernel, (x, y, z), block, *arguments, first_block)
+
+
+def run_twins(cpu_kernel: Any, cuda_kernel: Any, points: tuple[int, ...], *arguments: Any) -> None:
+    """Run the twin that suits the arrays: on a GPU, with a thread per element of shape `points`."""
+    if on_cpu(arguments[0]):
+        run_cpu(cpu_kernel, *arguments)
+    else:
+        grid, block = thread_per_point(points)
+        run_cuda_sliced(cuda_kernel, grid, block, *arguments)
+
+
+def fill_zero(array: Any) -> None:
+    """Clear a result that a kernel is about to add or scatter into."""
+    if on_cpu(array):
+        array.fill(0)
+    else:
+        array.place.gpu.zero(array)
