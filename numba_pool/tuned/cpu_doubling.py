@@ -1,0 +1,200 @@
+"""Large overlapping windows on the CPU, at a cost that grows with log(k) and not with k squared.
+
+A window can be pooled one axis at a time. Along an axis, two neighbouring windows of length n make
+one of length 2n, so a few passes that each double the length reach any k::
+
+    length 1    3  1  4  1  5  9  2  6
+    length 2    3  4  4  5  9  9  6           each with its right-hand neighbour
+    length 4    4  5  9  9  9                 each with the one 2 further on
+    length 5    5  9  9  9                    a maximum does not mind the overlap
+
+A task copies its tile's input, padding and all, into scratch, and there each pass is one flat loop.
+Width goes first, then height, then depth, which keeps ties and NaNs in row-major order.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from .._dtypes import compare_type
+from .._problem import Problem
+from ..intervals import Triple
+from .axes import ADAPTIVE, FRACTIONAL, LISTED, Axes, Axis, shapes
+from .cpu_threads import runner
+from .cpu_tiles import inlined, list_offsets, plan_tiles, row_start, unpack
+from .simd import (
+    any_lane,
+    gather,
+    lane_numbers,
+    load,
+    load_edge,
+    lowest,
+    prefetch,
+    put,
+    short_loop,
+    splat,
+    store,
+    where,
+)
+
+OVERLAP = 20  # windows over the average element, from which doubling pays
+SCRATCH = 2**16  # elements, unless the windows need more
+_PADDING = -(2**31)  # in place of a column or an index, and still negative after adding a row's
+
+
+@inlined
+def _double(scratch: Any, first: int, length: int, axis: Axis, pitch: int, exact: bool) -> int:
+    """Pool along one axis, in place, and give how much of `length` is left.
+
+    Unless `exact`, there are no NaNs, and no indices to keep.
+    """
+    values, winners = scratch
+    like = lowest(values, 2)
+    numbers, covered = lane_numbers(like), 1
+    while covered < axis.kernel:
+        step = min(covered, axis.kernel - covered)
+        shift = step * axis.dilation * pitch
+        covered, length = covered + step, length - shift
+        for at in range(first, first if exact else first + length, len(like)):
+            best, value = load(values, at, like), load(values, at + shift, like)
+            put(values, at, where(value > best, value, best))
+        for at in range(first, first + length if exact else first, len(like)):
+            best, value = load(values, at, like), load(values, at + shift, like)
+            takes = (value > best) | (value != value)
+            if len(winners):
+                winner = load(winners, at, numbers)
+                takes = takes | (winner < 0)  # even -inf beats padding
+                put(winners, at, where(takes, load(winners, at + shift, numbers), winner))
+            put(values, at, where(takes, value, best))
+    return length
+
+
+@register_jitable
+def _extent(span: int, axis: Axis) -> int:
+    """Give the length of input under windows whose starts span so much."""
+    return span + (axis.kernel - 1) * axis.dilation
+
+
+@functools.cache
+def _kernel(real: Any, with_indices: bool) -> Any:
+    @njit
+    def max_by_doubling(
+        task: int,
+        input: np.ndarray,
+        samples: np.ndarray,
+        output: np.ndarray,
+        indices: np.ndarray,
+        layout: np.ndarray,
+        rank: int,
+    ) -> None:
+        axes, tile = unpack(layout, task)
+        shape, inner, wanted = shapes(axes)[0], tile.inner, tile.extent[2] * tile.inner
+        like = lowest(input, 1)
+        lanes, numbers = len(like), lane_numbers(like)
+        fronts, tops = np.empty(tile.extent[0], np.int32), np.empty(tile.extent[1], np.int32)
+        lefts, picks = np.empty(tile.extent[2], np.int32), np.zeros(wanted + lanes, np.int32)
+        dense = axes[2].stride == 1 and not rank
+
+        for sheet in range(tile.first_sheet, tile.stop_sheet):
+            if rank or sheet == tile.first_sheet:
+                front, deep = list_offsets(fronts, axes, 0, tile, samples, sheet, rank)
+                top, high = list_offsets(tops, axes, 1, tile, samples, sheet, rank)
+                left, span = list_offsets(lefts, axes, 2, tile, samples, sheet, rank)
+                deep, high = _extent(deep, axes[0]), _extent(high, axes[1])
+                wide = _extent(span, axes[2]) * inner
+                for place in range(wanted):
+                    short_loop()
+                    picks[place] = lefts[place // inner] * inner + place % inner
+                columns = np.empty(wide + lanes, np.int32)
+                for place in range(wide + lanes):
+                    short_loop()
+                    column = left + place // inner
+                    columns[place] = column if 0 <= column < shape[2] and place < wide else _PADDING
+                # Once a row is pooled only its start matters, so the next may overwrite the rest.
+                pitch = (span * inner + lanes - 1) // lanes * lanes
+                size = deep * high * pitch + wide + 4 * lanes
+                values = np.empty(size, real)
+                winners = np.empty(size if with_indices else 0, np.int32)
+
+            sums = splat(0, like)  # NaN survives any sum
+            for slab in range(deep):
+                for row in range(high):
+                    first = (slab * high + row) * pitch
+                    if not (0 <= front + slab < shape[0] and 0 <= top + row < shape[1]):
+                        for at in range(first, first + pitch, lanes):
+                            short_loop()
+                            put(values, at, like)
+                            if with_indices:
+                                put(winners, at, splat(_PADDING, numbers))
+                        continue
+                    line = ((front + slab) * shape[1] + top + row) * shape[2]
+                    source = (sheet * shape[0] * shape[1] * shape[2] + line + left) * inner
+                    for at in range(0, wide, lanes):
+                        prefetch(input, source + at + 2 * shape[2] * inner)
+                        index = load(columns, at, numbers)
+                        value = load_edge(input, source + at, like, True)
+                        sums = sums + value
+                        put(values, first + at, where(index >= 0, value, like))
+                        if with_indices:
+                            put(winners, first + at, index + line)
+                    exact = with_indices or any_lane(sums != sums)
+                    _double((values, winners), first, wide, axes[2], inner, exact)
+            exact = with_indices or any_lane(sums != sums)
+            length = _double((values, winners), 0, deep * high * pitch, axes[1], pitch, exact)
+            _double((values, winners), 0, length, axes[0], high * pitch, exact)
+
+            for slab in range(tile.extent[0]):
+                for row in range(tile.extent[1]):
+                    first = (fronts[slab] * high + tops[row]) * pitch
+                    target = row_start(tile, sheet, slab, row)
+                    for start in range(0, wanted, lanes):
+                        short_loop()
+                        at = min(start, max(wanted - lanes, 0))
+                        offsets = load(picks, at, numbers)
+                        if dense:
+                            best = load(values, first + at, like)
+                        else:
+                            best = gather(values, first, offsets, like)
+                        store(output, target + at, target + wanted, best)
+                        if with_indices:
+                            winner = gather(winners, first, offsets, numbers)
+                            store(indices, target + at, target + wanted, winner)
+
+    return max_by_doubling
+
+
+def pays(problem: Problem, axes: Axes) -> bool:
+    """Windows must be of one size, overlap much, and not be mostly padding."""
+    for axis in axes:
+        if axis.kind in (ADAPTIVE, LISTED) or axis.kernel * axis.dilation > 4 * axis.size:
+            return False
+    if axes[2].kind == FRACTIONAL and problem.interleaved:
+        return False
+    return problem.windows.reads >= OVERLAP * math.prod(problem.windows.shape)
+
+
+def tile_shape(axes: Axes, inner: int) -> Triple:
+    """Halve a tile until its scratch fits, each time where the margins would grow least."""
+    box = np.array([axis.windows for axis in axes])
+    spans = np.array([axis.kernel * axis.dilation for axis in axes])
+    steps = np.array([max(axis.size / axis.windows, 1) for axis in axes])
+    while inner * np.prod(box * steps + spans - 1) > SCRATCH:
+        slack = np.where(box > 1, box * steps / spans, 0)
+        slack[slack < 4] = 0
+        if not slack.any():
+            break
+        along = np.argmax(slack / (1, 1, 3))  # long rows suit the vectors and the prefetcher
+        box[along] = -(-box[along] // 2)
+    return int(box[0]), int(box[1]), int(box[2])
+
+
+def plan_max(problem: Problem, axes: Axes, rank: int) -> Callable[..., int]:
+    box = tile_shape(axes, problem.inner)
+    tasks, layout = plan_tiles(problem, axes, problem.windows.out_shape, box)
+    kernel = _kernel(compare_type(problem.dtypes[0]), problem.with_indices)
+    return runner(problem, kernel, tasks, layout, rank)
