@@ -1,0 +1,75 @@
+"""What the tracer writes down: events, and the problems found among them."""
+
+from typing import Any, NamedTuple
+
+from ..intervals import Triple
+
+WARP = 32  # threads that a GPU steps through a kernel together
+SECTOR = 32  # bytes that it fetches from global memory together
+
+
+class Event(NamedTuple):
+    """One read, write, atomic or barrier, by one thread."""
+
+    kind: str  # "read", "write", "atomic" or "barrier"
+    array: str  # the parameter's or the shared array's name; "" for a barrier
+    element: tuple[int, ...]  # in the whole array, even if the kernel went through a slice
+    value: Any  # what was read, or what the element held afterwards
+    block: Triple
+    thread: Triple
+    line: int  # in the file or cell that holds the code
+    barriers: int  # how many the thread had passed
+    address: int
+    step: tuple[Any, ...]  # equal for the threads of a warp that would do this together
+
+    def __repr__(self) -> str:
+        actor = who(self.block, self.thread)
+        if self.kind == "barrier":
+            return f"{actor} waits at the barrier on line {self.line}"
+        target = spell(self.array, self.element)
+        if self.kind == "read":
+            return f"{actor} reads {self.value!s} from {target}"
+        if self.kind == "write":
+            return f"{actor} writes {self.value!s} to {target}"
+        return f"{actor} atomically makes {target} {self.value!s}"
+
+
+class Problem(NamedTuple):
+    """Something that a GPU would let pass in silence."""
+
+    kind: str  # "race", "out of bounds", "negative index", "unwritten" or "barrier"
+    array: str
+    element: tuple[int, ...]
+    threads: tuple[tuple[Triple, Triple], ...]  # (block, thread) of those involved
+    message: str
+
+    def __repr__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+def spell(array: str, element: tuple[int, ...]) -> str:
+    return f"{array}[{', '.join(map(str, element))}]"
+
+
+def short(position: Triple) -> str:
+    """Write a thread's or a block's place without the axes that are 0 at its end."""
+    x, y, z = position
+    return f"({x}, {y}, {z})" if z else f"({x}, {y})" if y else str(x)
+
+
+def who(block: Triple, thread: Triple) -> str:
+    return f"thread {short(thread)} of block {short(block)}"
+
+
+def number(position: Triple, size: Triple) -> int:
+    """Number a thread in its block, or a block in its grid, as CUDA does: x runs fastest."""
+    return (position[2] * size[1] + position[1]) * size[0] + position[0]
+
+
+def places(size: Triple) -> list[Triple]:
+    """List the threads of a block, or the blocks of a grid, in the order of their numbers."""
+    return [(x, y, z) for z in range(size[2]) for y in range(size[1]) for x in range(size[0])]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
