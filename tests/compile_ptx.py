@@ -1,0 +1,127 @@
+"""Compile every CUDA kernel to PTX, which catches the typing errors that the simulator cannot.
+
+Run it as a script, with numba-cuda installed. It needs no GPU: the public functions are called on
+a stand-in device that compiles each launch instead of running it.
+"""
+
+import ast
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+import numba_pool as pool
+from numba_pool import _arrays, _device
+from numba_pool._cuda import numba_cuda
+from numba_pool._dtypes import BFLOAT16
+
+
+class CompilingGpu(_device.SimulatedGpu):
+    def __init__(self):
+        self.ptx = {}
+
+    def wrap(self, array):
+        return SimpleNamespace(__cuda_ndarray__=True, _ary=array, shape=array.shape)
+
+    def launch(self, launch, arrays, stream):
+        key = launch.kernel, _device.signature(launch, arrays)
+        if key not in self.ptx:
+            function = launch.kernel.dispatcher.py_func
+            options = {"cc": (9, 0), **launch.kernel.options}
+            self.ptx[key], _ = numba_cuda().compile_ptx(function, key[1], **options)
+
+
+def install():
+    """Make arrays from `gpu.wrap` compile their kernels."""
+    numba_cuda()
+    # Compiling a device function asks for the current GPU, only to read its version.
+    device = SimpleNamespace(compute_capability=(9, 0))
+    sys.modules["numba.cuda.dispatcher"].get_current_device = lambda: device
+    _arrays.external = lambda dtype: dtype  # bfloat16 without ml_dtypes
+    _arrays._Simulated.gpu = CompilingGpu()
+    return _arrays._Simulated.gpu
+
+
+def call_everything(gpu, dtype, rank, kernel):
+    shape = (2, 3, *[20] * rank)
+    x = gpu.wrap(np.zeros(shape, dtype))
+    floats = dtype == BFLOAT16 or np.dtype(dtype).kind == "f"
+    edges = [[0, 3, 20]] * rank
+
+    def call(name, *arguments, **options):
+        return getattr(pool, name.replace("Nd", f"{rank}d"))(*arguments, **options)
+
+    maxima = {
+        "max_poolNd": ((kernel, 2), (kernel, 2)),
+        "fractional_max_poolNd": ((kernel, 7), (kernel,)),
+        "adaptive_max_poolNd": ((7,), ()),
+        "region_max_poolNd": ((edges,), (edges,)),
+    }
+    for name, (forward, backward) in maxima.items():
+        values, indices = call(name, x, *forward, return_indices=True)
+        if floats:
+            call(f"{name}_backward", values, indices, shape, *backward)
+    call("max_unpoolNd", values, indices, output_size=shape)
+    averages = [
+        ("avg_poolNd", (kernel, 2), (kernel, 2)),
+        ("adaptive_avg_poolNd", (7,), ()),
+        ("adaptive_avg_poolNd", (1,), ()),
+        ("region_avg_poolNd", (edges,), (edges,)),
+    ]
+    for name, forward, backward in averages:
+        values = call(name, x, *forward)
+        if floats:
+            call(f"{name}_backward", values, shape, *backward)
+    values = call("lp_poolNd", x, 2, kernel)
+    if floats:
+        call("lp_poolNd_backward", values, x, 2, kernel)
+        call("max_unpoolNd_backward", x, indices)
+
+
+def call_large(gpu):
+    """Reach the kernels, and the variants, that only large arrays get."""
+    for shape, rank in ((64, 8, 150, 150), 2), ((2, 4, 40, 50, 50), 3):
+        x = gpu.wrap(np.empty(shape, np.float32))
+        values, indices = getattr(pool, f"max_pool{rank}d")(x, 3, 2, 1, return_indices=True)
+        getattr(pool, f"max_pool{rank}d_backward")(values, indices, shape, 3, 2, 1)
+        getattr(pool, f"max_unpool{rank}d")(values, indices, output_size=shape)
+        getattr(pool, f"adaptive_max_pool{rank}d")(x, 2, channels_last=rank == 3)
+        getattr(pool, f"adaptive_max_pool{rank}d")(x, 1)
+        getattr(pool, f"lp_pool{rank}d_backward")(x, x, np.inf, 1)
+
+
+def kernels_in_source():
+    for path in Path(pool.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            decorators = map(ast.unparse, getattr(node, "decorator_list", ()))
+            jitted = any(
+                text.startswith("cuda.jit") and "device" not in text for text in decorators
+            )
+            if jitted and "learn" not in path.parts:
+                yield node.name
+
+
+def main():
+    gpu = install()
+    variety = [
+        (np.float32, 2, 2),
+        (np.float64, 3, 9),
+        (np.float16, 2, 3),
+        (BFLOAT16, 1, 3),
+        (np.uint64, 3, 2),
+        (np.bool_, 2, 2),
+    ]
+    for choice in ("reference", "tuned"):
+        for dtype, rank, kernel in variety:
+            with pool.use_kernels(choice):
+                call_everything(gpu, dtype, rank, kernel)
+    call_large(gpu)
+    compiled = {kernel.py_func.__name__ for kernel, _ in gpu.ptx}
+    if missed := set(kernels_in_source()) - compiled:
+        sys.exit(f"No call reached these kernels: {sorted(missed)}")
+    print(f"Compiled {len(compiled)} CUDA kernels to PTX, in {len(gpu.ptx)} variants.")
+
+
+if __name__ == "__main__":
+    main()

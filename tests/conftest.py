@@ -1,0 +1,58 @@
+"""Choose between a real GPU and the CUDA simulator, and provide the backends as fixtures."""
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+
+def _driver_sees_a_gpu():
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int(0)
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return not failed and count.value > 0
+
+
+# Numba reads this once, when it is imported.
+if "NUMBA_ENABLE_CUDASIM" not in os.environ:
+    os.environ["NUMBA_ENABLE_CUDASIM"] = "0" if _driver_sees_a_gpu() else "1"
+# Numba's cache ignores this setting: an unchecked build would be loaded, or a slow one left behind.
+if os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0":
+    _cache = os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent / "__pycache__"
+    os.environ["NUMBA_CACHE_DIR"] = str(Path(_cache, "boundscheck"))
+
+pytest.register_assert_rewrite("backends", "cases", "pages")
+
+import backends  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a real GPU, not the simulator")
+    if backends.SIMULATED:  # it computes with NumPy scalars, which warn about inf - inf
+        config.addinivalue_line("filterwarnings", "ignore:.* encountered in scalar:RuntimeWarning")
+
+
+def pytest_report_header():
+    return f"CUDA kernels run {'in the simulator' if backends.SIMULATED else 'on a real GPU'}"
+
+
+def pytest_runtest_setup(item):
+    if backends.SIMULATED and item.get_closest_marker("gpu"):
+        pytest.skip("needs a real GPU")
+
+
+@pytest.fixture(params=backends.BACKENDS, ids=str)
+def backend(request):
+    """Each device with each choice of kernels."""
+    return request.param
+
+
+@pytest.fixture(params=backends.DEVICES, ids=str)
+def device(request):
+    """Each device with the default kernels: for what happens before a kernel is picked."""
+    return request.param

@@ -1,0 +1,103 @@
+"""Imports point one way, and importing the package costs no more than NumPy and Numba."""
+
+import ast
+import graphlib
+import importlib.util
+import sys
+
+from backends import ROOT, run_python
+from cases import OPERATORS
+
+import numba_pool
+
+PACKAGE = ROOT / "numba_pool"
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+def statements(node):
+    """Yield the import statements that run when the module is imported."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Import | ast.ImportFrom):
+            yield child
+        elif not isinstance(child, ast.FunctionDef) and not (
+            isinstance(child, ast.If) and "TYPE_CHECKING" in ast.unparse(child.test)
+        ):
+            yield from statements(child)
+
+
+def imports_of(module):
+    path, found = FILES[module], set()
+    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
+    for node in statements(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+            continue
+        source = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        for alias in node.names:
+            found.add(f"{source}.{alias.name}" if f"{source}.{alias.name}" in FILES else source)
+    return found
+
+
+IMPORTS = {module: imports_of(module) for module in FILES}
+OWN = {module: imported & set(FILES) for module, imported in IMPORTS.items()}
+OPERATOR_MODULES = {getattr(numba_pool, f"{operator}2d").__module__ for operator in OPERATORS}
+
+
+def reached_from(module):
+    return set().union(OWN[module], *map(reached_from, OWN[module]))
+
+
+def test_there_is_no_cycle():
+    order = list(graphlib.TopologicalSorter(OWN).static_order())
+    assert order.index("numba_pool.intervals") < order.index("numba_pool")
+
+
+def test_the_window_helpers_stand_alone():
+    assert not OWN["numba_pool.intervals"]
+
+
+def test_operators_take_their_windows_from_the_helpers():
+    assert all("numba_pool.intervals" in reached_from(module) for module in OPERATOR_MODULES)
+
+
+def test_the_plumbing_imports_no_operator():
+    plumbing = set().union(*map(reached_from, OPERATOR_MODULES)) - OPERATOR_MODULES
+    assert "numba_pool.launch" in plumbing
+    assert not {module for module in plumbing if OWN[module] & OPERATOR_MODULES}
+
+
+def test_the_core_imports_nothing_that_is_built_on_it():
+    layers = {module.split(".")[1] for module in reached_from("numba_pool")}
+    assert not layers & {"tuned", "torch", "learn", "_demo", "__main__"}
+
+
+def test_the_core_and_the_tuned_kernels_need_only_numba_and_numpy():
+    tuned = {module for module in FILES if module.startswith("numba_pool.tuned")}
+    modules = reached_from("numba_pool") | tuned
+    needed = {name.partition(".")[0] for module in modules for name in IMPORTS[module]}
+    assert needed - sys.stdlib_module_names <= {"numba", "llvmlite", "numpy", "numba_pool"}
+
+
+def test_pooling_on_the_cpu_imports_no_framework():
+    script = """
+        import sys
+
+        attempts = set()
+
+        class Watcher:  # sees attempts to import what is not installed, too
+            def find_spec(name, path, target=None):
+                attempts.add(name)
+
+        sys.meta_path.insert(0, Watcher)
+        import numba_pool
+
+        unwanted = {"numba.cuda", "torch", "cupy", "dask", "PIL", "matplotlib", "ml_dtypes"}
+        assert "numba" in attempts
+        print(sorted(attempts & unwanted))
+        numba_pool.max_pool1d([1.0, 2.0], 2)
+        print(sorted(attempts & unwanted))
+    """
+    assert run_python(script).split() == ["[]", "[]"]

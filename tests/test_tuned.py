@@ -1,0 +1,374 @@
+"""Tuned kernels against reference ones, on both sides of every condition that picks a kernel."""
+
+import functools
+import importlib
+
+import numpy as np
+import pytest
+from backends import CPU_REFERENCE, CPU_TUNED, CUDA_TUNED, SIMULATED
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import numba_pool
+from numba_pool import _replay, tuned
+
+
+@pytest.fixture
+def limits(monkeypatch):
+    """Set thresholds, named as `module__CONSTANT`, so that small arrays fall on their far side."""
+
+    def change(**values):
+        for key, value in values.items():
+            module, name = key.split("__")
+            package = "numba_pool" if module == "launch" else "numba_pool.tuned"
+            monkeypatch.setattr(importlib.import_module(f"{package}.{module}"), name, value)
+        tuned.plan.cache_clear()
+
+    # A remembered call would keep the plan that was made under other thresholds.
+    monkeypatch.setattr(_replay.Replays, "attempt", lambda *_: None)
+    monkeypatch.setattr(_replay.Replays, "learn", lambda *_: None)
+    yield change
+    tuned.plan.cache_clear()
+
+
+def awkward(shape, seed, dtype=np.float32, finite=False):
+    """Few distinct values, so that ties are common, with both zeros, infinities and NaN."""
+    rng = np.random.default_rng(seed)
+    x = rng.integers(-3, 4, shape).astype(dtype)
+    if np.dtype(dtype).kind == "f":
+        specials = [-0.0] if finite else [-0.0, -np.inf, np.inf, np.nan][: 1 + seed % 4]
+        places = rng.random(shape) < 0.04
+        x[places] = rng.choice(specials, places.sum())
+        if not finite and seed % 5 == 0:
+            x[x < 2] = -np.inf
+    return x
+
+
+def assert_same_bits(ours, reference):
+    np.testing.assert_array_equal(ours, reference, strict=True)
+    if ours.dtype.kind == "f":
+        np.testing.assert_array_equal(np.signbit(ours), np.signbit(reference))
+
+
+def assert_close(ours, reference):
+    tolerance = 4 * np.finfo(reference.dtype).eps
+    scale = np.nanmax(np.abs(reference[np.isfinite(reference)]), initial=1.0)
+    np.testing.assert_allclose(ours, reference, tolerance, tolerance * scale, strict=True)
+
+
+def compare(backend, name, check, *args, **kwargs):
+    """Check one call against the CPU's reference kernel. Give the result and the kernels' names."""
+    reference = CPU_REFERENCE.run(name, *args, **kwargs)
+    function, args, kwargs = backend._bind(name, args, kwargs)
+    results = []
+    with backend.active():
+        launches = numba_pool.explain(lambda: results.append(function(*args, **kwargs)))
+    ours = backend.download(results[0])
+    for pair in zip(ours, reference, strict=True) if type(ours) is tuple else [(ours, reference)]:
+        check(*pair)
+    return reference, " ".join(launch.kernel for launch in launches)
+
+
+def exercise(backend, family, shape, window, seed=0, dtype=np.float32, channels_last=False):
+    """Run an operator forward and backward, and name every kernel that ran."""
+    rank = len(shape) - 2
+    name, options = f"{family}_pool{rank}d", {"channels_last": channels_last}
+    if channels_last:
+        shape = (shape[0], *shape[2:], shape[1])
+    run = functools.partial(compare, backend, **options)
+    x = awkward(shape, seed, dtype, finite="max" not in family)
+    if "max" in family:
+        more = {"rng": seed} if family == "fractional_max" else {}
+        (y, indices), names = run(name, assert_same_bits, x, *window, return_indices=True, **more)
+        if seed % 2:
+            names += run(name, assert_same_bits, x, *window, **more)[1]
+        shared = {"fractional_max": window[:1], "adaptive_max": ()}.get(family, window)
+        arguments = indices, shape, *shared
+    else:
+        y, names = run(name, assert_close, x, *window)
+        arguments = (
+            (x, *window) if family == "lp" else (shape, *window * (family != "adaptive_avg"))
+        )
+    if np.dtype(dtype).kind != "f":
+        return names
+    gradient = awkward(y.shape, seed + 1, dtype, finite=True)
+    return f"{names} {run(f'{name}_backward', assert_close, gradient, *arguments)[1]}"
+
+
+EDGES = [[1, 2, 5, 9], [0, 3, 4, 11, 12, 13, 14, 20, 27, 28, 30]]
+LAST = {"channels_last": True}
+
+CPU_CHOICES = [
+    ("slide_along_rows[stride=1", "max", (2, 3, 9, 30), (2, 1), {}),
+    ("slide_along_rows[padded=True, stride=2", "max", (2, 3, 9, 30), (3, 2, 1), {}),
+    ("slide_along_rows[stride=2, width=2", "max", (1, 2, 5, 150), (2,), {"dtype": np.uint8}),
+    ("slide_along_rows[with_indices", "max", (2, 3, 13, 61), (6,), {}),
+    ("columns_first", "max", (2, 3, 15, 71), (7,), {}),
+    ("slide_along_rows[with_indices", "max", (2, 3, 9, 30), (2, 2, 0, 2), {}),
+    ("columns_first", "max", (2, 3, 9, 30), (2, 2, 1, 2), {}),
+    ("columns_first", "adaptive_max", (2, 3, 9, 30), ((4, 47),), {}),
+    ("columns_first", "region_max", (2, 3, 9, 30), (EDGES, True), {}),
+    ("slide_along_rows[width=2", "fractional_max", (2, 3, 9, 30), (2, (6, 21)), {}),
+    ("slide_along_rows[width=2", "fractional_max", (1, 2, 5, 9, 30), (2, (3, 6, 29)), {}),
+    ("slide_along_rows[padded=True, stride=1", "max", (1, 2, 20, 30), (4, 1, 2), {}),
+    ("max_by_doubling", "max", (1, 2, 20, 30), (5, 1, 2), {}),
+    ("max_by_doubling", "max", (1, 2, 9, 20, 30), ((5, 7, 9), 2, (2, 6, 8), (1, 2, 2)), {}),
+    ("max_by_doubling", "max", (2, 3, 20, 30), (7, 1, "same"), LAST),
+    ("max_by_doubling", "fractional_max", (1, 2, 40, 50), (9, (25, 31)), {}),
+    ("columns_first", "max", (1, 2, 6, 6), (25, 1, 12), {}),
+    ("across_channels[registers=1", "max", (2, 31, 7, 9), (3, 2, 1), LAST),
+    ("across_channels[registers=2", "max", (2, 35, 7, 9), (3, 2, 1), LAST),
+    ("across_channels[rank=2", "fractional_max", (2, 11, 40, 50), (9, (25, 31)), LAST),
+    ("rows_then_columns[stride=1", "avg", (2, 3, 9, 30), (3, 1, 1), {}),
+    ("rows_then_columns[stride=2, uneven", "avg", (2, 3, 9, 30), (3, 2, 1, True, False), {}),
+    ("rows_then_columns ", "avg", (2, 3, 9, 30), (3, 3, 1, False, True, 5), {}),
+    ("rows_then_columns ", "avg", (1, 2, 3, 3), (7, 1, 3), {}),
+    ("rows_then_columns[uneven", "adaptive_avg", (1, 2, 150, 200), (3,), {}),
+    ("rows_then_columns[uneven", "region_avg", (2, 3, 9, 30), (EDGES, True), {}),
+    ("rows_then_columns[interleaved", "adaptive_avg", (2, 11, 9, 30), ((4, 7),), LAST),
+    ("rows_then_columns[stride=2, terms=1", "lp", (2, 3, 9, 30), (2, 3, 2), {}),
+    ("rows_then_columns[terms=2", "lp", (2, 3, 9, 31), (4, 3, 3, True), {}),
+    ("lp_pool_cpu", "lp", (2, 3, 9, 30), (np.inf, 3, 2), {}),
+    ("average_whole_planes", "adaptive_avg", (5, 7, 7, 7), (1,), {}),
+    ("average_whole_planes", "adaptive_avg", (1, 3, 40, 41), (1,), {}),
+    ("scatter_in_cache[add=True, halves", "max", (2, 3, 9, 30), (3, 2, 1), {"dtype": np.float16}),
+]
+
+
+def label(choice):
+    return f"{choice[1]}-{'x'.join(map(str, choice[2]))}-{choice[0].split('[')[0].strip()}"
+
+
+@pytest.mark.parametrize("choice", CPU_CHOICES, ids=label)
+@pytest.mark.parametrize("tiled", [False, True], ids=["whole", "in-tiles"])
+def test_each_cpu_kernel(choice, tiled, limits):
+    kernel, family, shape, window, options = choice
+    if tiled:
+        limits(cpu_tiles__LEAST_TASK=16, cpu_tiles__ROW=16, cpu_doubling__SCRATCH=64)
+        limits(cpu_scatter__LEAST_TASK=16, cpu_scatter__SCRATCH=100)
+    for seed in (0, 2, 6, 10) if kernel != "max_by_doubling" else (0, 1, 3, 5):
+        assert kernel in exercise(CPU_TUNED, family, shape, window, seed, **options) + " "
+
+
+def test_a_window_too_long_for_scratch_is_left_to_the_reference(limits):
+    limits(cpu_tiles__LONGEST_ROW=6)
+    assert "tuned.columns_first" not in exercise(CPU_TUNED, "max", (1, 2, 30), (7,))
+    assert "tuned.slide_along_rows" in exercise(CPU_TUNED, "max", (1, 2, 30), (6,))
+
+
+CUDA_CHOICES = [
+    ("max_across_sheets[team=1, together=4", "max", (3, 3, 4, 5), (3, 2, 1), {}),
+    ("max_across_sheets[team=1, together=1", "max", (1, 3, 4, 5), (3, 2, 1), {}),
+    ("max_across_sheets[interleaved", "max", (5, 2, 4, 5), (2, 1, 1, 2), LAST),
+    ("fractional_rank=2, interleaved", "fractional_max", (5, 2, 4, 5), (2, (2, 3)), LAST),
+    ("fractional_rank=3", "fractional_max", (3, 3, 3, 4, 5), (2, (2, 2, 3)), {}),
+    ("team=1,", "max", (1, 5, 2, 22), ((2, 11),), {}),
+    ("max_across_sheets[team=4, together=4", "max", (1, 5, 2, 24), ((2, 12),), {}),
+    ("max_across_sheets[team=32", "adaptive_max", (1, 1, 16, 33), (1,), {}),
+    ("sum_across_sheets[at_once=1, team=8, together=4", "adaptive_avg", (2, 3, 4, 5), (1,), {}),
+    ("at_once=6, team=8, together=4", "adaptive_avg", (2, 3, 7, 7), (1,), {}),
+    ("at_once=6, team=1, together=2", "avg", (1, 5, 2, 15), ((2, 7),), {}),
+    ("divide_gradient", "adaptive_avg", (6, 3, 4, 5), ((3, 7),), {}),
+    ("divide_gradient", "avg", (3, 3, 4, 5), (3, 2, 1, False, False), {}),
+    ("divide_gradient[lp", "lp", (6, 3, 4, 5), (2, 2, 1), {}),
+    ("gather_backward[by_index=True, lp", "lp", (3, 3, 4, 5), (-np.inf, 2, 1), {}),
+    ("gather_backward[by_index=True", "max", (1, 2, 5, 6), (2, 1), {}),
+    ("scatter_by_colour", "max", (1, 2, 17, 9), (3, 2, 1), {}),
+    ("scatter_by_colour", "max", (1, 1, 7, 9, 5), (2, 1), {"dtype": np.float16}),
+    ("scatter_by_colour", "fractional_max", (1, 2, 7, 8, 5), (2, (4, 5, 3)), {}),
+    ("scatter_by_colour", "adaptive_max", (1, 2, 17, 9), ((5, 4),), {}),
+    ("scatter_by_colour", "region_max", (1, 1, 9, 30), (EDGES, True), {}),
+    ("gather_backward", "max", (1, 1, 11, 9), (3, 1), {}),
+    ("gather_backward", "max", (1, 1, 11, 9), (2, 2, 0, 2), {}),
+    ("gather_backward", "fractional_max", (1, 1, 11, 9), (2, (10, 8)), {}),
+    ("gather_backward", "max", (1, 2, 11, 9), (2,), LAST),
+]
+
+
+@pytest.mark.parametrize("choice", CUDA_CHOICES, ids=label)
+@pytest.mark.parametrize("narrow", [True, False], ids=["32-bit", "64-bit"])
+def test_each_cuda_kernel(choice, narrow, limits):
+    kernel, family, shape, window, options = choice
+    limits(cuda_grid__FULL_GPU=8, cuda_colours__LEAST_PLANE=64)
+    if not narrow:
+        limits(cuda_grid__NARROW_LIMIT=0, cuda_grid__LEAP=1)
+        kernel = kernel.replace("scatter_by_colour", "gather_backward")
+    assert kernel in exercise(CUDA_TUNED, family, shape, window, 2, **options)
+
+
+@pytest.mark.parametrize("family", ["adaptive_max", "adaptive_avg"])
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(("width", "stages"), [(5, 1), (7, 2)])
+def test_a_large_plane_is_pooled_in_stages(family, channels_last, width, stages, limits):
+    limits(cuda_stages__RUN=4, cuda_stages__LEAST_RUNS=4)
+    for seed in 2, 7:
+        names = exercise(
+            CUDA_TUNED, family, (1, 2, 3, width), (1,), seed, np.float32, channels_last
+        )
+        calls = 2 if family == "adaptive_max" and seed % 2 else 1
+        assert names.count("max_across") + names.count("sum_across") == stages * calls
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "stray"),
+    [
+        ("max", (2, 1, 0, 2), 1),
+        ("max", (3, 1), 3),
+        ("adaptive_max", (), 3),
+        ("fractional_max", (2,), 5),
+    ],
+)
+def test_a_gather_refuses_an_index_that_it_would_not_find(name, window, stray):
+    gradient, indices = np.ones(4, np.float32), np.array([stray, 1, 4, 5])
+    with pytest.raises(IndexError, match=f"holds {stray}, which is outside that output's window"):
+        CUDA_TUNED.run(f"{name}_pool1d_backward", gradient, indices, (6,), *window)
+
+
+@pytest.mark.parametrize("backend", [CPU_TUNED, CUDA_TUNED], ids=str)
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("scattered", [False, True], ids=["nearby", "anywhere"])
+@pytest.mark.parametrize(("planes", "size"), [(7, 20), (2, 50), (2, 130), (1, 700)])
+def test_unpool_with_repeated_indices(backend, channels_last, scattered, planes, size, limits):
+    limits(cuda_unpool__TILE=512, cuda_unpool__EACH=7, cpu_scatter__LEAST_TASK=16)
+    rng = np.random.default_rng(size)
+    shape = (size // 2, planes) if channels_last else (planes, size // 2)
+    indices = rng.integers(0, size, shape)
+    if not scattered:
+        indices.sort(axis=int(not channels_last))
+    values = rng.random(shape, np.float32)
+    run = functools.partial(compare, backend, channels_last=channels_last)
+    unpooled, names = run("max_unpool1d", assert_same_bits, values, indices, output_size=size)
+    assert "tuned." in names
+    if backend is CUDA_TUNED:
+        assert ("find_reach" in names) == (size * (planes if channels_last else 1) > 128)
+    assert "tuned.take" in run("max_unpool1d_backward", assert_same_bits, unpooled, indices)[1]
+
+
+@pytest.mark.parametrize("backend", [CPU_TUNED, CUDA_TUNED], ids=str)
+@pytest.mark.parametrize("power", [30, -30])
+def test_a_steep_lp_power_does_not_overflow(backend, power):
+    x = np.float32([100, 200, 255, 250])
+    y, _ = compare(backend, "lp_pool1d", assert_close, x, power, 2)
+    gradient, _ = compare(backend, "lp_pool1d_backward", assert_close, y, x, power, 2)
+    assert np.isfinite(gradient).all() and ((y > 99) & (y < 270)).all()
+
+
+@st.composite
+def calls(draw, longest):
+    """Draw an operator, a shape and windows, with sizes that straddle vectors, tiles and blocks."""
+    rank = draw(st.integers(1, 3))
+    sizes = [draw(st.integers(2, longest // rank**2 + 3)) for _ in range(rank - 1)]
+    sizes.append(draw(st.integers(2, longest)))
+    family = draw(st.sampled_from(["max", "avg", "fractional_max", "adaptive_max", "adaptive_avg"]))
+    kernel = tuple(draw(st.integers(1, min(size, 14))) for size in sizes)
+    if family.startswith("adaptive"):
+        window = (tuple(draw(st.integers(1, size + 3)) for size in sizes),)
+    elif family == "fractional_max":
+        counts = (draw(st.integers(1, n - k + 1)) for n, k in zip(sizes, kernel, strict=True))
+        window = kernel, tuple(counts)
+    else:
+        stride = tuple(draw(st.integers(1, k + 1)) for k in kernel)
+        window = kernel, stride, [(draw(st.integers(0, k - 1)), k // 2) for k in kernel]
+    shape = draw(st.integers(1, 3)), draw(st.integers(1, 5)), *sizes
+    return family, shape, window, draw(st.integers(0, 99)), np.float32, draw(st.booleans())
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(calls(70))
+def test_any_cpu_call(call):
+    assert "tuned." in exercise(CPU_TUNED, *call)
+
+
+@settings(max_examples=6 if SIMULATED else 150, deadline=None, derandomize=True, database=None)
+@given(calls(6 if SIMULATED else 150))
+def test_any_cuda_call(call):
+    assert "tuned." in exercise(CUDA_TUNED, *call)
+
+
+LARGE = [
+    ("max", (13, 21, 61, 67), (3, 2, 1)),
+    ("fractional_max", (3, 7, 23, 41, 43), (2, (16, 29, 30))),
+    ("adaptive_avg", (13, 21, 61, 67), (9,)),
+]
+
+
+@pytest.mark.parametrize("call", LARGE, ids=lambda call: call[0])
+def test_large_cpu_calls_use_every_thread(call):
+    assert "tuned." in exercise(CPU_TUNED, *call, seed=2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    "call",
+    [
+        *LARGE,
+        ("adaptive_max", (67, 61, 13, 50), ((2, 3),)),
+        ("adaptive_max", (2, 3, 501, 499), (1,)),
+        ("adaptive_avg", (2, 3, 501, 499), (1,)),
+    ],
+    ids=str,
+)
+def test_large_cuda_calls(call, channels_last):
+    assert "tuned." in exercise(CUDA_TUNED, *call, seed=2, channels_last=channels_last)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(3, 40, 70, 70), (1, 4, 300, 300)])
+def test_unpooling_large_volumes(shape):
+    x = awkward(shape, 2, finite=True)
+    values, indices = numba_pool.max_pool3d(x, 3, 2, 1, return_indices=True)
+    values = np.random.default_rng(0).random(values.shape, np.float32)
+    _, names = compare(
+        CUDA_TUNED, "max_unpool3d", assert_same_bits, values, indices, output_size=shape
+    )
+    assert "find_reach" in names
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_every_16_bit_float_survives_vectors_and_every_rounding_is_right(dtype):
+    dtype = pytest.importorskip("ml_dtypes").bfloat16 if dtype == "bfloat16" else np.float16
+    every = np.arange(2**16, dtype=np.uint16).view(dtype)
+    with np.errstate(all="ignore"):
+        wide = every.astype(np.float32)
+        neighbours = ((wide[:-1] + wide[1:]) / 2).astype(dtype)  # ties, nearly all
+        doubled = (wide[:-1] + wide[1:]).astype(dtype)  # with overflows
+        results = {
+            "kept": (CPU_TUNED.max_pool1d(every, 1), every),
+            "ties": (CPU_TUNED.avg_pool1d(every, 2, 1), neighbours),
+            "sums": (CPU_TUNED.avg_pool1d(every, 2, 1, divisor_override=1), doubled),
+        }
+        for name, (ours, expected) in results.items():
+            np.testing.assert_array_equal(ours.astype("f4"), expected.astype("f4"), name)
+
+
+def test_a_hot_small_max_pool_moves_to_the_tuned_kernel_with_the_same_bits():
+    x = awkward((1, 3, 10, 19), 3)
+
+    def kernel(*arguments):
+        return numba_pool.explain(numba_pool.max_pool2d, *arguments)[0].kernel
+
+    first = numba_pool.max_pool2d(x, 2)
+    assert {kernel(x, 2) for _ in range(_replay.HOT)} == {"max_pool_cpu"}
+    assert kernel(x, 2).startswith("tuned.")
+    assert_same_bits(numba_pool.max_pool2d(x, 2), first)
+    with numba_pool.use_kernels("reference"):
+        assert kernel(x, 2) == "max_pool_cpu"
+
+
+def test_a_remembered_call_still_checks_what_differs():
+    x = awkward((2, 10, 19), 1)
+    expected = CPU_REFERENCE.max_pool2d(x, (2, 2))
+    unaligned = np.ndarray(x.shape, x.dtype, bytearray(x.nbytes + 1), 1)
+    unaligned[...] = x
+    with numba_pool.use_kernels("tuned"):
+        results = [
+            numba_pool.max_pool2d(array, (2, 2)) for array in (x, x, unaligned, x.astype(">f4"))
+        ]
+        with pytest.raises(TypeError, match="kernel_size"):
+            numba_pool.max_pool2d(x, (2, 2.0))
+        out = np.empty_like(expected)
+        assert numba_pool.max_pool2d(x, (2, 2), out=out) is out
+    assert not np.shares_memory(results[0], results[1])
+    for result in [*results, out]:
+        assert_same_bits(result, expected)
