@@ -109,9 +109,33 @@ def _build(kernel: Any, parallel: bool, cache: bool) -> Any:
     mode = "parallel" if parallel else "serial"
     twin.__qualname__ = f"{function.__name__}_{mode}_{_fingerprint(function.__module__)}"
     try:
-        return numba.njit(twin, parallel=parallel, cache=cache, nogil=True, error_model="numpy")
+        built = numba.njit(twin, parallel=parallel, cache=cache, nogil=True, error_model="numpy")
     except RuntimeError:  # no folder will take the cache
         return numba.njit(twin, parallel=parallel, nogil=True, error_model="numpy")
+    if hasattr(getattr(built, "_cache", None), "_cache_file"):
+        built._cache._cache_file = _LabelledFiles(built._cache._cache_file)
+    return built
+
+
+class _LabelledFiles:
+    """Numba's cache files for one kernel, each of which says what it was compiled for.
+
+    Numba only numbers them. Two processes that save at the same moment take the same number, and
+    from then on one dtype or window would run the other's machine code.
+    """
+
+    def __init__(self, files: Any) -> None:
+        self.files = files
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.files, name)
+
+    def save(self, key: Any, data: Any) -> None:
+        self.files.save(key, ((numba.__version__, key), data))
+
+    def load(self, key: Any) -> Any:
+        found = self.files.load(key)
+        return found[1] if found and found[0] == (numba.__version__, key) else None
 
 
 @functools.cache

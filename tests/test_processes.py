@@ -159,6 +159,27 @@ def test_a_damaged_cache(tmp_path):
     assert "data saved" not in healed
 
 
+def test_cache_files_that_two_processes_have_crossed(tmp_path):
+    """Numba numbers its files, and processes that save at the same moment take the same number."""
+    script = """
+        import numpy as np
+        import numba_pool
+
+        x, indices = np.array([[1, 2], [3, 4]]), np.array([[1, 0], [0, 1]])
+        with numba_pool.use_kernels("tuned"):
+            for last in False, True:
+                y = numba_pool.max_unpool1d(x, indices, output_size=2, channels_last=last)
+                print(*y.ravel(), sep="")
+    """
+    assert run_python(script, NUMBA_CACHE_DIR=tmp_path).split() == ["2134", "3214"]
+    one, other = tmp_path.rglob("*scatter_in_cache*.nbc")
+    contents = one.read_bytes(), other.read_bytes()
+    other.write_bytes(contents[0])
+    one.write_bytes(contents[1])
+    assert run_python(script, NUMBA_CACHE_DIR=tmp_path).split() == ["2134", "3214"]
+    assert "data saved" not in run_python(script, NUMBA_CACHE_DIR=tmp_path, NUMBA_DEBUG_CACHE=1)
+
+
 def test_everything_is_right_without_the_tuned_kernels(tmp_path):
     # The kernels that are already compiled come along, to save time.
     shutil.copytree(
