@@ -7,10 +7,11 @@ the kernel gets is always ``(batch, channels, depth, height, width)``, aligned a
 import functools
 import importlib
 import importlib.machinery
+import itertools
 import math
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ from .launch import fill_zero
 # Below both of these, "auto" keeps a CPU call on the reference kernel, which compiles sooner.
 TUNED_SIZE = 2**18  # elements in the largest array
 TUNED_READS = 2**20  # elements in all the windows together
+HOT = 100  # calls, after which such a call is worth a tuned kernel, if that gives the same bits
 
 # What a kernel is given for indices that are not wanted: on the CPU, and on a GPU.
 NO_INDICES = np.empty((0,) * 5, INT64), DeviceView(0, (0,) * 5, (0,) * 5, INT64, None, None)
@@ -44,9 +46,9 @@ def _tuned() -> Any:
     return found and importlib.import_module(name)
 
 
-def plan_tuned(problem: Problem) -> Any:
-    """Give a function that fills a call's outputs from its inputs, or None if there is none."""
-    return _tuned() and _tuned().plan(problem)
+@functools.lru_cache(maxsize=1024)
+def _counter(problem: Problem) -> Iterator[int]:
+    return itertools.count()
 
 
 class Call:
@@ -303,7 +305,9 @@ class Call:
         small = max(inputs[0].size, outputs[0].size) < TUNED_SIZE
         small = small and batches * channels * windows.reads < TUNED_READS
         if choice == "tuned" or on_gpu or not small:
-            self.tuned = plan_tuned(self.problem)
+            self.tuned = _tuned() and _tuned().plan(self.problem)
+        elif next(_counter(self.problem)) >= HOT:
+            self.tuned = _tuned() and _tuned().plan_same_bits(self.problem)
         return self.tuned
 
     def _check_indices(self) -> None:

@@ -20,6 +20,11 @@ class Problem(NamedTuple):
     options: tuple[Any, ...]
 
     @property
+    def averaging(self) -> tuple[Any, ...]:
+        """Whether an average counts padding, and what it divides by, or 0 for its taps."""
+        return self.options or (False, 0.0)
+
+    @property
     def inner(self) -> int:
         """How many elements are stored together at each point."""
         return self.channels if self.interleaved else 1

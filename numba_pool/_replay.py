@@ -3,21 +3,17 @@
 Checking the arguments and choosing a kernel take longer than pooling a small array. Neither depends
 on the array's contents, so a call that matches an earlier one in all else goes straight to that
 call's tuned kernel.
-
-This is also how "auto" learns that a small max pooling on the CPU is hot, and worth compiling a
-tuned kernel for. Only a maximum is moved up, because only there do the bits stay the same.
 """
 
 import marshal
 from typing import Any
 
 from ._arrays import adopt
-from ._call import NO_INDICES, Call, plan_tuned
+from ._call import NO_INDICES, Call
 from ._control import settings
 from ._layout import is_packed
 from ._transfer import is_regular
 
-HOT = 100  # calls
 MOST = 256  # remembered calls of one function
 
 
@@ -26,15 +22,10 @@ class Replay:
         self.problem: Any = call.problem
         self.results = call.made
         self.tuned = call.tuned
-        self.wait = 0 if call.tuned else HOT
 
     def run(self, place: Any, view: Any) -> Any:
         """Give the call's result, or None if it has to take the long way."""
-        if self.wait:
-            self.wait = max(self.wait - 1, 0)
-            return None
-        self.tuned = self.tuned or plan_tuned(self.problem)
-        if self.tuned is None or not is_regular(view):
+        if not is_regular(view):
             return None
         if place.gpu is None:
             view = view.view()
@@ -67,14 +58,12 @@ class Replays:
         return replay and replay.run(place, view)
 
     def learn(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """Remember a finished call, if all that it did was to run a kernel on its one array."""
-        problem, layout, view = call.problem, call.layout, call.read[0][1]
-        if problem is None or call.warned or len(call.read) > 1 or not _plain((args[1:], kwargs)):
+        """Remember a finished call, if all that it did was to run a tuned kernel on one array."""
+        if not call.tuned or call.warned or len(call.read) > 1 or not _plain((args[1:], kwargs)):
             return
-        if not (call.tuned or (settings.choice == "auto" and problem.operation == "max")):
-            return
+        layout, view = call.layout, call.read[0][1]
         # A replay skips the step that turns an array into five axes, so that must be a formality.
-        reordered = not problem.on_gpu and (layout.channels_last or layout.interleaved)
+        reordered = call.place.gpu is None and (layout.channels_last or layout.interleaved)
         strides, itemsize = layout.kernel_strides, view.dtype.itemsize
         packed = strides and is_packed(layout.kernel_shape, strides, itemsize, layout.interleaved)
         if packed and is_regular(view) and not reordered and args and hasattr(args[0], "dtype"):

@@ -2,15 +2,18 @@
 
 import functools
 import importlib
+import re
 
+import numba
 import numpy as np
 import pytest
 from backends import CPU_REFERENCE, CPU_TUNED, CUDA_TUNED, SIMULATED
+from cases import DIRECTIONS, ONE_EACH
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import numba_pool
-from numba_pool import _replay, tuned
+from numba_pool import _call, _replay, tuned
 
 
 @pytest.fixture
@@ -99,36 +102,63 @@ EDGES = [[1, 2, 5, 9], [0, 3, 4, 11, 12, 13, 14, 20, 27, 28, 30]]
 LAST = {"channels_last": True}
 
 CPU_CHOICES = [
-    ("slide_along_rows[stride=1", "max", (2, 3, 9, 30), (2, 1), {}),
-    ("slide_along_rows[padded=True, stride=2", "max", (2, 3, 9, 30), (3, 2, 1), {}),
-    ("slide_along_rows[stride=2, width=2", "max", (1, 2, 5, 150), (2,), {"dtype": np.uint8}),
-    ("slide_along_rows[with_indices", "max", (2, 3, 13, 61), (6,), {}),
-    ("columns_first", "max", (2, 3, 15, 71), (7,), {}),
-    ("slide_along_rows[with_indices", "max", (2, 3, 9, 30), (2, 2, 0, 2), {}),
+    ("slide_along_rows[phases=(0,), stride=1", "max", (2, 3, 9, 30), (2, 1), {}),
+    ("padded=True, phases=(0, 1), stride=2", "max", (2, 3, 9, 30), (3, 2, 1), {}),
+    ("stride=2, width=2", "max", (1, 2, 5, 150), (2,), {"dtype": np.uint8}),
+    ("stride=3, width=3", "max", (2, 3, 10, 61), (3, 3, 1, 1, True), {}),
+    ("stride=8, width=8", "max", (2, 3, 150), (8,), {}),
+    ("columns_first", "max", (2, 3, 150), (9,), {}),
+    ("slide_along_rows[phases=(0,), with_indices", "max", (2, 3, 13, 61), (6, 5), {}),
+    ("columns_first", "max", (2, 3, 15, 71), (7, 6), {}),
+    ("slide_along_rows[phases=(0,), with_indices", "max", (2, 3, 9, 30), (2, 2, 0, 2), {}),
     ("columns_first", "max", (2, 3, 9, 30), (2, 2, 1, 2), {}),
     ("columns_first", "adaptive_max", (2, 3, 9, 30), ((4, 47),), {}),
     ("columns_first", "region_max", (2, 3, 9, 30), (EDGES, True), {}),
-    ("slide_along_rows[width=2", "fractional_max", (2, 3, 9, 30), (2, (6, 21)), {}),
-    ("slide_along_rows[width=2", "fractional_max", (1, 2, 5, 9, 30), (2, (3, 6, 29)), {}),
-    ("slide_along_rows[padded=True, stride=1", "max", (1, 2, 20, 30), (4, 1, 2), {}),
+    ("phases=(0,), width=2", "fractional_max", (2, 3, 9, 30), (2, (6, 21)), {}),
+    ("phases=(0,), width=2", "fractional_max", (1, 2, 5, 9, 30), (2, (3, 6, 29)), {}),
+    ("padded=True, phases=(0,), stride=1", "max", (1, 2, 20, 30), (4, 1, 2), {}),
+    ("max_along_runs", "max", (2, 3, 150), (10, 7, 4), {}),
+    ("max_along_runs", "adaptive_max", (2, 3, 7, 7), (1,), {}),
+    ("max_along_runs", "adaptive_max", (1, 2, 5, 19, 200), ((2, 2, 3),), {}),
+    ("max_along_runs", "region_max", (2, 3, 90), ([1, 2, 5, 60, 90], True), {"dtype": np.uint8}),
+    ("columns_first", "max", (1, 2, 14, 126), ((7, 63),), {}),
+    ("columns_first", "max", (2, 3, 150), (10, 7, 0, 2), {}),
     ("max_by_doubling", "max", (1, 2, 20, 30), (5, 1, 2), {}),
     ("max_by_doubling", "max", (1, 2, 9, 20, 30), ((5, 7, 9), 2, (2, 6, 8), (1, 2, 2)), {}),
     ("max_by_doubling", "max", (2, 3, 20, 30), (7, 1, "same"), LAST),
+    ("max_by_doubling", "max", (1, 2, 6, 7), (2**31 - 1, 1, "same"), {}),
+    ("max_by_doubling", "max", (1, 2, 6, 7), (41, 1, 40), {}),
+    ("columns_first", "max", (1, 2, 6, 7), (401, 9, 400), {}),
     ("max_by_doubling", "fractional_max", (1, 2, 40, 50), (9, (25, 31)), {}),
-    ("columns_first", "max", (1, 2, 6, 6), (25, 1, 12), {}),
+    ("doubling[per_channel", "fractional_max", (2, 11, 40, 50), (9, (25, 31)), LAST),
+    ("doubling[per_channel", "fractional_max", (1, 3, 12, 14, 20), (5, (7, 8, 15)), LAST),
     ("across_channels[registers=1", "max", (2, 31, 7, 9), (3, 2, 1), LAST),
     ("across_channels[registers=2", "max", (2, 35, 7, 9), (3, 2, 1), LAST),
-    ("across_channels[rank=2", "fractional_max", (2, 11, 40, 50), (9, (25, 31)), LAST),
+    ("across_channels[rank=2", "fractional_max", (2, 11, 40, 50), (4, (25, 31)), LAST),
     ("rows_then_columns[stride=1", "avg", (2, 3, 9, 30), (3, 1, 1), {}),
     ("rows_then_columns[stride=2, uneven", "avg", (2, 3, 9, 30), (3, 2, 1, True, False), {}),
     ("rows_then_columns ", "avg", (2, 3, 9, 30), (3, 3, 1, False, True, 5), {}),
     ("rows_then_columns ", "avg", (1, 2, 3, 3), (7, 1, 3), {}),
-    ("rows_then_columns[uneven", "adaptive_avg", (1, 2, 150, 200), (3,), {}),
+    ("rows_then_columns[uneven", "adaptive_avg", (1, 2, 150, 100), (3,), {}),
     ("rows_then_columns[uneven", "region_avg", (2, 3, 9, 30), (EDGES, True), {}),
     ("rows_then_columns[interleaved", "adaptive_avg", (2, 11, 9, 30), ((4, 7),), LAST),
+    ("add_along_runs[uneven", "adaptive_avg", (1, 2, 150, 200), (3,), {}),
+    ("add_along_runs ", "avg", (2, 3, 150), (21, 20, 4), {}),
+    ("spread_along_runs[uneven", "adaptive_avg", (2, 1, 2048), (3,), {}),
+    ("spread_along_runs ", "avg", (2, 1, 2048), (4, 5, 2), {}),
+    ("rows_then_columns[backward", "avg", (2, 1, 2047), (4, 5, 2), {}),
+    ("sum_by_doubling ", "avg", (1, 2, 20, 30), ((8, 8), 1, 4), {}),
+    ("sum_by_doubling ", "avg", (1, 1, 9, 11, 20), ((5, 7, 11), (1, 2, 1), 3, True, True, 4), {}),
+    ("sum_by_doubling[uneven", "avg", (2, 3, 20, 30), (13, (1, 2), 6, True, False), LAST),
     ("rows_then_columns[stride=2, terms=1", "lp", (2, 3, 9, 30), (2, 3, 2), {}),
+    ("rows_then_columns[stride=2]", "lp", (2, 3, 9, 31), (1, 3, 2), {}),
     ("rows_then_columns[terms=2", "lp", (2, 3, 9, 31), (4, 3, 3, True), {}),
-    ("lp_pool_cpu", "lp", (2, 3, 9, 30), (np.inf, 3, 2), {}),
+    ("rows_then_columns[terms=3", "lp", (2, 3, 9, 31), (10, 3, 3, True), {}),
+    ("spread_along_runs[terms=1", "lp", (2, 1, 2048), (2, 100), {}),
+    ("sum_by_doubling[terms=1", "lp", (1, 2, 60, 70), (2, 15, 1), {}),
+    ("doubling[by_magnitude", "lp", (2, 3, 9, 30), (np.inf, 3, 2, True), {}),
+    ("doubling[by_magnitude", "lp", (2, 3, 9, 30), (-np.inf, 7, 1), LAST),
+    ("doubling[by_magnitude", "lp", (2, 3, 9, 30), (np.inf, 2), {"dtype": np.int8}),
     ("average_whole_planes", "adaptive_avg", (5, 7, 7, 7), (1,), {}),
     ("average_whole_planes", "adaptive_avg", (1, 3, 40, 41), (1,), {}),
     ("scatter_in_cache[add=True, halves", "max", (2, 3, 9, 30), (3, 2, 1), {"dtype": np.float16}),
@@ -136,7 +166,7 @@ CPU_CHOICES = [
 
 
 def label(choice):
-    return f"{choice[1]}-{'x'.join(map(str, choice[2]))}-{choice[0].split('[')[0].strip()}"
+    return f"{choice[1]}-{'x'.join(map(str, choice[2]))}-{choice[0].strip()}"
 
 
 @pytest.mark.parametrize("choice", CPU_CHOICES, ids=label)
@@ -145,15 +175,52 @@ def test_each_cpu_kernel(choice, tiled, limits):
     kernel, family, shape, window, options = choice
     if tiled:
         limits(cpu_tiles__LEAST_TASK=16, cpu_tiles__ROW=16, cpu_doubling__SCRATCH=64)
-        limits(cpu_scatter__LEAST_TASK=16, cpu_scatter__SCRATCH=100)
-    for seed in (0, 2, 6, 10) if kernel != "max_by_doubling" else (0, 1, 3, 5):
+        limits(cpu_scatter__LEAST_TASK=16, cpu_scatter__SCRATCH=100, cpu_runs__ROW=32)
+    without_indices_too = "doubling" in kernel or "runs" in kernel
+    for seed in (0, 1, 3, 5) if without_indices_too else (0, 2, 6, 10):
         assert kernel in exercise(CPU_TUNED, family, shape, window, seed, **options) + " "
 
 
 def test_a_window_too_long_for_scratch_is_left_to_the_reference(limits):
     limits(cpu_tiles__LONGEST_ROW=6)
-    assert "tuned.columns_first" not in exercise(CPU_TUNED, "max", (1, 2, 30), (7,))
-    assert "tuned.slide_along_rows" in exercise(CPU_TUNED, "max", (1, 2, 30), (6,))
+    assert "max_pool_cpu" in exercise(CPU_TUNED, "max", (1, 2, 30), (7, 6))
+    assert "tuned.slide_along_rows" in exercise(CPU_TUNED, "max", (1, 2, 30), (6, 5))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_doubling_keeps_a_bad_value_inside_its_windows(stride):
+    x = awkward((160, 170), 0, finite=True)
+    x[5, 5], x[30, 30], x[30, 35], x[50, 60] = np.nan, np.inf, -np.inf, 1e30
+    check = functools.partial(np.testing.assert_allclose, rtol=1e-6)
+    y, names = compare(CPU_TUNED, "avg_pool2d", check, x, 31, stride, 15, divisor_override=1)
+    assert "sum_by_doubling" in names
+    assert (np.abs(y) < 1000).any() and np.isnan(y).any() and np.isinf(y).any()
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_doubling_sums_dilated_windows_that_are_mostly_padding(channels_last):
+    x, options = awkward((11, 12, 13), 0, finite=True), {"dilation": (2, 1)}
+    window = (201, 2**31 - 1), 1, "same", False, False
+    run = functools.partial(compare, CPU_TUNED, channels_last=channels_last, **options)
+    y, names = run("avg_pool2d", assert_close, x, *window)
+    assert "sum_by_doubling" in names
+    gradient = awkward(y.shape, 1, finite=True)
+    assert (
+        "sum_by_doubling" in run("avg_pool2d_backward", assert_close, gradient, x.shape, *window)[1]
+    )
+
+
+@pytest.mark.parametrize("power", [np.inf, -np.inf])
+def test_an_infinite_power_meets_nan_zeros_and_ties_of_sign(power):
+    for seed in range(4):
+        x = awkward((2, 9, 30), seed)
+        y, names = compare(CPU_TUNED, "lp_pool2d", np.testing.assert_array_equal, x, power, 3, 1)
+        assert "by_magnitude" in names
+        assert not np.signbit(CPU_TUNED.lp_pool2d(x, power, 3, 1)[y == 0]).any()
+        gradient = awkward(y.shape, seed, finite=True)
+        compare(
+            CPU_TUNED, "lp_pool2d_backward", np.testing.assert_array_equal, gradient, x, power, 3, 1
+        )
 
 
 CUDA_CHOICES = [
@@ -196,17 +263,27 @@ def test_each_cuda_kernel(choice, narrow, limits):
     assert kernel in exercise(CUDA_TUNED, family, shape, window, 2, **options)
 
 
+@pytest.mark.parametrize("backend", [CPU_TUNED, CUDA_TUNED], ids=str)
 @pytest.mark.parametrize("family", ["adaptive_max", "adaptive_avg"])
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize(("width", "stages"), [(5, 1), (7, 2)])
-def test_a_large_plane_is_pooled_in_stages(family, channels_last, width, stages, limits):
-    limits(cuda_stages__RUN=4, cuda_stages__LEAST_RUNS=4)
+def test_a_large_plane_is_pooled_in_stages(backend, family, channels_last, width, stages, limits):
+    limits(stages__RUN=4, stages__LEAST_RUNS=4, stages__LEAST_SHEET=1)
+    pooling = r"max_across|sum_across|max_along|columns_first|across_channels|average_whole"
+    pooling += r"|rows_then_columns(?!\[backward)|slide_along"
     for seed in 2, 7:
-        names = exercise(
-            CUDA_TUNED, family, (1, 2, 3, width), (1,), seed, np.float32, channels_last
-        )
+        names = exercise(backend, family, (1, 2, 3, width), (1,), seed, np.float32, channels_last)
         calls = 2 if family == "adaptive_max" and seed % 2 else 1
-        assert names.count("max_across") + names.count("sum_across") == stages * calls
+        assert len(re.findall(pooling, names)) == stages * calls
+
+
+@pytest.mark.parametrize("name", ["adaptive_max_pool2d", "adaptive_avg_pool2d"])
+@pytest.mark.parametrize("shape", [(700, 701, 1), (400, 401, 3)], ids=str)
+def test_global_pooling_of_one_image_uses_every_thread(name, shape):
+    x = awkward(shape, 0, finite=True)
+    compare(CPU_TUNED, name, assert_close, x, 1, channels_last=True)
+    first, _ = CPU_TUNED.explain(name, x, 1, channels_last=True)
+    assert f"CPU, {numba.get_num_threads()} thread" in str(first)
 
 
 @pytest.mark.parametrize(
@@ -342,18 +419,55 @@ def test_every_16_bit_float_survives_vectors_and_every_rounding_is_right(dtype):
             np.testing.assert_array_equal(ours.astype("f4"), expected.astype("f4"), name)
 
 
-def test_a_hot_small_max_pool_moves_to_the_tuned_kernel_with_the_same_bits():
-    x = awkward((1, 3, 10, 19), 3)
+def repeated(function, *args, **kwargs):
+    """Make a small call until it is hot. Give the first and last results, and their kernels."""
+    _call._counter.cache_clear()
+    results, kernels = [], []
+    for _ in range(_call.HOT + 2):
+        launches = numba_pool.explain(lambda: results.append(function(*args, **kwargs)))
+        kernels.append(launches[0].kernel.startswith("tuned."))
+    return results[0], results[-1], kernels
 
-    def kernel(*arguments):
-        return numba_pool.explain(numba_pool.max_pool2d, *arguments)[0].kernel
 
-    first = numba_pool.max_pool2d(x, 2)
-    assert {kernel(x, 2) for _ in range(_replay.HOT)} == {"max_pool_cpu"}
-    assert kernel(x, 2).startswith("tuned.")
-    assert_same_bits(numba_pool.max_pool2d(x, 2), first)
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("case", ONE_EACH, ids=str)
+def test_a_hot_small_call_is_tuned_if_that_keeps_its_bits(case, direction):
+    name, arguments = case.call(direction)
+    first, last, tuned_at = repeated(getattr(numba_pool, name), **arguments)
+    assert tuned_at == [False] * _call.HOT + [not name.startswith(("lp", "region"))] * 2
+    for pair in zip(first, last, strict=True) if type(first) is tuple else [(first, last)]:
+        assert_same_bits(*pair)
+
+
+@pytest.mark.parametrize(("dtype", "channels_last"), [(np.float32, True), (np.float64, False)])
+@pytest.mark.parametrize(
+    "window",
+    [
+        (3, (1, 2, 1), 1, True, True),
+        (3, (1, 2, 1), 1, True, False),
+        (2, 1),
+        (2, 2, 0, True),
+        (2, 3, 0, True),
+    ],
+    ids=str,
+)
+def test_a_hot_small_average_adds_in_the_same_order(dtype, channels_last, window):
+    rng = np.random.default_rng(0)  # with such a range of sizes, any other order shows
+
+    def spread_out(shape):
+        return (rng.standard_normal(shape) * 2.0 ** rng.integers(-40, 40, shape)).astype(dtype)
+
+    x = spread_out((2, 5, 6, 7, 9))
+    options = {"dilation": (1, 1, 2), "channels_last": channels_last}
+    first, last, tuned_at = repeated(numba_pool.avg_pool3d, x, *window, **options)
+    assert tuned_at[-1]
+    assert_same_bits(last, first)
+    backward, gradient = numba_pool.avg_pool3d_backward, spread_out(first.shape)
+    first, last, tuned_at = repeated(backward, gradient, x.shape, *window, **options)
+    assert tuned_at[-1]
+    assert_same_bits(last, first)
     with numba_pool.use_kernels("reference"):
-        assert kernel(x, 2) == "max_pool_cpu"
+        assert not any(repeated(numba_pool.avg_pool3d, x, *window, **options)[2])
 
 
 def test_a_remembered_call_still_checks_what_differs():

@@ -116,6 +116,15 @@ def clear_step(axis: Axis) -> int:
 
 
 @register_jitable
+def trimmed(axis: Axis) -> Axis:
+    """Drop the taps that are padding in every window. Only `taps` can tell the difference."""
+    unused = max(axis.before - (axis.windows - 1) * axis.stride, 0) // axis.dilation
+    reached = min(axis.kernel, (axis.before + axis.size - 1) // axis.dilation + 1)
+    changed = reached - unused, axis.stride, axis.before - unused * axis.dilation
+    return Axis(*(axis[:3] + changed + axis[6:]))
+
+
+@register_jitable
 def window(index: int, axis: Axis, table: Any) -> tuple[int, int]:
     """Give ``(start, stop)``. A fractional window is given as if its plane's sample made it 0."""
     if axis.kind == STRIDED:

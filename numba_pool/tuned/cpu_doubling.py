@@ -21,12 +21,20 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from .._dtypes import compare_type
 from .._problem import Problem
 from ..intervals import Triple
-from .axes import ADAPTIVE, FRACTIONAL, LISTED, Axes, Axis, shapes
+from .axes import ADAPTIVE, FRACTIONAL, LISTED, Axes, Axis, shapes, trimmed
 from .cpu_threads import runner
-from .cpu_tiles import inlined, list_offsets, plan_tiles, row_start, unpack
+from .cpu_tiles import (
+    LARGEST_SHEET,
+    inlined,
+    list_corners,
+    list_offsets,
+    plan_tiles,
+    row_start,
+    sheet_fits,
+    unpack,
+)
 from .simd import (
     any_lane,
     gather,
@@ -80,8 +88,18 @@ def _extent(span: int, axis: Axis) -> int:
     return span + (axis.kernel - 1) * axis.dilation
 
 
+@register_jitable
+def _hull(starts: np.ndarray, count: int) -> tuple[int, int]:
+    """Give the least of the first `count` starts, and how many places they span."""
+    least, most = 2**62, 0
+    for place in range(count):
+        short_loop()
+        least, most = min(least, starts[place]), max(most, starts[place])
+    return least, most - least + 1
+
+
 @functools.cache
-def _kernel(real: Any, with_indices: bool) -> Any:
+def _kernel(real: Any, with_indices: bool, per_channel: bool, by_magnitude: bool) -> Any:
     @njit
     def max_by_doubling(
         task: int,
@@ -91,10 +109,16 @@ def _kernel(real: Any, with_indices: bool) -> Any:
         indices: np.ndarray,
         layout: np.ndarray,
         rank: int,
+        sign: int,
     ) -> None:
+        """Pool at every place, and then pick out the windows that are wanted.
+
+        With `per_channel`, which is for channels-last fractional windows, each channel picks its
+        own. With `by_magnitude` the maximum is of ``sign * abs(x)``, and the result is ``abs(x)``.
+        """
         axes, tile = unpack(layout, task)
         shape, inner, wanted = shapes(axes)[0], tile.inner, tile.extent[2] * tile.inner
-        like = lowest(input, 1)
+        like = lowest(np.empty(0, real), 1)
         lanes, numbers = len(like), lane_numbers(like)
         fronts, tops = np.empty(tile.extent[0], np.int32), np.empty(tile.extent[1], np.int32)
         lefts, picks = np.empty(tile.extent[2], np.int32), np.zeros(wanted + lanes, np.int32)
@@ -102,19 +126,29 @@ def _kernel(real: Any, with_indices: bool) -> Any:
 
         for sheet in range(tile.first_sheet, tile.stop_sheet):
             if rank or sheet == tile.first_sheet:
-                front, deep = list_offsets(fronts, axes, 0, tile, samples, sheet, rank)
-                top, high = list_offsets(tops, axes, 1, tile, samples, sheet, rank)
-                left, span = list_offsets(lefts, axes, 2, tile, samples, sheet, rank)
+                if per_channel:
+                    fronts = list_corners(axes, 0, tile, samples, sheet, rank, 1)
+                    tops = list_corners(axes, 1, tile, samples, sheet, rank, 1)
+                    lefts = list_corners(axes, 2, tile, samples, sheet, rank, 1)
+                    front, deep = _hull(fronts, tile.extent[0] * inner)
+                    top, high = _hull(tops, tile.extent[1] * inner)
+                    left, span = _hull(lefts, wanted)
+                else:
+                    front, deep = list_offsets(fronts, axes, 0, tile, samples, sheet, rank)
+                    top, high = list_offsets(tops, axes, 1, tile, samples, sheet, rank)
+                    left, span = list_offsets(lefts, axes, 2, tile, samples, sheet, rank)
+                    for column in range(tile.extent[2]):
+                        for channel in range(inner):
+                            short_loop()
+                            picks[column * inner + channel] = lefts[column] * inner + channel
                 deep, high = _extent(deep, axes[0]), _extent(high, axes[1])
                 wide = _extent(span, axes[2]) * inner
-                for place in range(wanted):
-                    short_loop()
-                    picks[place] = lefts[place // inner] * inner + place % inner
                 columns = np.empty(wide + lanes, np.int32)
-                for place in range(wide + lanes):
-                    short_loop()
-                    column = left + place // inner
-                    columns[place] = column if 0 <= column < shape[2] and place < wide else _PADDING
+                columns[:] = _PADDING
+                for column in range(max(left, 0), min(left + wide // inner, shape[2])):
+                    for channel in range(inner):
+                        short_loop()
+                        columns[np.uint64((column - left) * inner + channel)] = column
                 # Once a row is pooled only its start matters, so the next may overwrite the rest.
                 pitch = (span * inner + lanes - 1) // lanes * lanes
                 size = deep * high * pitch + wide + 4 * lanes
@@ -139,6 +173,8 @@ def _kernel(real: Any, with_indices: bool) -> Any:
                         index = load(columns, at, numbers)
                         value = load_edge(input, source + at, like, True)
                         sums = sums + value
+                        if by_magnitude:
+                            value = where(value < 0, value * -1, value + 0) * sign  # -0.0 + 0 is 0
                         put(values, first + at, where(index >= 0, value, like))
                         if with_indices:
                             put(winners, first + at, index + line)
@@ -150,7 +186,13 @@ def _kernel(real: Any, with_indices: bool) -> Any:
 
             for slab in range(tile.extent[0]):
                 for row in range(tile.extent[1]):
-                    first = (fronts[slab] * high + tops[row]) * pitch
+                    first = 0 if per_channel else (fronts[slab] * high + tops[row]) * pitch
+                    for channel in range(inner if per_channel else 0):
+                        down = (fronts[slab * inner + channel] - front) * high
+                        down += tops[row * inner + channel] - top
+                        for at in range(channel, wanted, inner):
+                            short_loop()
+                            picks[at] = down * pitch + (lefts[at] - left) * inner + channel
                     target = row_start(tile, sheet, slab, row)
                     for start in range(0, wanted, lanes):
                         short_loop()
@@ -160,6 +202,8 @@ def _kernel(real: Any, with_indices: bool) -> Any:
                             best = load(values, first + at, like)
                         else:
                             best = gather(values, first, offsets, like)
+                        if by_magnitude:
+                            best = best * sign
                         store(output, target + at, target + wanted, best)
                         if with_indices:
                             winner = gather(winners, first, offsets, numbers)
@@ -168,23 +212,33 @@ def _kernel(real: Any, with_indices: bool) -> Any:
     return max_by_doubling
 
 
-def pays(problem: Problem, axes: Axes) -> bool:
-    """Windows must be of one size, overlap much, and not be mostly padding."""
-    for axis in axes:
-        if axis.kind in (ADAPTIVE, LISTED) or axis.kernel * axis.dilation > 4 * axis.size:
+def fits(problem: Problem, axes: Axes) -> bool:
+    """Windows must be of one size, and scratch not many times the input or the result."""
+    for axis in map(trimmed, axes):
+        too_long = axis.kernel * axis.dilation > 4 * max(axis.size, axis.windows)
+        if too_long or axis.kind in (ADAPTIVE, LISTED):
             return False
-    if axes[2].kind == FRACTIONAL and problem.interleaved:
-        return False
-    return problem.windows.reads >= OVERLAP * math.prod(problem.windows.shape)
+    if axes[2].kind == FRACTIONAL and problem.interleaved:  # picks are int32, in rounded-up rows
+        return axes[0].size * axes[1].size * (axes[2].size * problem.inner + 32) <= LARGEST_SHEET
+    return sheet_fits(problem, axes)
 
 
-def tile_shape(axes: Axes, inner: int) -> Triple:
+def dense_size(axes: Axes) -> int:
+    """Count the places in a plane at which doubling pools, wanted or not."""
+    return math.prod(max(axis.size, (axis.windows - 1) * axis.stride + 1) for axis in axes)
+
+
+def pays(problem: Problem, axes: Axes) -> bool:
+    return problem.windows.reads >= OVERLAP * dense_size(axes) and fits(problem, axes)
+
+
+def tile_shape(axes: Axes, inner: int, backward: bool = False) -> Triple:
     """Halve a tile until its scratch fits, each time where the margins would grow least."""
-    box = np.array([axis.windows for axis in axes])
-    spans = np.array([axis.kernel * axis.dilation for axis in axes])
-    steps = np.array([max(axis.size / axis.windows, 1) for axis in axes])
-    while inner * np.prod(box * steps + spans - 1) > SCRATCH:
-        slack = np.where(box > 1, box * steps / spans, 0)
+    box = np.array([axis.size if backward else axis.windows for axis in axes])
+    spans = np.array([axis.kernel * axis.dilation for axis in map(trimmed, axes)])
+    steps = np.array([1 if backward else max(a.size / a.windows, a.stride) for a in axes])
+    while inner * np.prod((box - 1) * steps + spans) > SCRATCH:
+        slack = np.where(box > 1, box * steps / np.maximum(spans - steps, 1), 0)
         slack[slack < 4] = 0
         if not slack.any():
             break
@@ -193,8 +247,12 @@ def tile_shape(axes: Axes, inner: int) -> Triple:
     return int(box[0]), int(box[1]), int(box[2])
 
 
-def plan_max(problem: Problem, axes: Axes, rank: int) -> Callable[..., int]:
+def plan_max(
+    problem: Problem, axes: Axes, real: Any, rank: int = 0, sign: int = 0
+) -> Callable[..., int]:
+    """Compare in the type `real`, and by magnitude if `sign` is 1 or -1."""
+    axes = trimmed(axes[0]), trimmed(axes[1]), trimmed(axes[2])
     box = tile_shape(axes, problem.inner)
     tasks, layout = plan_tiles(problem, axes, problem.windows.out_shape, box)
-    kernel = _kernel(compare_type(problem.dtypes[0]), problem.with_indices)
-    return runner(problem, kernel, tasks, layout, rank)
+    kernel = _kernel(real, problem.with_indices, bool(rank) and problem.interleaved, bool(sign))
+    return runner(problem, kernel, tasks, layout, rank, sign)

@@ -7,7 +7,7 @@ half the time. Vectors select instead. What the lanes hold depends on the call:
 - `columns_first`: the columns under a row of windows, which may be wide or uneven.
 - `across_channels`: the channels of one window, for channels-last data.
 
-Windows that overlap a great deal go to `cpu_doubling`.
+Windows that overlap a great deal go to `cpu_doubling`, and very wide ones to `cpu_runs`.
 """
 
 import functools
@@ -16,18 +16,17 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
 
 from .._dtypes import compare_type
 from .._problem import Problem
-from . import cpu_doubling
-from .axes import FRACTIONAL, STRIDED, Axes, Axis, bounds_table, describe, shapes
+from . import cpu_doubling, cpu_runs
+from .axes import FRACTIONAL, STRIDED, Axis, bounds_table, describe, shapes
 from .cpu_threads import runner
 from .cpu_tiles import (
     NO_SAMPLES,
-    Tile,
     inlined,
     largest,
+    list_corners,
     list_fractional,
     list_lines,
     list_offsets,
@@ -36,6 +35,7 @@ from .cpu_tiles import (
     plan_tiles,
     row_fits,
     row_start,
+    sheet_fits,
     span_of,
     unpack,
 )
@@ -45,7 +45,7 @@ from .simd import (
     lane_numbers,
     load,
     load_edge,
-    load_pairs,
+    load_phases,
     lowest,
     prefetch,
     put,
@@ -56,6 +56,7 @@ from .simd import (
 )
 
 NARROW = 6  # columns in a window, or between two, up to which sliding pays
+BLOCK = 8  # columns up to which windows that lie edge to edge get a kernel for their width
 
 
 @inlined
@@ -72,7 +73,8 @@ def _scan(rows: Any, left: int, window: Any, at_border: bool, exact: bool) -> tu
     Unless `exact`, this must stay inside the array, and reports NaN instead of handling it.
     """
     input, base, lines, count, ahead = rows
-    width, stride, dilation, size = window
+    width, phases, dilation, size = window
+    stride = len(phases)
     best = losing = lowest(input, 1)
     columns, sums = lane_numbers(best) * stride + left, splat(0, best)
     # Taps are counted from each lane's own column. Until one wins, the first real one stands.
@@ -81,22 +83,25 @@ def _scan(rows: Any, left: int, window: Any, at_border: bool, exact: bool) -> tu
     for line in range(count):
         short_loop()
         source = base + lines[np.uint64(line)] + left
-        prefetch(input, source + ahead)
+        for part in range(0, stride, 2):  # two vectors fill a cache line
+            prefetch(input, source + ahead + part * len(best))
         # Each line finds its own winner, so that the processor can work on several at once.
         line_best, line_winner, line_sum = losing, first_tap, losing
-        for tap in range(width):
-            if stride == 2:
-                even, odd = load_pairs(input, source + (tap & -2), best, exact)
-                value = odd if tap & 1 else even
-            else:
-                value = load_edge(input, source + tap * dilation, best, exact)
-            line_sum = line_sum + value if tap else value  # NaN survives any sum
-            if at_border:
-                value = where((columns >= -tap) & (columns < size - tap), value, losing)
-            if tap:
-                line_best, line_winner = _take(value, tap * dilation, line_best, line_winner, exact)
-            else:
-                line_best = value
+        for group in range(0, width, stride):
+            values = load_phases(input, source + group * dilation, best, exact, phases)
+            for phase in range(stride):
+                tap, value = group + phase, values[phase]
+                if tap >= width:
+                    break
+                line_sum = line_sum + value if tap else value  # NaN survives any sum
+                if at_border:
+                    value = where((columns >= -tap) & (columns < size - tap), value, losing)
+                if tap:
+                    line_best, line_winner = _take(
+                        value, tap * dilation, line_best, line_winner, exact
+                    )
+                else:
+                    line_best = value
         best, winner = _take(line_best, line_winner + lines[np.uint64(line)], best, winner, exact)
         sums = sums + line_sum
     return best, winner + columns, any_lane(sums != sums)
@@ -105,7 +110,7 @@ def _scan(rows: Any, left: int, window: Any, at_border: bool, exact: bool) -> tu
 @inlined
 def _pool_vector(rows: Any, left: int, window: Any, padded: bool, safe: bool) -> tuple[Any, Any]:
     """Try the quick way, if the loads are `safe`, and fall back on the exact one."""
-    width, stride, _, size = window
+    width, stride, size = window[0], len(window[1]), window[3]
     if safe:
         if padded and (left < 0 or left + (len(lowest(rows[0], 1)) - 1) * stride + width > size):
             best, winner, met_nan = _scan(rows, left, window, True, False)
@@ -118,6 +123,8 @@ def _pool_vector(rows: Any, left: int, window: Any, padded: bool, safe: bool) ->
 
 @functools.cache
 def _sliding_kernel(real: Any, stride: int, width: int, padded: bool, with_indices: bool) -> Any:
+    phases = tuple(range(max(stride, 1)))
+
     @njit
     def slide_along_rows(
         task: int,
@@ -129,7 +136,7 @@ def _sliding_kernel(real: Any, stride: int, width: int, padded: bool, with_indic
         layout: np.ndarray,
         rank: int,
     ) -> None:
-        """Each tap of neighbouring windows is a plain load or, for stride 2, every other element.
+        """Each tap of neighbouring windows is every `stride`-th element of a plain load.
 
         A `stride` of 0 pools at every column, and then picks out the windows that are wanted.
         A `width` of 0 is read at run time.
@@ -140,9 +147,9 @@ def _sliding_kernel(real: Any, stride: int, width: int, padded: bool, with_indic
         tops, heights = list_windows(axes, 1, tile, table)
         lines, ahead = np.empty(largest(depths) * largest(heights), np.int32), look_ahead(axes, 1)
         like = lowest(input, 1)
-        lanes, numbers, step = len(like), lane_numbers(like), max(stride, 1)
+        lanes, numbers, step = len(like), lane_numbers(like), len(phases)
         taps, dilation = (width, 1) if width else (axis.kernel, axis.dilation)
-        window = taps, step, dilation, axis.size
+        window = taps, phases, dilation, axis.size
         leftmost, pooled = tile.first[2] * stride - axis.before, wanted
         lefts = np.empty(0 if stride else wanted + lanes, np.int32)
         values, winners = np.empty(0, real), np.empty(0, np.int32)
@@ -228,7 +235,9 @@ def _columns_kernel(real: Any) -> Any:
                     rows = input, base, lines, count, ahead
                     safe = base + lines[count - 1] + leftmost + span + lanes <= len(input)
                     for at in range(0, span, lanes):
-                        best, winner = _pool_vector(rows, leftmost + at, (1, 1, 1, 0), False, safe)
+                        best, winner = _pool_vector(
+                            rows, leftmost + at, (1, (0,), 1, 0), False, safe
+                        )
                         put(values, at, best)
                         put(winners, at, winner)
 
@@ -283,9 +292,10 @@ def _channels_kernel(registers: int, rank: int, with_indices: bool) -> Any:
 
         for sheet in range(tile.first_sheet, tile.stop_sheet):
             if rank:
-                front_corners = _list_corners(axes, 0, tile, samples, sheet, rank)
-                top_corners = _list_corners(axes, 1, tile, samples, sheet, rank)
-                left_corners = _list_corners(axes, 2, tile, samples, sheet, rank)
+                area = shape[1] * shape[2]
+                front_corners = list_corners(axes, 0, tile, samples, sheet, rank, area)
+                top_corners = list_corners(axes, 1, tile, samples, sheet, rank, shape[2])
+                left_corners = list_corners(axes, 2, tile, samples, sheet, rank, 1)
             base = sheet * shape[0] * shape[1] * shape[2] * inner
             for slab in range(tile.extent[0]):
                 for row in range(tile.extent[1]):
@@ -324,21 +334,6 @@ def _channels_kernel(registers: int, rank: int, with_indices: bool) -> Any:
     return across_channels
 
 
-@register_jitable
-def _list_corners(
-    axes: Axes, along: int, tile: Tile, samples: np.ndarray, sheet: int, rank: int
-) -> np.ndarray:
-    """List, for each place on an axis and each channel, how many points on its window starts."""
-    pitch = (axes[1].size * axes[2].size, axes[2].size, 1)[along]
-    starts = np.zeros(tile.extent[along], np.int32)
-    corners = np.zeros(len(starts) * tile.inner + 32, np.int32)
-    for channel in range(tile.inner):
-        list_fractional(starts, axes, along, tile, samples, sheet * tile.inner + channel, rank)
-        for place in range(len(starts)):
-            corners[place * tile.inner + channel] = starts[place] * pitch
-    return corners
-
-
 def _sliding(width: Axis, real: Any, with_indices: bool) -> Any:
     """Give the sliding kernel for these windows, if it suits them."""
     known = width.kernel if width.dilation == 1 and width.kernel in (2, 3) else 0
@@ -346,6 +341,8 @@ def _sliding(width: Axis, real: Any, with_indices: bool) -> Any:
         return _sliding_kernel(real, 0, known, False, with_indices)
     last_tap = (width.windows - 1) * width.stride + (width.kernel - 1) * width.dilation
     padded = width.before > 0 or last_tap >= width.size
+    if width.kind == STRIDED and width.kernel == width.stride <= BLOCK and width.dilation == 1:
+        return _sliding_kernel(real, width.stride, width.kernel, padded, with_indices)
     narrow = width.kind == STRIDED and max(width.kernel, width.stride) <= NARROW
     if not narrow or (padded and width.dilation > 1):
         return None
@@ -354,21 +351,28 @@ def _sliding(width: Axis, real: Any, with_indices: bool) -> Any:
 
 
 def plan_max(problem: Problem) -> Callable[..., Any] | None:
-    windows, axes = problem.windows, describe(problem.windows, flatten=False)
-    if not row_fits(problem, axes):
+    windows, axes = problem.windows, describe(problem.windows, flatten=not problem.interleaved)
+    if not sheet_fits(problem, axes):
         return None
     rank = windows.rank if axes[2].kind == FRACTIONAL else 0
     real = compare_type(problem.dtypes[0])
-    tasks, layout = plan_tiles(problem, axes, windows.out_shape)
-    constants = tasks, bounds_table(windows), layout
+
+    def tiled(kernel: Any, *constants: int, row: int = 0) -> Callable[..., int]:
+        tasks, layout = plan_tiles(problem, axes, windows.out_shape, row=row)
+        return runner(problem, kernel, tasks, bounds_table(windows), layout, *constants)
+
     if cpu_doubling.pays(problem, axes):
-        run = cpu_doubling.plan_max(problem, axes, rank)
+        run = cpu_doubling.plan_max(problem, axes, real, rank)
     elif problem.interleaved:
         wide = not rank and problem.inner * np.dtype(real).itemsize >= 128
         registers = (2 if problem.with_indices else 4) if wide else 1
-        run = runner(problem, _channels_kernel(registers, rank, problem.with_indices), *constants)
+        run = tiled(_channels_kernel(registers, rank, problem.with_indices))
+    elif cpu_runs.pays(problem, axes):
+        return tiled(cpu_runs.max_along_runs, row=cpu_runs.ROW)
+    elif not row_fits(problem, axes):
+        return None
     elif kernel := _sliding(axes[2], real, problem.with_indices):
-        run = runner(problem, kernel, *constants, rank)
+        run = tiled(kernel, rank)
     else:
-        return runner(problem, _columns_kernel(real), *constants)
+        return tiled(_columns_kernel(real))
     return run if rank else lambda input, *outputs: run(input, NO_SAMPLES, *outputs)

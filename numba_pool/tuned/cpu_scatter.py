@@ -77,7 +77,7 @@ def _sizes(problem: Problem) -> tuple[int, int, int]:
 
 
 def _plan_scatter(problem: Problem, add: bool) -> Callable[..., int]:
-    sheets, sizes, halves = problem.sheets, _sizes(problem), problem.dtypes[0] in HALVES
+    sheets, sizes, halves = problem.sheets, _sizes(problem), problem.dtypes[-1] in HALVES
     size = sizes[0] * problem.inner
     each = max(sheets // TASKS, LEAST_TASK // size, 1)
     parts = min(-(-numba.config.NUMBA_NUM_THREADS // sheets), -(-size // LEAST_TASK))
@@ -106,8 +106,9 @@ def _take_kernel(interleaved: bool) -> Any:
         points: int,
         pooled: int,
         channels: int,
+        each: int,
     ) -> int:
-        first, stop = task * LEAST_TASK, min((task + 1) * LEAST_TASK, len(target))
+        first, stop = task * each, min((task + 1) * each, len(target))
         inner = channels if interleaved else 1
         strays, channel = 0, first % inner
         for sheet in range(first // (pooled * inner), (stop - 1) // (pooled * inner) + 1):
@@ -128,4 +129,4 @@ def _take_kernel(interleaved: bool) -> Any:
 def plan_unpool_backward(problem: Problem) -> Callable[..., int]:
     sizes = _sizes(problem)
     tasks = -(-problem.sheets * sizes[1] * problem.inner // LEAST_TASK)
-    return runner(problem, _take_kernel(problem.interleaved), tasks, *sizes)
+    return runner(problem, _take_kernel(problem.interleaved), tasks, *sizes, LEAST_TASK)

@@ -5,6 +5,8 @@ rows that it draws on into one row of scratch, with plain vector loads, and then
 
 The backward pass is the same sum the other way round: an element's sources are the windows that
 cover it, each weighed by one over its taps. So nothing is scattered, and nothing zeroed first.
+
+Windows that overlap a great deal go to `cpu_doubling_sum`, and very wide ones to `cpu_runs`.
 """
 
 import functools
@@ -14,26 +16,13 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
 
-from .._dtypes import FLOAT32, FLOAT64, HALVES, convert_on_host
 from .._problem import Problem
-from .axes import (
-    STRIDED,
-    WHOLE,
-    Axes,
-    Axis,
-    bounds_table,
-    common_count,
-    describe,
-    is_steep,
-    most_covers,
-    shapes,
-    taps,
-)
+from . import cpu_doubling, cpu_doubling_sum, cpu_runs
+from .axes import STRIDED, WHOLE, Axes, Axis, bounds_table, describe, most_covers, shapes
+from .cpu_terms import PLAIN, list_taps, root, summing, term, times_slope, working_type
 from .cpu_threads import runner
 from .cpu_tiles import (
-    AHEAD,
     NO_SAMPLES,
     inlined,
     largest,
@@ -53,36 +42,17 @@ from .simd import (
     lane_numbers,
     load,
     load_edge,
-    load_pairs,
+    load_phases,
     prefetch,
     put,
     short_loop,
     splat,
-    sqrt,
     store,
-    total,
     where,
     zeros,
 )
 
-SHORT_SUM = 64  # terms in a row, beyond which float32 would start to drift
-
-
-PLAIN, SQUARES, POWERS = range(3)  # what is added up
-
-
-@register_jitable
-def _list_taps(
-    axis: Axis, table: np.ndarray, first: int, count: int, repeat: int, like: np.ndarray
-) -> np.ndarray:
-    """List what some windows divide by along one axis, each `repeat` times, with room to spare."""
-    listed = np.empty(count * repeat + 8, like.dtype)
-    for place in range(len(listed)):
-        short_loop()
-        if place % repeat == 0:
-            divisor = taps(first + place // repeat, axis, table) if place < count * repeat else 1
-        listed[place] = divisor
-    return listed
+DOUBLING = 2  # additions that cost as much as one pass of doubling
 
 
 @inlined
@@ -94,7 +64,7 @@ def _add_along_row(sums: np.ndarray, column: int, stride: int, axis: Axis) -> An
         if stride == 1:
             added = added + load(sums, column + tap * axis.dilation, added)
         else:
-            even, odd = load_pairs(sums, 2 * column + tap, added, False)
+            even, odd = load_phases(sums, 2 * column + tap, added, False, (0, 1))
             added = added + (even + odd if tap + 1 < axis.kernel else even)
     return added
 
@@ -158,9 +128,9 @@ def _kernel(
             )
             top, high = span_of(tops, heights, steps[1]) if backward else (tile.first[1], len(tops))
             left, wide = (leftmost, span) if backward else (tile.first[2], across)
-            slab_taps = _list_taps(depth, table, front, deep, 1, sums)
-            row_taps = _list_taps(height, table, top, high, 1, sums)
-            column_taps = _list_taps(width, table, left, wide, inner, sums)
+            slab_taps = list_taps(depth, table, front, deep, 1, sums)
+            row_taps = list_taps(height, table, top, high, 1, sums)
+            column_taps = list_taps(width, table, left, wide, inner, sums)
             line_taps = np.empty(len(lines), real)
 
         for sheet in range(tile.first_sheet, tile.stop_sheet):
@@ -184,6 +154,10 @@ def _kernel(
                                 line_taps[z * rows[1] + y] = (
                                     area * row_taps[rows[0] + y * rows[2] - top]
                                 )
+                    # Hardware follows only a few rows at once. If many make one block, the next
+                    # block is asked for from end to end, and not in the order of our loads.
+                    block = count >= 8 and lines[count - 1] - lines[0] == (count - 1) * span
+                    upcoming = base + lines[0] * inner + ahead if block else 0
                     for start in range(0, length, lanes):
                         at, added = min(start, max(length - lanes, 0)), nothing
                         for line in range(count):
@@ -191,9 +165,9 @@ def _kernel(
                             place = base + lines[np.uint64(line)] * inner + at
                             value = load_edge(source, place, nothing, length < lanes)
                             if not backward:
-                                prefetch(source, place + ahead)
-                                if terms != PLAIN:
-                                    value = value * value if terms == SQUARES else value**power
+                                prefetch(source, upcoming if block else place + ahead)
+                                upcoming += lanes
+                                value = term(value, terms, power)
                             elif uneven:
                                 value = value / (load(column_taps, at, nothing) * line_taps[line])
                             added = added + value
@@ -229,109 +203,73 @@ def _kernel(
                                 result = result / (load(column_taps, at, nothing) * area)
                             else:
                                 result = result / divisor
-                            if terms != PLAIN:
-                                result = sqrt(result) if terms == SQUARES else result ** (1 / power)
-                        elif terms != PLAIN:
-                            slope = load_edge(input, first + at, nothing, True)
-                            slope = slope if terms == SQUARES else slope ** (power - 1)
-                            result = where(result != 0, result * slope, nothing)
+                            result = root(result, terms, power)
+                        else:
+                            result = times_slope(result, input, first + at, terms, power)
                         store(target, first + at, first + wanted, result)
 
     return rows_then_columns
 
 
-@functools.cache
-def _planes_kernel(real: Any) -> Any:
-    @njit
-    def average_whole_planes(
-        task: int, input: np.ndarray, output: np.ndarray, layout: np.ndarray, divisor: float
-    ) -> None:
-        """A plane that is one window is one run of memory, however short its rows."""
-        axes, tile = unpack(layout, task)
-        size, nothing = axes[2].size, zeros(np.empty(0, real))
-        lanes, whole = len(nothing), size // len(nothing) * len(nothing)
-        tail = lane_numbers(nothing) < size - whole
-        for plane in range(tile.first_sheet, tile.stop_sheet):
-            added = where(tail, load_edge(input, plane * size + whole, nothing, True), nothing)
-            for at in range(plane * size, plane * size + whole, lanes):
-                short_loop()
-                prefetch(input, at + AHEAD)
-                added = added + load(input, at, nothing)
-            # The other lanes spill onto planes that are still to come.
-            store(output, plane, tile.stop_sheet, total(added) / divisor)
-
-    return average_whole_planes
+def _doubling_pays(problem: Problem, axes: Axes, backward: bool, lines: int, wide: int) -> bool:
+    """Weigh adding so many `lines`, and then `wide` columns, against doubling at every place."""
+    width = axes[2]
+    if backward:  # columns are gathered, which counts double
+        each = 2 * (lines * width.windows / width.size + wide)
+    else:
+        each = lines * min(width.stride, wide) + wide
+    additions = each * math.prod(shapes(axes)[not backward])
+    passes = 2 + sum(min(axis.kernel, axis.size).bit_length() - 1 for axis in axes)
+    cheaper = additions >= DOUBLING * passes * cpu_doubling.dense_size(axes)
+    return cheaper and cpu_doubling.fits(problem, axes)
 
 
-def _real(dtypes: tuple[np.dtype, ...], terms: int, power: float = 0.0) -> Any:
-    narrow = all(dtype == FLOAT32 or dtype in HALVES for dtype in dtypes)
-    return np.float32 if narrow and terms <= SHORT_SUM and not is_steep(power) else np.float64
-
-
-def _plan(problem: Problem, axes: Axes, divisor: float, power: float) -> Callable[..., Any] | None:
-    backward, width = problem.operation.endswith("backward"), axes[2]
-    if not row_fits(problem, axes):
-        return None
+def plan_sum(
+    problem: Problem, axes: Axes, divisor: float, power: float = 1.0
+) -> Callable[..., Any] | None:
+    """Give a function of the source, of Lp's input if it needs that, and of the target."""
+    backward, terms, power, divisor, uneven = summing(problem, axes, divisor, power)
+    width, shape = axes[2], shapes(axes)[not backward]
     deep, high, wide = (most_covers(a) if backward else min(a.kernel, a.size) for a in axes)
-    # A padded scratch row is worth it only while the window is mostly real.
-    known = width.kind == STRIDED and width.kernel * width.dilation <= 2 * width.size
-    known &= not (backward or problem.interleaved) and width.stride <= (
-        2 if width.dilation == 1 else 1
-    )
-    real, shape = _real(problem.dtypes, deep * high + wide, power), shapes(axes)[not backward]
-    # `divisor` is an average's override, or for Lp a whole window's taps.
-    count, terms = common_count(axes), PLAIN if not power else SQUARES if power == 2 else POWERS
-    uneven = not count and (bool(power) or not divisor)
-    divisor = (count or 1) / divisor if power else divisor or count or 1.0
-    stride = width.stride if known else 0
-    kernel = _kernel(real, backward, problem.interleaved, stride, terms, uneven)
-    tasks, layout = plan_tiles(problem, axes, shape)
+    real, box, row = working_type(problem.dtypes, deep * high + wide, power), None, 0
+
+    if _doubling_pays(problem, axes, backward, deep * high, wide):
+        depth = sum(2 * axis.kernel.bit_length() for axis in axes)
+        real = working_type(problem.dtypes, depth, power)
+        kernel = cpu_doubling_sum.kernel(real, backward, terms, uneven)
+        box = cpu_doubling.tile_shape(axes, problem.inner, backward)
+    elif backward and cpu_runs.pays_backward(problem, axes):
+        kernel = cpu_runs.spread_kernel(real, terms, uneven)
+    elif not backward and cpu_runs.pays(problem, axes):
+        real = working_type(problem.dtypes, deep * high * -(-wide // 8), power)
+        kernel, row = cpu_runs.sum_kernel(real, terms, uneven), cpu_runs.ROW
+    elif row_fits(problem, axes):
+        # A padded scratch row is worth it only while the window is mostly real.
+        known = width.kind == STRIDED and width.kernel * width.dilation <= 2 * width.size
+        known &= not (backward or problem.interleaved)
+        stride = width.stride if known and width.stride <= (2 if width.dilation == 1 else 1) else 0
+        kernel = _kernel(real, backward, problem.interleaved, stride, terms, uneven)
+    else:
+        return None
+    tasks, layout = plan_tiles(problem, axes, shape, box, row)
     run = runner(problem, kernel, tasks, bounds_table(problem.windows), layout, divisor, power)
-    return run if power and backward else lambda source, target: run(source, NO_SAMPLES, target)
+    if problem.operation == "lp_backward":
+        return run
+    return lambda source, target: run(source, NO_SAMPLES, target)
 
 
 def plan_average(problem: Problem) -> Callable[..., Any] | None:
-    count_padding, divisor = problem.options or (False, 0.0)
-    axes = describe(problem.windows, count_padding)
+    count_padding, divisor = problem.averaging
+    axes = describe(problem.windows, count_padding, flatten=not problem.interleaved)
     if all(axis.kind == WHOLE for axis in axes) and not problem.interleaved:
         size = axes[2].size
-        kernel = _planes_kernel(_real(problem.dtypes, size // 8))
+        kernel = cpu_runs.planes_kernel(working_type(problem.dtypes, size // 8))
         tasks, layout = plan_tiles(problem, axes, (1, 1, 1))
         return runner(problem, kernel, tasks, layout, divisor or float(size))
-    return _plan(problem, describe(problem.windows, count_padding, flatten=False), divisor, 0.0)
+    return plan_sum(problem, axes, divisor)
 
 
 def plan_average_backward(problem: Problem) -> Callable[..., Any] | None:
-    count_padding, divisor = problem.options or (False, 0.0)
+    count_padding, divisor = problem.averaging
     axes = describe(problem.windows, count_padding, math.prod(problem.windows.shape) <= 1024)
-    return _plan(problem, axes, divisor, 0.0)
-
-
-def plan_lp(problem: Problem) -> Callable[..., Any] | None:
-    (power,), windows = problem.options, problem.windows
-    if math.isinf(power):
-        return None
-    return _plan(problem, describe(windows, flatten=False), float(math.prod(windows.kernel)), power)
-
-
-def plan_lp_backward(problem: Problem) -> Callable[..., Any] | None:
-    """Pool again, since a window's norm y gives the slope of its element x: (x / y) ** (p - 1)."""
-    (power,) = problem.options
-    dtype: Any = FLOAT32 if _real(problem.dtypes, 1, power) is np.float32 else FLOAT64
-    pool = plan_lp(problem._replace(operation="lp", dtypes=(problem.dtypes[1], dtype)))
-    spread = plan_lp(problem)
-    if pool is None or spread is None:
-        return None
-
-    def run(grad_output: np.ndarray, input: np.ndarray, grad_input: np.ndarray) -> None:
-        norms, shares = np.empty_like(grad_output, dtype), np.empty_like(grad_output, dtype)
-        pool(input, norms)
-        convert_on_host(grad_output, shares)
-        flat = (norms == 0) | np.isinf(norms) if power < 0 else norms == 0
-        with np.errstate(all="ignore"):
-            norms **= power - 1
-            shares /= norms
-        shares[flat] = 0
-        spread(shares, input, grad_input)
-
-    return run
+    return plan_sum(problem, axes, divisor)

@@ -42,29 +42,45 @@ class Tile(NamedTuple):
 
 
 def plan_tiles(
-    problem: Problem, axes: Axes, shape: Triple, box: Triple | None = None
+    problem: Problem, axes: Axes, shape: Triple, box: Triple | None = None, row: int = 0
 ) -> tuple[int, np.ndarray]:
-    """Count the tasks for results of `shape`, and make the layout. `box` is a tile's shape."""
+    """Count the tasks for results of `shape`, and make the layout.
+
+    `box` is a tile's shape. Without it, a tile's row covers at most `row` elements, or `ROW`.
+    """
     work = problem.inner * math.prod(max(axis.size, axis.windows) for axis in axes)
     share = max(problem.sheets * work // TASKS, LEAST_TASK)
     if box is None:
-        across = math.ceil(max(axes[2].size, axes[2].windows) * problem.inner / ROW)
+        across = math.ceil(max(axes[2].size, axes[2].windows) * problem.inner / (row or ROW))
+        across = max(across, math.ceil(work / (share * shape[0] * shape[1])))
         down = math.ceil(work / (share * across * shape[0]))
         deep = math.ceil(work / (share * across * down))
         box = (-(-shape[0] // deep), -(-shape[1] // down), -(-shape[2] // across))
     cuts = [-(-size // length) for size, length in zip(shape, box, strict=True)]
     sheets = min(max(share * math.prod(cuts) // work, 1), problem.sheets)
     tasks = -(-problem.sheets // sheets) * math.prod(cuts)
-    tiling = problem.sheets, sheets, problem.inner, *shape, *box, *cuts
-    return tasks, np.array([*tiling, *(field for axis in axes for field in axis)], np.int64)
+    return tasks, _layout(axes, problem.sheets, sheets, problem.inner, *shape, *box, *cuts)
+
+
+def plan_one_tile(problem: Problem, axes: Axes, shape: Triple) -> np.ndarray:
+    """Make the layout of a single task that does everything."""
+    return _layout(axes, problem.sheets, problem.sheets, problem.inner, *shape, *shape, 1, 1, 1)
+
+
+def _layout(axes: Axes, *tiling: int) -> np.ndarray:
+    return np.array([*tiling, *(field for axis in axes for field in axis)], np.int64)
+
+
+def sheet_fits(problem: Problem, axes: Axes) -> bool:
+    """Tell whether a sheet's places fit an int32."""
+    return problem.inner * math.prod(max(a.size, a.windows) for a in axes) <= LARGEST_SHEET
 
 
 def row_fits(problem: Problem, axes: Axes) -> bool:
-    """Tell whether a sheet's places fit an int32, and one window's columns a row of scratch."""
+    """Tell whether a sheet fits, and one window's columns fit a row of scratch."""
     width = axes[2]
     span = max(min(width.kernel * width.dilation, width.size), width.windows // width.size)
-    largest = math.prod(max(axis.size, axis.windows) for axis in axes)
-    return span * problem.inner <= LONGEST_ROW and largest * problem.inner <= LARGEST_SHEET
+    return span * problem.inner <= LONGEST_ROW and sheet_fits(problem, axes)
 
 
 @register_jitable
@@ -175,6 +191,20 @@ def list_offsets(
         short_loop()
         offsets[place] = offsets[place] - first if place < places else 0
     return first, offsets[places - 1] + 1
+
+
+@register_jitable
+def list_corners(
+    axes: Axes, along: int, tile: Tile, samples: np.ndarray, sheet: int, rank: int, pitch: int
+) -> np.ndarray:
+    """List, for each place on an axis and each channel, its fractional start times `pitch`."""
+    starts = np.zeros(tile.extent[along], np.int32)
+    corners = np.zeros(len(starts) * tile.inner + 32, np.int32)
+    for channel in range(tile.inner):
+        list_fractional(starts, axes, along, tile, samples, sheet * tile.inner + channel, rank)
+        for place in range(len(starts)):
+            corners[place * tile.inner + channel] = starts[place] * pitch
+    return corners
 
 
 @inlined

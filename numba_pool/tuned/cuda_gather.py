@@ -248,7 +248,7 @@ def _plan_shares(problem: Problem, axes: Axes, dtype: np.dtype, whole: float, po
 
 
 def plan_average_backward(problem: Problem) -> Callable[..., None]:
-    count_padding, divisor = problem.options or (False, 0.0)
+    count_padding, divisor = problem.averaging
     axes, table = describe(problem.windows, count_padding), table_maker(problem.windows)
     if count := divisor or common_count(axes):
         gather = _plan_gather(problem, axes, problem.dtypes[0], False, 1 / count)

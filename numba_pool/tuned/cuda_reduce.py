@@ -286,7 +286,7 @@ def _plan_sum(problem: Problem, axes: Axes, divisor: float, power: float) -> Cal
 
 
 def plan_average(problem: Problem) -> Callable[..., None]:
-    count_padding, divisor = problem.options or (False, 0.0)
+    count_padding, divisor = problem.averaging
     axes = describe(problem.windows, count_padding)
     return _plan_sum(problem, axes, divisor or common_count(axes), 0.0)
 

@@ -219,17 +219,21 @@ def load_edge(typing: Any, array: Any, at: Any, like: Any, guard: Any) -> Any:
 
 
 @intrinsic
-def load_pairs(typing: Any, array: Any, at: Any, like: Any, guard: Any) -> Any:
-    """Like `load_edge`, but read twice as far, and give the even elements and the odd ones."""
-    pair = types.UniTuple(like, 2)
+def load_phases(typing: Any, array: Any, at: Any, like: Any, guard: Any, phases: Any) -> Any:
+    """Like `load_edge`, but read n times as far, and give the vectors ``[0::n], [1::n], ...``.
+
+    n is the length of the tuple `phases`, because that is known when a kernel is compiled.
+    """
+    step = len(phases)
+    vectors, lanes = types.UniTuple(like, step), step * like.lanes
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        both = _load(context, builder, array, arguments, 2 * like.lanes)
-        halves = [_shuffle(builder, both, list(range(odd, 2 * like.lanes, 2))) for odd in (0, 1)]
-        decoded = [_decode(context, builder, half, array, like) for half in halves]
-        return context.make_tuple(builder, pair, decoded)
+        whole = _load(context, builder, array, arguments, lanes)
+        parts = [_shuffle(builder, whole, list(range(first, lanes, step))) for first in range(step)]
+        decoded = [_decode(context, builder, part, array, like) for part in parts]
+        return context.make_tuple(builder, vectors, decoded)
 
-    return pair(array, types.int64, like, types.boolean), emit
+    return vectors(array, types.int64, like, types.boolean, phases), emit
 
 
 @intrinsic
@@ -337,16 +341,33 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return otherwise(mask, chosen, otherwise), emit
 
 
+def _merge_lanes(builder: Any, value: Any, merge: Any) -> Any:
+    """Merge each lane with its neighbour, then with the one 2 away, then 4, until all agree."""
+    lanes = value.type.count
+    for bit in range(lanes.bit_length() - 1):
+        value = merge(value, _shuffle(builder, value, [lane ^ (1 << bit) for lane in range(lanes)]))
+    return value
+
+
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """Give a vector of floats with the sum of all lanes in each."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = arguments[0]
-        for bit in range(vector.lanes.bit_length() - 1):
-            partners = [lane ^ (1 << bit) for lane in range(vector.lanes)]
-            value = builder.fadd(value, _shuffle(builder, value, partners))
-        return value
+        return _merge_lanes(builder, arguments[0], builder.fadd)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def highest(typing: Any, vector: Any) -> Any:
+    """Give a vector with the highest of all lanes in each. None may be NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def higher(left: Any, right: Any) -> Any:
+            return builder.select(_compare(builder, ">", vector, left, right), left, right)
+
+        return _merge_lanes(builder, arguments[0], higher)
 
     return vector(vector), emit
 
@@ -413,6 +434,12 @@ _OPERATORS: dict[Any, Any] = {
 }
 
 
+def _compare(builder: Any, how: str, kind: Vector, left: Any, right: Any) -> Any:
+    if isinstance(kind.dtype, types.Float):  # NaN fails every comparison but !=
+        return (builder.fcmp_unordered if how == "!=" else builder.fcmp_ordered)(how, left, right)
+    return (builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned)(how, left, right)
+
+
 def _define(function: Any, how: Any) -> None:
     @infer_global(function)
     class Typing(AbstractTemplate):
@@ -428,18 +455,11 @@ def _define(function: Any, how: Any) -> None:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind, left = signature.args[0], arguments[0]
         right = _to_vector(context, builder, arguments[1], signature.args[1], kind)
-        floats = isinstance(kind.dtype, types.Float)
-        if not isinstance(how, str):
-            if how[0] == "pow":
-                return _call_llvm(builder, "pow", left, right)
-            return getattr(builder, how[not floats])(left, right)
-        if floats:  # NaN fails every comparison but !=
-            return (builder.fcmp_unordered if how == "!=" else builder.fcmp_ordered)(
-                how, left, right
-            )
-        return (builder.icmp_signed if kind.dtype.signed else builder.icmp_unsigned)(
-            how, left, right
-        )
+        if isinstance(how, str):
+            return _compare(builder, how, kind, left, right)
+        if how[0] == "pow":
+            return _call_llvm(builder, "pow", left, right)
+        return getattr(builder, how[not isinstance(kind.dtype, types.Float)])(left, right)
 
 
 for _function, _how in _OPERATORS.items():

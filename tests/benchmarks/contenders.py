@@ -179,7 +179,7 @@ def _onednn(contest):
     able = (
         _even_window(case) if case.operator == "adaptive_avg" else case.operator in ("max", "avg")
     )
-    if not able or case.indices or case.dtype != "float32":
+    if not able or case.rank == 1 or case.indices or case.dtype != "float32":
         return None
     if not torch.backends.mkldnn.is_available():
         raise ImportError("this PyTorch was built without oneDNN")
@@ -200,6 +200,8 @@ def _onnx_runtime(contest):
         return None
     strides = [case.stride] * case.rank if case.stride else kernel
     window = {"kernel_shape": kernel, "strides": strides, "pads": [case.padding] * 2 * case.rank}
+    if case.operator == "avg":
+        window["count_include_pad"] = 1
     if case.operator == "adaptive_avg" and set(case.to) == {1}:
         kind, window = "GlobalAveragePool", {}
 
@@ -234,14 +236,18 @@ def _opencv(contest):
     import cv2
 
     case = contest.case
-    if case.operator != "max" or case.indices or case.shape[:-2] != (1, 1):
+    if case.operator not in ("max", "avg") or case.indices or case.shape[:-2] != (1, 1):
         return None
     cv2.setNumThreads(numba.get_num_threads())
     image, (kernel, stride, padding) = contest.arrays[0].numpy()[0, 0], _window(case)
     element, (rows, columns) = np.ones((kernel, kernel), np.uint8), contest.expected[0].shape[2:]
 
-    def dilate():
-        dense = cv2.dilate(image, element, anchor=(padding, padding))
+    def pool():
+        anchor = padding, padding
+        if case.operator == "max":
+            dense = cv2.dilate(image, element, anchor=anchor)
+        else:
+            dense = cv2.blur(image, element.shape, anchor=anchor, borderType=cv2.BORDER_CONSTANT)
         return np.ascontiguousarray(dense[::stride, ::stride][None, None, :rows, :columns])
 
-    return dilate
+    return pool

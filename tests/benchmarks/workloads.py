@@ -108,6 +108,14 @@ _CPU = [
     Case("adaptive_max", MAPS, 4, to=(25, 25), indices=True),
     Case("lp", MAPS, 12, kernel=2),
     Case("max", TINY, 1, kernel=2, small=True),
+    # Other kinds of window, each of which has a kernel of its own.
+    *_and_backward(Case("avg", (1, 1, 1024, 1024), 1, kernel=31, stride=1, padding=15)),
+    Case("avg", (1, 1, 96, 96, 96), 1, kernel=11, stride=1, padding=5),
+    Case("adaptive_max", IMAGE, 1, to=(1, 1)),
+    Case("adaptive_avg", IMAGE, 1, to=(1, 1)),
+    Case("adaptive_avg", (1, 1, 2**24), 1, to=(1000,)),
+    Case("max", (64, 256, 512), 1, kernel=4),
+    Case("avg", (1, 64, 56, 56), 1, kernel=2, small=True),
 ]
 _GPU = [
     *_and_backward(Case("fractional", GPU_MAPS, 1.5, 2, to=(79, 79), indices=True)),

@@ -1,0 +1,78 @@
+"""Global pooling of a few large planes, in two stages, on either device.
+
+A window is pooled by one CPU thread or one GPU block at most, so three planes would leave nearly
+the whole machine idle. Pool each plane in runs instead, and then pool the runs' results.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _windows
+from .._arrays import HOST, View
+from .._dtypes import BITS, FLOAT64, INT64
+from .._problem import Problem
+from .axes import WHOLE, describe
+
+RUN = 4096  # points
+LEAST_RUNS = 8
+MOST_PLANES = 1024  # on a GPU, beyond which there are blocks enough
+MOST_SHEETS = 32  # on the CPU, beyond which there are tasks enough
+LEAST_SHEET = 2**18  # elements, for the CPU to gain more than a second stage costs
+
+
+def _run(problem: Problem) -> int:
+    """A CPU kernel takes all the channels that are stored together, so its runs are shorter."""
+    return RUN if problem.on_gpu else max(RUN // problem.inner, min(RUN, 64))
+
+
+def pays(problem: Problem) -> bool:
+    if problem.operation not in ("max", "average"):
+        return False
+    points = math.prod(problem.windows.shape)
+    if problem.on_gpu:
+        few = problem.batches * problem.channels <= MOST_PLANES
+    else:
+        few = problem.sheets <= MOST_SHEETS and points * problem.inner >= LEAST_SHEET
+    whole = all(axis.kind == WHOLE for axis in describe(problem.windows))
+    return whole and few and points >= LEAST_RUNS * _run(problem)
+
+
+def plan_stages(problem: Problem, plan: Callable[[Problem], Any]) -> Callable[..., None] | None:
+    points = math.prod(problem.windows.shape)
+    runs = _windows.strided((points,), _run(problem), None, 0, 1, ceil_mode=True)
+    first = problem._replace(windows=runs)
+    second = problem._replace(windows=_windows.adaptive(runs.pooled, 1))
+    planes = problem.batches * problem.channels
+
+    def scratch(beside: View, dtype: np.dtype, each: int = runs.pooled[0]) -> View:
+        return (beside.place if problem.on_gpu else HOST).scratch((planes * each,), dtype)
+
+    if problem.operation == "average":
+        source, target = problem.dtypes
+        divisor = problem.averaging[1] or float(points)
+        add = plan(first._replace(dtypes=(source, FLOAT64), options=(False, 1.0)))
+        finish = plan(second._replace(dtypes=(FLOAT64, target), options=(False, divisor)))
+
+        def average(input: View, output: View) -> None:
+            sums = scratch(input, FLOAT64)
+            add(input, sums)
+            finish(sums, output)
+
+        return average if add and finish else None
+
+    pool_runs, finish = plan(first), plan(second)
+    look_up = plan(second._replace(operation="unpool_backward", dtypes=(BITS[8], INT64, BITS[8])))
+
+    def maximum(input: View, output: View, indices: View) -> None:
+        maxima, winners, best_runs = scratch(input, input.dtype), indices, indices
+        if problem.with_indices:
+            winners, best_runs = scratch(input, INT64), scratch(input, INT64, 1)
+        pool_runs(input, maxima, winners)
+        finish(maxima, output, best_runs)
+        if problem.with_indices:
+            look_up(winners.view(BITS[8]), best_runs, indices.view(BITS[8]))
+
+    return maximum if pool_runs and finish else None
