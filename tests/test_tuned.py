@@ -56,7 +56,8 @@ def assert_same_bits(ours, reference):
 def assert_close(ours, reference):
     tolerance = 4 * np.finfo(reference.dtype).eps
     scale = np.nanmax(np.abs(reference[np.isfinite(reference)]), initial=1.0)
-    np.testing.assert_allclose(ours, reference, tolerance, tolerance * scale, strict=True)
+    assert (ours.shape, ours.dtype) == (reference.shape, reference.dtype)
+    np.testing.assert_allclose(ours, reference, tolerance, tolerance * scale)
 
 
 def compare(backend, name, check, *args, **kwargs):
