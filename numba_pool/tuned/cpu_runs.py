@@ -47,7 +47,7 @@ from .simd import (
 WIDE = 10  # columns for each row of a window, from which runs pay
 WIDEST = 64  # columns from which they pay however many the rows
 LONG_LINE = 2**11  # elements in a 1d plane, from which listing each one's windows costs too much
-ROW = 2**16  # elements under a task's row of windows
+ROW = 2**18  # elements under a task's row of windows
 
 
 def _has_runs(problem: Problem, axes: Axes) -> bool:
