@@ -66,23 +66,26 @@ def _start_threads() -> None:
     _started.done = True
 
 
-_builds: dict[tuple[Any, bool], Any] = {}
+_builds: dict[tuple[Any, bool, str], Any] = {}
 
 
-def compiled(kernel: Any, arguments: tuple[Any, ...]) -> Any:
+def compiled(kernel: Any, arguments: tuple[Any, ...], tag: str) -> Any:
     """Run a kernel serially, and give Numba's record of the machine code that ran."""
-    call(kernel, False, arguments)
-    dispatcher, signature = _builds[kernel, False], tuple(map(numba.typeof, arguments))
+    call(kernel, False, arguments, tag)
+    dispatcher, signature = _builds[kernel, False, tag], tuple(map(numba.typeof, arguments))
     with global_compiler_lock:  # another thread may have had to replace the build
         dispatcher.compile(signature)
         return dispatcher.overloads[signature]
 
 
-def call(kernel: Any, parallel: bool, arguments: tuple[Any, ...]) -> Any:
-    """Call a kernel's code, compiled at the first need or loaded from Numba's cache."""
-    key = kernel, parallel
+def call(kernel: Any, parallel: bool, arguments: tuple[Any, ...], tag: str = "") -> Any:
+    """Call a kernel's code, compiled at the first need or loaded from Numba's cache.
+
+    Calls with another `tag` get machine code of another name.
+    """
+    key = kernel, parallel, tag
     if key not in _builds:
-        _builds.setdefault(key, _build(kernel, parallel, cache=True))  # another thread may be here
+        _builds.setdefault(key, _build(*key, cache=True))  # another thread may be here
     try:
         return _builds[key](*arguments)
     except MemoryError:
@@ -95,19 +98,22 @@ def call(kernel: Any, parallel: bool, arguments: tuple[Any, ...]) -> Any:
         _builds[key].recompile()  # empties the cache index, so that the next process is spared
         return _builds[key](*arguments)
     except Exception:
-        _builds[key] = _build(kernel, parallel, cache=False)
+        _builds[key] = _build(*key, cache=False)
     return _builds[key](*arguments)
 
 
-def _build(kernel: Any, parallel: bool, cache: bool) -> Any:
+def _build(kernel: Any, parallel: bool, tag: str, cache: bool) -> Any:
     function = getattr(kernel, "py_func", kernel)  # NUMBA_DISABLE_JIT leaves a bare function
     # Numba's cache key ignores `parallel` and edits to helpers in other files. Its file name
-    # comes from __qualname__, so both go there.
+    # comes from __qualname__, so both go there. So does the name of the machine code, and variants
+    # of one closure that were cached by different processes would take each other's place.
     twin = types.FunctionType(
         function.__code__, function.__globals__, function.__name__, None, function.__closure__
     )
     mode = "parallel" if parallel else "serial"
-    twin.__qualname__ = f"{function.__name__}_{mode}_{_fingerprint(function.__module__)}"
+    constants = [cell.cell_contents for cell in function.__closure__ or ()]
+    variant = hashlib.sha256(f"{_fingerprint(function.__module__)}{constants}{tag}".encode())
+    twin.__qualname__ = f"{function.__name__}_{mode}_{variant.hexdigest()[:12]}"
     try:
         built = numba.njit(twin, parallel=parallel, cache=cache, nogil=True, error_model="numpy")
     except RuntimeError:  # no folder will take the cache
@@ -121,7 +127,7 @@ class _LabelledFiles:
     """Numba's cache files for one kernel, each of which says what it was compiled for.
 
     Numba only numbers them. Two processes that save at the same moment take the same number, and
-    from then on one dtype or window would run the other's machine code.
+    from then on one dtype or memory order would run the other's machine code.
     """
 
     def __init__(self, files: Any) -> None:
@@ -153,4 +159,4 @@ def _fingerprint(module: str) -> str:
     for name in sorted(names):
         path = Path(sys.modules[name].__file__ or "")
         digest.update(path.read_bytes() if path.is_file() else b"")
-    return digest.hexdigest()[:8]
+    return digest.hexdigest()

@@ -180,6 +180,43 @@ def test_cache_files_that_two_processes_have_crossed(tmp_path):
     assert "data saved" not in run_python(script, NUMBA_CACHE_DIR=tmp_path, NUMBA_DEBUG_CACHE=1)
 
 
+def test_variants_of_a_kernel_that_different_processes_have_cached(tmp_path):
+    """Numba tells functions of one name apart by a counter, which starts anew in each process."""
+    script = """
+        import numpy as np
+        import numba_pool
+
+        with numba_pool.use_kernels("tuned"):
+            for last, batch in {}:
+                x, indices = np.tile([[[[1, 2], [3, 4]]], [[[1, 0], [0, 1]]]], (1, batch, 1, 1))
+                y = numba_pool.max_unpool1d(x, indices, output_size=2, channels_last=last)
+                print(*y[-1].ravel(), sep="")
+    """
+    planar, interleaved, in_parallel = (False, 1), (True, 1), (True, 2**17)
+    for calls in [planar], [interleaved], [interleaved, planar, in_parallel]:
+        printed = run_python(script.format(calls), NUMBA_CACHE_DIR=tmp_path)
+        assert printed.split() == ["3214" if last else "2134" for last, _ in calls]
+
+
+def test_16_bit_kernels_that_different_processes_have_cached(tmp_path):
+    """The records that stand for these floats are named by such a counter too."""
+    pytest.importorskip("ml_dtypes")
+    script = """
+        import ml_dtypes
+        import numpy as np
+        import numba_pool
+
+        with numba_pool.use_kernels("tuned"):
+            for dtype, batch in {}:
+                x = np.tile(np.array([1, 9], dtype), (batch, 1))
+                print(float(numba_pool.adaptive_avg_pool1d(x, 1)[-1, 0]))
+    """
+    half, brain, in_parallel = ("float16", 1), ("bfloat16", 1), ("float16", 2**18)
+    for calls in [half], [brain], [half, brain, in_parallel]:
+        printed = run_python(script.format(calls), NUMBA_CACHE_DIR=tmp_path)
+        assert printed.split() == ["5.0"] * len(calls)
+
+
 def test_everything_is_right_without_the_tuned_kernels(tmp_path):
     # The kernels that are already compiled come along, to save time.
     shutil.copytree(

@@ -20,7 +20,7 @@ from numba.np.arrayobj import populate_array
 
 from .. import _cpu, launch
 from .._control import record
-from .._dtypes import FLOAT16
+from .._dtypes import FLOAT16, HALVES
 from .._problem import Problem
 
 _FLOAT16_RECORD = np.dtype([("float16", np.uint16)])
@@ -35,6 +35,8 @@ def runner(problem: Problem, kernel: Any, tasks: int, *constants: Any) -> Callab
     interleaved, windows = problem.interleaved, problem.windows
     work = problem.batches * problem.channels * max(math.prod(windows.shape), windows.reads // 4)
     as_they_are = not interleaved and FLOAT16 not in problem.dtypes  # small calls feel the rest
+    # Numba names a record by a counter, so in the cache the two 16-bit floats could look alike.
+    tag = " ".join(str(dtype) for dtype in problem.dtypes if dtype in HALVES)
     addresses: list[int] = []
 
     def run(*arrays: np.ndarray) -> int:
@@ -44,7 +46,7 @@ def runner(problem: Problem, kernel: Any, tasks: int, *constants: Any) -> Callab
             arguments = (*[_flat(array, interleaved) for array in arrays], *constants)
         if tasks > 1 and work >= launch.PARALLEL_SIZE:
             if not addresses:
-                addresses[:] = _addresses(kernel, arguments)
+                addresses[:] = _addresses(kernel, arguments, tag)
             words = np.array([addresses[1], *_words(arguments)], np.int64)
             total, failures = _cpu.run(_share_out, (addresses[0], words, tasks), True, kernel)
             if not failures:
@@ -53,7 +55,7 @@ def runner(problem: Problem, kernel: Any, tasks: int, *constants: Any) -> Callab
         record(kernel, None, None)
         total = 0
         for task in range(tasks):
-            total += _cpu.call(kernel, False, (task, *arguments)) or 0
+            total += _cpu.call(kernel, False, (task, *arguments), tag) or 0
         return total
 
     return run
@@ -78,9 +80,9 @@ def _words(arguments: tuple[Any, ...]) -> list[int]:
     return words
 
 
-def _addresses(kernel: Any, arguments: tuple[Any, ...]) -> tuple[int, int]:
+def _addresses(kernel: Any, arguments: tuple[Any, ...], tag: str) -> tuple[int, int]:
     """Give the address of a function that calls a kernel of this signature, and the kernel's."""
-    compiled = _cpu.compiled(kernel, (0, *arguments))  # a task may be done twice
+    compiled = _cpu.compiled(kernel, (0, *arguments), tag)  # a task may be done twice
     address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
     return _caller(compiled.signature, compiled.library).address, address
 
