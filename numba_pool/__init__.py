@@ -1,6 +1,6 @@
 """PyTorch's pooling operators, forward and backward, as Numba kernels for the CPU and for CUDA."""
 
-from ._control import explain, use_kernels
+from ._core.control import explain, use_kernels
 from .adaptive_avg_pool import (
     adaptive_avg_pool1d,
     adaptive_avg_pool1d_backward,
@@ -72,6 +72,8 @@ from .region_pool import (
     region_max_pool3d,
     region_max_pool3d_backward,
 )
+
+__version__ = "0.2.0"
 
 __all__ = [
     "adaptive_avg_pool1d",

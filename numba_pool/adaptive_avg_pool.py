@@ -19,27 +19,21 @@ from typing import Any
 
 import numpy as np
 from numba import njit, prange
-from numba.extending import register_jitable
 
-from . import _windows, launch
-from ._arrays import Array, View
-from ._call import Call
-from ._checks import OutputSize, Size
-from ._cuda import cuda
-from ._dtypes import sum_type
-from ._ranks import each_rank
-from .intervals import Box, Triple, adaptive_box, volume
-
-
-@register_jitable
-def window_sum(plane: np.ndarray, box: Box) -> float:
-    """Add up a box in float64, in which integers do not wrap and long sums do not drift."""
-    total = np.float64(0)
-    for depth in box[0]:
-        for row in box[1]:
-            for column in box[2]:
-                total += np.float64(plane[depth, row, column])
-    return total
+from . import launch
+from ._backend.cuda import cuda
+from ._backend.dtypes import sum_type
+from ._core.checks import OutputSize
+from ._core.layout import Planes
+from ._core.operator import Family, Job, Operator
+from ._core.ranks import each_rank
+from ._core.windows import (
+    Adaptive,
+    adaptive,
+)
+from .intervals import Triple, adaptive_box, volume
+from .launch import Buffer
+from .reductions import spread, spread_atomically, window_sum
 
 
 @njit(parallel=True)
@@ -75,29 +69,11 @@ def _plane_sweep(shape: tuple[int, ...]) -> tuple[Triple, Triple]:
     return (batches * channels, blocks_per_plane, 1), launch.TILE_BLOCK
 
 
-def _launch_forward(input: View, output: View, windows: _windows.Adaptive) -> None:
+def _launch_forward(input: Buffer, output: Buffer, windows: Adaptive) -> None:
     if launch.on_cpu(input):
         launch.run_cpu(adaptive_avg_pool_cpu, input, output)
     else:
         launch.run_cuda_sliced(adaptive_avg_pool_cuda, *_plane_sweep(input.shape), input, output)
-
-
-@register_jitable
-def spread(plane: np.ndarray, box: Box, share: float) -> None:
-    """Add `share` to every element of a box, which no other thread may be touching."""
-    for depth in box[0]:
-        for row in box[1]:
-            for column in box[2]:
-                plane[depth, row, column] += share
-
-
-@cuda.jit(device=True)
-def spread_atomically(plane: np.ndarray, box: Box, share: float) -> None:
-    """Add `share` to every element of a box, whoever else is adding to them."""
-    for depth in box[0]:
-        for row in box[1]:
-            for column in box[2]:
-                cuda.atomic.add(plane, (depth, row, column), share)
 
 
 @njit(parallel=True)
@@ -137,7 +113,7 @@ def make_adaptive_avg_pool_backward_cuda(atomic: bool) -> Any:
     return adaptive_avg_pool_backward_cuda
 
 
-def _launch_backward(grad_output: View, grad_input: View, windows: _windows.Adaptive) -> None:
+def _launch_backward(grad_output: Buffer, grad_input: Buffer, windows: Adaptive) -> None:
     launch.fill_zero(grad_input)
     if launch.on_cpu(grad_output):
         launch.run_cpu(adaptive_avg_pool_backward_cpu, grad_output, grad_input)
@@ -147,14 +123,14 @@ def _launch_backward(grad_output: View, grad_input: View, windows: _windows.Adap
         launch.run_cuda_sliced(kernel, *_plane_sweep(grad_input.shape), grad_output, grad_input)
 
 
+AVERAGE = Operator(_launch_forward, sum_type, tuned=Family.AVERAGE)
+AVERAGE_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD)
+
+
 def adaptive_avg_pool_nd(
-    call: Call,
-    input: Array,
+    input: Planes,
     output_size: OutputSize,
-    *,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Average the last N axes down, or up, to a given size.
 
     Parameters
@@ -174,20 +150,14 @@ def adaptive_avg_pool_nd(
     >>> adaptive_avg_pool1d([1, 3, 5, 7, 9], 3)
     array([2., 5., 8.])
     """
-    planes = call.input(input, channels_last)
-    windows = _windows.adaptive(call.pooled, output_size)
-    output = call.result(out, windows.pooled, sum_type(planes.dtype))
-    return call.run("average", _launch_forward, (planes,), (output,), windows)
+    windows = adaptive(input.pooled, output_size)
+    return Job(AVERAGE, windows)
 
 
 def adaptive_avg_pool_nd_backward(
-    call: Call,
-    grad_output: Array,
-    input_shape: Size,
-    *,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+    grad_output: Planes,
+    input_shape: Planes,
+) -> Job:
     """Give the gradient of `adaptive_avg_poolNd` with respect to its input.
 
     Parameters
@@ -207,11 +177,8 @@ def adaptive_avg_pool_nd_backward(
     >>> adaptive_avg_pool1d_backward([2.0, 3.0, 2.0], (5,))
     array([1., 2., 1., 2., 1.])
     """
-    gradient = call.gradient(grad_output, channels_last)
-    plane = call.input_plane(input_shape)
-    windows = _windows.adaptive(plane, call.pooled)
-    grad_input = call.result(out, plane, gradient.dtype)
-    return call.run("average_backward", _launch_backward, (gradient,), (grad_input,), windows)
+    windows = adaptive(input_shape.pooled, grad_output.pooled)
+    return Job(AVERAGE_BACKWARD, windows)
 
 
 adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = each_rank(adaptive_avg_pool_nd)

@@ -11,24 +11,23 @@ Only its windows set it apart, so it has no kernels of its own. The forward pass
 for the twins in `region_pool`, and the backward pass is the one in `max_pool`.
 """
 
-from . import _windows
-from ._arrays import Array
-from ._call import Call
-from ._checks import OutputSize, Size
-from ._ranks import each_rank
-from .max_pool import backward_through_indices
-from .region_pool import launch_listed_max
+from ._core import checks as check
+from ._core.checks import OutputSize
+from ._core.layout import Planes
+from ._core.operator import Job
+from ._core.ranks import each_rank
+from ._core.windows import (
+    adaptive,
+)
+from .max_pool import MAX_BACKWARD
+from .region_pool import LISTED_MAX
 
 
 def adaptive_max_pool_nd(
-    call: Call,
-    input: Array,
+    input: Planes,
     output_size: OutputSize,
     return_indices: bool = False,
-    *,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Take maxima over the last N axes, so that the result has a given size.
 
     Parameters
@@ -50,22 +49,15 @@ def adaptive_max_pool_nd(
     >>> adaptive_max_pool1d([1, 9, 5, 7, 3], 3)
     array([9, 9, 7])
     """
-    planes = call.input(input, channels_last)
-    windows = _windows.adaptive(call.pooled, output_size)
-    results = call.max_results(out, windows.pooled, planes.dtype, return_indices)
-    return call.run("max", launch_listed_max, (planes,), results, windows)
+    windows = adaptive(input.pooled, output_size)
+    return Job(LISTED_MAX, windows, return_indices=check.flag("return_indices", return_indices))
 
 
 def adaptive_max_pool_nd_backward(
-    call: Call,
-    grad_output: Array,
-    indices: Array,
-    input_shape: Size,
-    *,
-    check_indices: bool = True,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+    grad_output: Planes,
+    indices: Planes,
+    input_shape: Planes,
+) -> Job:
     """Give the gradient of `adaptive_max_poolNd` with respect to its input.
 
     Parameters
@@ -87,9 +79,8 @@ def adaptive_max_pool_nd_backward(
     >>> adaptive_max_pool1d_backward([1.0, 2.0, 4.0], [1, 1, 3], (5,))
     array([0., 3., 0., 4., 0.])
     """
-    gradient = call.gradient(grad_output, channels_last)
-    windows = _windows.adaptive(call.input_plane(input_shape), call.pooled)
-    return backward_through_indices(call, gradient, indices, windows, check_indices, out)
+    windows = adaptive(input_shape.pooled, grad_output.pooled)
+    return Job(MAX_BACKWARD, windows)
 
 
 adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = each_rank(adaptive_max_pool_nd)

@@ -20,17 +20,22 @@ import numpy as np
 from numba import njit, prange
 from numba.extending import register_jitable
 
-from . import _checks as check
-from . import _windows, launch
-from ._arrays import Array, View
-from ._call import Call
-from ._checks import Padding, Refusal, Size
-from ._cuda import cuda
-from ._dtypes import sum_type
-from ._ranks import each_rank
-from .adaptive_avg_pool import spread, spread_atomically, window_sum
+from . import launch
+from ._backend.cuda import cuda
+from ._backend.dtypes import sum_type
+from ._backend.errors import Refusal
+from ._core import checks as check
+from ._core.checks import Padding, Size
+from ._core.layout import Planes
+from ._core.operator import Family, Job, Operator
+from ._core.ranks import each_rank
+from ._core.windows import (
+    Strided,
+    strided,
+)
 from .intervals import Box, Triple, strided_box, unravel, volume
-from .launch import thread_point
+from .launch import Buffer, thread_point
+from .reductions import spread, spread_atomically, window_sum
 
 
 @register_jitable
@@ -83,13 +88,13 @@ def avg_pool_cuda(
 
 
 def _launch_forward(
-    input: View, output: View, windows: _windows.Strided, count_padding: bool, divisor: float
+    input: Buffer, output: Buffer, windows: Strided, count_padding: bool, divisor: float
 ) -> None:
     arguments = input, output, _geometry(windows, count_padding), divisor
     launch.run_twins(avg_pool_cpu, avg_pool_cuda, output.shape, *arguments)
 
 
-def _geometry(windows: _windows.Strided, count_padding: bool) -> tuple[Any, ...]:
+def _geometry(windows: Strided, count_padding: bool) -> tuple[Any, ...]:
     return *windows.geometry, *windows.counted(count_padding)
 
 
@@ -128,11 +133,15 @@ def avg_pool_backward_cuda(
 
 
 def _launch_backward(
-    gradient: View, grad_input: View, windows: _windows.Strided, count_padding: bool, divisor: float
+    gradient: Buffer, grad_input: Buffer, windows: Strided, count_padding: bool, divisor: float
 ) -> None:
     launch.fill_zero(grad_input)
     arguments = gradient, grad_input, _geometry(windows, count_padding), divisor
     launch.run_twins(avg_pool_backward_cpu, avg_pool_backward_cuda, gradient.shape, *arguments)
+
+
+AVERAGE = Operator(_launch_forward, sum_type, tuned=Family.AVERAGE)
+AVERAGE_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD)
 
 
 def _divisor(count_include_pad: Any, divisor_override: Any) -> tuple[bool, float]:
@@ -146,8 +155,7 @@ def _divisor(count_include_pad: Any, divisor_override: Any) -> tuple[bool, float
 
 
 def avg_pool_nd(
-    call: Call,
-    input: Array,
+    input: Planes,
     kernel_size: Size,
     stride: Size | None = None,
     padding: Padding = 0,
@@ -156,9 +164,7 @@ def avg_pool_nd(
     divisor_override: int | None = None,
     *,
     dilation: Size = 1,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Average evenly spaced windows over the last N axes.
 
     Parameters
@@ -182,17 +188,13 @@ def avg_pool_nd(
     >>> avg_pool1d([1, 3, 5, 7, 9], 2, ceil_mode=True)
     array([2., 6., 9.])
     """
-    planes = call.input(input, channels_last)
-    windows = _windows.strided(call.pooled, kernel_size, stride, padding, dilation, ceil_mode)
-    divisor = _divisor(count_include_pad, divisor_override)
-    output = call.result(out, windows.pooled, sum_type(planes.dtype))
-    return call.run("average", _launch_forward, (planes,), (output,), windows, *divisor)
+    windows = strided(input.pooled, kernel_size, stride, padding, dilation, ceil_mode)
+    return Job(AVERAGE, windows, _divisor(count_include_pad, divisor_override))
 
 
 def avg_pool_nd_backward(
-    call: Call,
-    grad_output: Array,
-    input_shape: Size,
+    grad_output: Planes,
+    input_shape: Planes,
     kernel_size: Size,
     stride: Size | None = None,
     padding: Padding = 0,
@@ -201,9 +203,7 @@ def avg_pool_nd_backward(
     divisor_override: int | None = None,
     *,
     dilation: Size = 1,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Give the gradient of `avg_poolNd` with respect to its input.
 
     Parameters
@@ -225,13 +225,8 @@ def avg_pool_nd_backward(
     >>> avg_pool1d_backward([2.0, 4.0], (5,), 2)
     array([1., 1., 2., 2., 0.])
     """
-    gradient = call.gradient(grad_output, channels_last)
-    plane = call.input_plane(input_shape)
-    windows = _windows.strided(plane, kernel_size, stride, padding, dilation, ceil_mode)
-    divisor = _divisor(count_include_pad, divisor_override)
-    call.expect(windows)
-    outputs = (call.result(out, plane, gradient.dtype),)
-    return call.run("average_backward", _launch_backward, (gradient,), outputs, windows, *divisor)
+    windows = strided(input_shape.pooled, kernel_size, stride, padding, dilation, ceil_mode)
+    return Job(AVERAGE_BACKWARD, windows, _divisor(count_include_pad, divisor_override))
 
 
 avg_pool1d, avg_pool2d, avg_pool3d = each_rank(avg_pool_nd)

@@ -19,34 +19,23 @@ from typing import Any
 
 import numpy as np
 from numba import njit, prange
-from numba.extending import register_jitable
 
-from . import _windows, launch
-from ._arrays import Array, View
-from ._call import Call
-from ._checks import Size
-from ._cuda import cuda
-from ._ranks import each_rank
-from ._samples import plane_samples
-from .intervals import Triple, fractional_corner, ravel, unravel
-from .max_pool import backward_through_indices
-
-
-@register_jitable
-def window_max_from(plane: np.ndarray, corner: Triple, kernel: Triple) -> tuple[Any, int]:
-    """Give the largest element of the window at `corner`, and its index in the flattened plane.
-
-    The loops count from zero, so the compiler can unroll any whose length it knows.
-    """
-    best, winner = plane[corner], corner
-    for depth in range(kernel[0]):
-        for row in range(kernel[1]):
-            for column in range(kernel[2]):
-                tap = corner[0] + depth, corner[1] + row, corner[2] + column
-                value = plane[tap]
-                if value > best or value != value:  # only NaN differs from itself
-                    best, winner = value, tap
-    return best, ravel(winner, plane.shape)
+from . import launch
+from ._backend.arrays import Array
+from ._backend.cuda import cuda
+from ._core import checks as check
+from ._core.checks import Size
+from ._core.layout import Planes
+from ._core.operator import Family, Job, Operator
+from ._core.ranks import each_rank
+from ._core.windows import (
+    Fractional,
+    fractional,
+)
+from .intervals import Triple, fractional_corner, unravel
+from .launch import Buffer
+from .max_pool import MAX_BACKWARD
+from .reductions import window_max_from
 
 
 @njit(parallel=True)
@@ -102,7 +91,7 @@ def make_fractional_max_pool_cuda(unrolled_width: int) -> Any:
 
 
 def _launch_forward(
-    input: View, samples: View, output: View, indices: View, windows: _windows.Fractional
+    input: Buffer, samples: Buffer, output: Buffer, indices: Buffer, windows: Fractional
 ) -> None:
     arguments = input, samples, output, indices, windows.kernel
     if launch.on_cpu(input):
@@ -114,9 +103,11 @@ def _launch_forward(
         launch.run_cuda_sliced(kernel, grid, block, *arguments)
 
 
+FRACTIONAL_MAX = Operator(_launch_forward, tuned=Family.MAX)
+
+
 def fractional_max_pool_nd(
-    call: Call,
-    input: Array,
+    input: Planes,
     kernel_size: Size,
     output_size: Size | None = None,
     output_ratio: float | Sequence[float] | None = None,
@@ -124,9 +115,7 @@ def fractional_max_pool_nd(
     random_samples: Array = None,
     *,
     rng: Any = None,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Take the maximum of pseudorandomly spaced windows over the last N axes.
 
     Parameters
@@ -157,24 +146,17 @@ def fractional_max_pool_nd(
     >>> fractional_max_pool1d([3, 1, 4, 1, 5, 9, 2, 6], 2, 5, random_samples=[0.4])
     array([3, 4, 5, 9, 6])
     """
-    planes = call.input(input, channels_last)
-    windows = _windows.fractional(call.pooled, kernel_size, output_size, output_ratio)
-    samples = plane_samples(call, planes, random_samples, rng)
-    results = call.max_results(out, windows.pooled, planes.dtype, return_indices)
-    return call.run("max", _launch_forward, (planes, samples), results, windows)
+    windows = fractional(input.pooled, kernel_size, output_size, output_ratio)
+    # The samples change from call to call, so they travel with the arrays: see `_core.samples`.
+    return Job(FRACTIONAL_MAX, windows, return_indices=check.flag("return_indices", return_indices))
 
 
 def fractional_max_pool_nd_backward(
-    call: Call,
-    grad_output: Array,
-    indices: Array,
-    input_shape: Size,
+    grad_output: Planes,
+    indices: Planes,
+    input_shape: Planes,
     kernel_size: Size,
-    *,
-    check_indices: bool = True,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Give the gradient of `fractional_max_poolNd` with respect to its input.
 
     Parameters
@@ -198,9 +180,8 @@ def fractional_max_pool_nd_backward(
     >>> fractional_max_pool1d_backward([1.0, 2.0, 4.0], [0, 2, 2], (4,), 2)
     array([1., 0., 6., 0.])
     """
-    gradient = call.gradient(grad_output, channels_last)
-    windows = _windows.fractional(call.input_plane(input_shape), kernel_size, call.pooled, None)
-    return backward_through_indices(call, gradient, indices, windows, check_indices, out)
+    windows = fractional(input_shape.pooled, kernel_size, grad_output.pooled, None)
+    return Job(MAX_BACKWARD, windows)
 
 
 fractional_max_pool1d, fractional_max_pool2d, fractional_max_pool3d = each_rank(

@@ -1,6 +1,6 @@
 """Starting a reference kernel: threads on the CPU, grids and blocks on a GPU.
 
-The block sizes are those of PyTorch's CUDA kernels.
+The block sizes are those of PyTorch's fractional, unpooling and adaptive average kernels.
 """
 
 import itertools
@@ -9,10 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from . import _cpu
-from ._cuda import cuda
-from ._device import DeviceView, Prepared
+from ._backend import cpu
+from ._backend.cuda import cuda
+from ._backend.device import Prepared
+from ._backend.transfer import upload
+from ._backend.views import View
 from .intervals import Triple
+
+# What an operator's launch is given for each array, always with five axes: a NumPy array on the
+# CPU, and on a GPU a `View`, which has its `shape`, `size` and `dtype`.
+Buffer = Any
 
 MAX_GRID = (2**31 - 1, 65_535, 65_535)  # CUDA's limit, in blocks, which Numba does not check
 POINT_BLOCK = 128  # threads in a block, when a thread is one output point
@@ -47,19 +53,19 @@ def grid_stride(elements: int) -> tuple[Triple, Triple]:
     return grid, (GRID_STRIDE_BLOCK, 1, 1)
 
 
-def on_cpu(array: Any) -> bool:
+def on_cpu(array: Buffer) -> bool:
     return isinstance(array, np.ndarray)
 
 
 def run_cpu(kernel: Any, *arguments: Any) -> Any:
     """Run an ``@njit(parallel=True)`` kernel. Small arrays get a serial build of it."""
     size = max([argument.size for argument in arguments if on_cpu(argument)])
-    return _cpu.run(kernel, arguments, parallel=size >= PARALLEL_SIZE)
+    return cpu.run(kernel, arguments, parallel=size >= PARALLEL_SIZE)
 
 
 def run_cuda(kernel: Any, grid: Triple, block: Triple, *arguments: Any) -> None:
     """Do ``kernel[grid, block](*arguments)`` on the stream that the arrays belong to."""
-    arrays = [argument for argument in arguments if isinstance(argument, DeviceView)]
+    arrays = [argument for argument in arguments if isinstance(argument, View)]
     Prepared(kernel, grid, block, arguments[len(arrays) :], flat=False)(*arrays)
 
 
@@ -83,9 +89,14 @@ def run_twins(cpu_kernel: Any, cuda_kernel: Any, points: tuple[int, ...], *argum
         run_cuda_sliced(cuda_kernel, grid, block, *arguments)
 
 
-def fill_zero(array: Any) -> None:
+def fill_zero(array: Buffer) -> None:
     """Clear a result that a kernel is about to add or scatter into."""
     if on_cpu(array):
         array.fill(0)
     else:
         array.place.gpu.zero(array)
+
+
+def beside(array: Buffer, table: np.ndarray) -> Buffer:
+    """Put a small NumPy array on the device that `array` is on."""
+    return table if on_cpu(array) else upload(array.place, table)

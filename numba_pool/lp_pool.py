@@ -21,16 +21,21 @@ import numpy as np
 from numba import njit, prange
 from numba.extending import register_jitable
 
-from . import _checks as check
-from . import _windows, launch
-from ._arrays import Array, View
-from ._call import Call
-from ._checks import Refusal, Size
-from ._cuda import cuda
-from ._dtypes import sum_type
-from ._ranks import each_rank
+from . import launch
+from ._backend.cuda import cuda
+from ._backend.dtypes import sum_type
+from ._backend.errors import Refusal
+from ._core import checks as check
+from ._core.checks import Size
+from ._core.layout import Planes
+from ._core.operator import Family, Job, Operator
+from ._core.ranks import each_rank
+from ._core.windows import (
+    Strided,
+    strided,
+)
 from .intervals import Box, Triple, strided_box, unravel, volume
-from .launch import thread_point
+from .launch import Buffer, thread_point
 
 
 @register_jitable
@@ -99,7 +104,7 @@ def lp_pool_cuda(
         target[position] = window_norm(source, box, whole, power)
 
 
-def _launch_forward(input: View, output: View, windows: _windows.Strided, power: float) -> None:
+def _launch_forward(input: Buffer, output: Buffer, windows: Strided, power: float) -> None:
     arguments = input, output, windows.geometry, float(math.prod(windows.kernel)), power
     launch.run_twins(lp_pool_cpu, lp_pool_cuda, output.shape, *arguments)
 
@@ -181,12 +186,16 @@ def lp_pool_backward_cuda(
 
 
 def _launch_backward(
-    gradient: View, input: View, grad_input: View, windows: _windows.Strided, power: float
+    gradient: Buffer, input: Buffer, grad_input: Buffer, windows: Strided, power: float
 ) -> None:
     launch.fill_zero(grad_input)
     whole = float(math.prod(windows.kernel))
     arguments = gradient, input, grad_input, windows.geometry, whole, power
     launch.run_twins(lp_pool_backward_cpu, lp_pool_backward_cuda, gradient.shape, *arguments)
+
+
+NORM = Operator(_launch_forward, sum_type, tuned=Family.LP)
+NORM_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.LP_BACKWARD)
 
 
 def _power(norm_type: Any) -> float:
@@ -197,16 +206,12 @@ def _power(norm_type: Any) -> float:
 
 
 def lp_pool_nd(
-    call: Call,
-    input: Array,
+    input: Planes,
     norm_type: float,
     kernel_size: Size,
     stride: Size | None = None,
     ceil_mode: bool = False,
-    *,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Take ``sum(x**p) ** (1/p)`` of evenly spaced windows over the last N axes.
 
     Parameters
@@ -228,25 +233,18 @@ def lp_pool_nd(
     >>> lp_pool1d([3, 4, 5, 12], 2, 2)
     array([ 5., 13.])
     """
-    planes = call.input(input, channels_last)
-    power = _power(norm_type)
-    windows = _windows.strided(call.pooled, kernel_size, stride, 0, 1, ceil_mode)
-    output = call.result(out, windows.pooled, sum_type(planes.dtype))
-    return call.run("lp", _launch_forward, (planes,), (output,), windows, power)
+    windows = strided(input.pooled, kernel_size, stride, ceil_mode=ceil_mode)
+    return Job(NORM, windows, (_power(norm_type),))
 
 
 def lp_pool_nd_backward(
-    call: Call,
-    grad_output: Array,
-    input: Array,
+    grad_output: Planes,
+    input: Planes,
     norm_type: float,
     kernel_size: Size,
     stride: Size | None = None,
     ceil_mode: bool = False,
-    *,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Give the gradient of `lp_poolNd` with respect to its input.
 
     A window whose powers sum to zero passes no gradient.
@@ -268,14 +266,8 @@ def lp_pool_nd_backward(
     >>> lp_pool1d_backward([5.0], [3.0, 4.0], 2, 2)
     array([3., 4.])
     """
-    gradient = call.gradient(grad_output, channels_last)
-    planes = call.another("input", input)
-    plane = call.input_plane(call.layout.shape_with(planes.shape[-call.rank :]), "input")
-    power = _power(norm_type)
-    windows = _windows.strided(plane, kernel_size, stride, 0, 1, ceil_mode)
-    call.expect(windows)
-    outputs = (call.result(out, plane, gradient.dtype),)
-    return call.run("lp_backward", _launch_backward, (gradient, planes), outputs, windows, power)
+    windows = strided(input.pooled, kernel_size, stride, ceil_mode=ceil_mode)
+    return Job(NORM_BACKWARD, windows, (_power(norm_type),))
 
 
 lp_pool1d, lp_pool2d, lp_pool3d = each_rank(lp_pool_nd)

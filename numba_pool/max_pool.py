@@ -13,38 +13,28 @@ stride 2 and padding 1::
 The backward pass adds each output's gradient at its index. That is so for every kind of max
 pooling, and the others use the one in this module.
 
-Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
+Arrays reach a kernel as ``(batch, channels, depth, height, width)``. The work for one window is
+`reductions.window_max`.
 """
-
-from typing import Any
 
 import numpy as np
 from numba import njit, prange
-from numba.extending import register_jitable
 
-from . import _windows, launch
-from ._arrays import Array, View
-from ._call import Call
-from ._checks import Padding, Size
-from ._cuda import cuda
-from ._ranks import each_rank
-from .intervals import Box, Triple, ravel, strided_box, unravel
-
-
-@register_jitable
-def window_max(plane: np.ndarray, box: Box) -> tuple[Any, int]:
-    """Give the largest element of a box, and its index in the flattened plane."""
-    depths, rows, columns = box
-    # Starting from the first element, not from -inf, suits integers too.
-    winner = depths.start, rows.start, columns.start
-    best = plane[winner]
-    for depth in depths:
-        for row in rows:
-            for column in columns:
-                value = plane[depth, row, column]
-                if value > best or value != value:  # only NaN differs from itself
-                    best, winner = value, (depth, row, column)
-    return best, ravel(winner, plane.shape)
+from . import launch
+from ._backend.cuda import cuda
+from ._core import checks as check
+from ._core.checks import Padding, Size
+from ._core.layout import Planes
+from ._core.operator import Family, Job, Operator
+from ._core.ranks import each_rank
+from ._core.windows import (
+    Strided,
+    Windows,
+    strided,
+)
+from .intervals import Triple, strided_box, unravel
+from .launch import Buffer
+from .reductions import window_max
 
 
 @njit(parallel=True)
@@ -95,7 +85,7 @@ def max_pool_cuda(
             indices[batch, channel][position] = index
 
 
-def _launch_forward(input: View, output: View, indices: View, windows: _windows.Strided) -> None:
+def _launch_forward(input: Buffer, output: Buffer, indices: Buffer, windows: Strided) -> None:
     arguments = input, output, indices, *windows.geometry
     if launch.on_cpu(input):
         launch.run_cpu(max_pool_cpu, *arguments)
@@ -135,7 +125,7 @@ def max_backward_cuda(
 
 
 def _launch_backward(
-    grad_output: View, indices: View, grad_input: View, windows: _windows.Windows
+    grad_output: Buffer, indices: Buffer, grad_input: Buffer, windows: Windows
 ) -> None:
     launch.fill_zero(grad_input)
     if launch.on_cpu(grad_output):
@@ -145,35 +135,19 @@ def _launch_backward(
         launch.run_cuda_sliced(max_backward_cuda, grid, block, grad_output, indices, grad_input)
 
 
-def backward_through_indices(
-    call: Call,
-    gradient: View,
-    indices: Array,
-    windows: _windows.Windows,
-    check_indices: bool,
-    out: Array,
-) -> Array:
-    """Finish the backward function of any max pooling, once its windows are known."""
-    call.expect(windows)
-    plane = windows.shape[-call.rank :]
-    winners = call.indices(indices, windows.pooled, plane, check_indices)
-    grad_input = call.result(out, plane, gradient.dtype)
-    return call.run("max_backward", _launch_backward, (gradient, winners), (grad_input,), windows)
+MAX_POOL = Operator(_launch_forward, tuned=Family.MAX)
+MAX_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.MAX_BACKWARD)
 
 
 def max_pool_nd(
-    call: Call,
-    input: Array,
+    input: Planes,
     kernel_size: Size,
     stride: Size | None = None,
     padding: Padding = 0,
     dilation: Size = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-    *,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Take the maximum of evenly spaced windows over the last N axes.
 
     NaN beats every number, and a tie goes to the first element.
@@ -205,27 +179,20 @@ def max_pool_nd(
     >>> max_pool1d([4, 1, 7, 7, 2], 3, stride=2, padding=1, return_indices=True)
     (array([4, 7, 7]), array([0, 2, 3]))
     """
-    planes = call.input(input, channels_last)
-    windows = _windows.strided(call.pooled, kernel_size, stride, padding, dilation, ceil_mode)
-    results = call.max_results(out, windows.pooled, planes.dtype, return_indices)
-    return call.run("max", _launch_forward, (planes,), results, windows)
+    windows = strided(input.pooled, kernel_size, stride, padding, dilation, ceil_mode)
+    return Job(MAX_POOL, windows, return_indices=check.flag("return_indices", return_indices))
 
 
 def max_pool_nd_backward(
-    call: Call,
-    grad_output: Array,
-    indices: Array,
-    input_shape: Size,
+    grad_output: Planes,
+    indices: Planes,
+    input_shape: Planes,
     kernel_size: Size,
     stride: Size | None = None,
     padding: Padding = 0,
     dilation: Size = 1,
     ceil_mode: bool = False,
-    *,
-    check_indices: bool = True,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Give the gradient of `max_poolNd` with respect to its input.
 
     Parameters
@@ -249,10 +216,8 @@ def max_pool_nd_backward(
     >>> max_pool1d_backward([1.0, 10.0], [1, 1], (3,), 2, stride=1)
     array([ 0., 11.,  0.])
     """
-    gradient = call.gradient(grad_output, channels_last)
-    plane = call.input_plane(input_shape)
-    windows = _windows.strided(plane, kernel_size, stride, padding, dilation, ceil_mode)
-    return backward_through_indices(call, gradient, indices, windows, check_indices, out)
+    windows = strided(input_shape.pooled, kernel_size, stride, padding, dilation, ceil_mode)
+    return Job(MAX_BACKWARD, windows)
 
 
 max_pool1d, max_pool2d, max_pool3d = each_rank(max_pool_nd)

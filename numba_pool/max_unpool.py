@@ -23,14 +23,19 @@ import numpy as np
 from numba import njit, prange
 from numba.extending import register_jitable
 
-from . import _windows, launch
-from ._arrays import Array, View
-from ._call import Call
-from ._checks import Padding, Size
-from ._cuda import cuda
-from ._dtypes import as_bits
-from ._ranks import each_rank
+from . import launch
+from ._backend.cuda import cuda
+from ._core.checks import Padding, Size
+from ._core.layout import Planes
+from ._core.operator import Family, Job, Operator
+from ._core.ranks import each_rank
+from ._core.windows import (
+    Windows,
+    plain,
+    unpooled,
+)
 from .intervals import Triple, unravel
+from .launch import Buffer
 
 
 @register_jitable
@@ -82,7 +87,7 @@ def _tiles(shape: tuple[int, ...]) -> tuple[Triple, Triple]:
     return (across, down, batches * channels * depth), block
 
 
-def _launch_forward(input: View, indices: View, output: View, windows: _windows.Windows) -> None:
+def _launch_forward(input: Buffer, indices: Buffer, output: Buffer, windows: Windows) -> None:
     arrays = input, indices, output
     launch.fill_zero(output)
     if launch.on_cpu(input):
@@ -139,7 +144,7 @@ def max_unpool_backward_tiles_cuda(
 
 
 def _launch_backward(
-    grad_output: View, indices: View, grad_input: View, windows: _windows.Windows
+    grad_output: Buffer, indices: Buffer, grad_input: Buffer, windows: Windows
 ) -> None:
     arrays = grad_output, indices, grad_input
     if launch.on_cpu(grad_output):
@@ -150,19 +155,24 @@ def _launch_backward(
         launch.run_cuda_sliced(max_unpool_backward_tiles_cuda, *_tiles(indices.shape), *arrays)
 
 
+UNPOOL = Operator(
+    _launch_forward,
+    spreads=True,
+    moves_bits=True,
+    index_hint="If the pooled array was larger than this, pass its shape as output_size.",
+    tuned=Family.UNPOOL,
+)
+UNPOOL_BACKWARD = Operator(_launch_backward, moves_bits=True, tuned=Family.UNPOOL_BACKWARD)
+
+
 def max_unpool_nd(
-    call: Call,
-    input: Array,
-    indices: Array,
+    input: Planes,
+    indices: Planes,
     kernel_size: Size | None = None,
     stride: Size | None = None,
     padding: Padding = 0,
     output_size: Size | None = None,
-    *,
-    check_indices: bool = True,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Write each value at its index in a plane of zeros, over the last N axes.
 
     Where indices repeat, the last in row-major order wins.
@@ -189,24 +199,13 @@ def max_unpool_nd(
     >>> max_unpool1d([4, 7, 2], [0, 3, 4], 2)
     array([4, 0, 0, 7, 2, 0])
     """
-    planes = call.input(input, channels_last)
-    windows = _windows.unpooled(call.layout, kernel_size, stride, padding, output_size)
-    plane = windows.shape[-call.rank :]
-    hint = "If the pooled array was larger than this, pass its shape as output_size."
-    targets = call.indices(indices, call.pooled, plane, check_indices, hint)
-    output = as_bits(call.result(out, plane, planes.dtype))
-    return call.run("unpool", _launch_forward, (as_bits(planes), targets), (output,), windows)
+    return Job(UNPOOL, unpooled(input, kernel_size, stride, padding, output_size))
 
 
 def max_unpool_nd_backward(
-    call: Call,
-    grad_output: Array,
-    indices: Array,
-    *,
-    check_indices: bool = True,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+    grad_output: Planes,
+    indices: Planes,
+) -> Job:
     """Give the gradient of `max_unpoolNd` with respect to its input.
 
     As in PyTorch, inputs that share an index all get its gradient.
@@ -228,13 +227,7 @@ def max_unpool_nd_backward(
     >>> max_unpool1d_backward([0.1, 0.2, 0.3, 0.4], [0, 3])
     array([0.1, 0.4])
     """
-    gradient = call.gradient(grad_output, channels_last)
-    call.refuse_empty_plane()
-    sources = call.indices(indices, None, call.pooled, check_indices)
-    windows = _windows.plain(call.pooled, sources.shape[-call.rank :])
-    grad_input = as_bits(call.result(out, windows.pooled, gradient.dtype))
-    inputs = as_bits(gradient), sources
-    return call.run("unpool_backward", _launch_backward, inputs, (grad_input,), windows)
+    return Job(UNPOOL_BACKWARD, plain(grad_output.pooled, indices.pooled))
 
 
 max_unpool1d, max_unpool2d, max_unpool3d = each_rank(max_unpool_nd)

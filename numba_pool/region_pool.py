@@ -16,42 +16,38 @@ Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
 """
 
 import math
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from numba import njit, prange
-from numba.extending import register_jitable
 
-from . import _checks as check
-from . import _windows, launch
-from ._arrays import Array, View, beside
-from ._call import Call
-from ._checks import Refusal, Size
-from ._cuda import cuda
-from ._dtypes import sum_type
-from ._ranks import each_rank
-from .adaptive_avg_pool import spread, spread_atomically, window_sum
-from .intervals import Box, Triple, unravel, volume
-from .launch import thread_point
-from .max_pool import backward_through_indices, window_max
+from . import launch
+from ._backend.cuda import cuda
+from ._backend.dtypes import sum_type
+from ._backend.errors import Refusal
+from ._core import checks as check
+from ._core.layout import Planes
+from ._core.operator import Family, Job, Operator
+from ._core.ranks import each_rank
+from ._core.windows import (
+    Adaptive,
+    Edges,
+    Regions,
+    regions,
+)
+from .intervals import Triple, unravel, volume
+from .launch import Buffer, thread_point
+from .max_pool import MAX_BACKWARD
+from .reductions import (
+    listed_box,
+    spread,
+    spread_atomically,
+    window_max,
+    window_sum,
+)
 
-Edges = Sequence[int] | Sequence[Sequence[int] | np.ndarray] | np.ndarray
-Listed = _windows.Regions | _windows.Adaptive
-
-
-@register_jitable
-def listed_box(position: Triple, bounds: np.ndarray, out_shape: Triple) -> Box:
-    """Look a box up in `bounds`, which lists the windows of depth, then height, then width."""
-    depth = position[0]
-    row = out_shape[0] + position[1]
-    column = out_shape[0] + out_shape[1] + position[2]
-    return (
-        range(bounds[depth, 0], bounds[depth, 1]),
-        range(bounds[row, 0], bounds[row, 1]),
-        range(bounds[column, 0], bounds[column, 1]),
-    )
+Listed = Regions | Adaptive
 
 
 @njit(parallel=True)
@@ -87,8 +83,8 @@ def region_max_pool_cuda(
             indices[batch, channel][position] = index
 
 
-def launch_listed_max(input: View, output: View, indices: View, windows: Listed) -> None:
-    arrays = input, beside(input, windows.bounds()), output, indices
+def _launch_max(input: Buffer, output: Buffer, indices: Buffer, windows: Listed) -> None:
+    arrays = input, launch.beside(input, windows.bounds()), output, indices
     launch.run_twins(region_max_pool_cpu, region_max_pool_cuda, output.shape, *arrays)
 
 
@@ -115,8 +111,8 @@ def region_avg_pool_cuda(
         target[position] = window_sum(source, box) / volume(box)
 
 
-def _launch_average(input: View, output: View, windows: Listed) -> None:
-    arrays = input, beside(input, windows.bounds()), output
+def _launch_average(input: Buffer, output: Buffer, windows: Listed) -> None:
+    arrays = input, launch.beside(input, windows.bounds()), output
     launch.run_twins(region_avg_pool_cpu, region_avg_pool_cuda, output.shape, *arrays)
 
 
@@ -147,12 +143,17 @@ def region_avg_pool_backward_cuda(
         spread_atomically(target, box, np.float64(source[position]) / volume(box))
 
 
-def _launch_backward(gradient: View, grad_input: View, windows: Listed) -> None:
+def _launch_backward(gradient: Buffer, grad_input: Buffer, windows: Listed) -> None:
     launch.fill_zero(grad_input)
     twins = region_avg_pool_backward_cpu, region_avg_pool_backward_cuda
     launch.run_twins(
-        *twins, gradient.shape, gradient, beside(gradient, windows.bounds()), grad_input
+        *twins, gradient.shape, gradient, launch.beside(gradient, windows.bounds()), grad_input
     )
+
+
+LISTED_MAX = Operator(_launch_max, listed=True, tuned=Family.MAX)
+AVERAGE = Operator(_launch_average, sum_type, listed=True, tuned=Family.AVERAGE)
+AVERAGE_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD)
 
 
 def fractional_edges(
@@ -181,7 +182,7 @@ def fractional_edges(
     array([0, 2, 3, 5, 6, 7])
     """
     try:
-        size = check.integer("input_size", input_size, 1, _windows.MAX_SIZE)
+        size = check.integer("input_size", input_size, 1, check.MAX_SIZE)
         count = check.integer("output_size", output_size)
         if count > size:
             raise Refusal(ValueError, f"output_size {count} exceeds input_size {size}")
@@ -199,15 +200,11 @@ def fractional_edges(
 
 
 def region_max_pool_nd(
-    call: Call,
-    input: Array,
+    input: Planes,
     edges: Edges,
     overlapping: bool = False,
     return_indices: bool = False,
-    *,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Take the maximum of the regions between given edges, over the last N axes.
 
     Parameters
@@ -231,24 +228,17 @@ def region_max_pool_nd(
     >>> region_max_pool1d([3, 1, 4, 1, 5], [0, 2, 3, 5], overlapping=True)
     array([4, 4, 5])
     """
-    planes = call.input(input, channels_last)
-    windows = _windows.regions(call.pooled, edges, overlapping)
-    results = call.max_results(out, windows.pooled, planes.dtype, return_indices)
-    return call.run("max", launch_listed_max, (planes,), results, windows)
+    windows = regions(input.pooled, edges, overlapping)
+    return Job(LISTED_MAX, windows, return_indices=check.flag("return_indices", return_indices))
 
 
 def region_max_pool_nd_backward(
-    call: Call,
-    grad_output: Array,
-    indices: Array,
-    input_shape: Size,
+    grad_output: Planes,
+    indices: Planes,
+    input_shape: Planes,
     edges: Edges,
     overlapping: bool = False,
-    *,
-    check_indices: bool = True,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Give the gradient of `region_max_poolNd` with respect to its input.
 
     Parameters
@@ -272,20 +262,15 @@ def region_max_pool_nd_backward(
     >>> region_max_pool1d_backward([1.0, 2.0], [0, 4], (5,), [0, 2, 5])
     array([1., 0., 0., 0., 2.])
     """
-    gradient = call.gradient(grad_output, channels_last)
-    windows = _windows.regions(call.input_plane(input_shape), edges, overlapping)
-    return backward_through_indices(call, gradient, indices, windows, check_indices, out)
+    windows = regions(input_shape.pooled, edges, overlapping)
+    return Job(MAX_BACKWARD, windows)
 
 
 def region_avg_pool_nd(
-    call: Call,
-    input: Array,
+    input: Planes,
     edges: Edges,
     overlapping: bool = False,
-    *,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Average the regions between given edges, over the last N axes.
 
     Parameters
@@ -303,22 +288,16 @@ def region_avg_pool_nd(
     >>> region_avg_pool1d([3, 1, 4, 1, 5], [0, 2, 3, 5])
     array([2., 4., 3.])
     """
-    planes = call.input(input, channels_last)
-    windows = _windows.regions(call.pooled, edges, overlapping)
-    output = call.result(out, windows.pooled, sum_type(planes.dtype))
-    return call.run("average", _launch_average, (planes,), (output,), windows)
+    windows = regions(input.pooled, edges, overlapping)
+    return Job(AVERAGE, windows)
 
 
 def region_avg_pool_nd_backward(
-    call: Call,
-    grad_output: Array,
-    input_shape: Size,
+    grad_output: Planes,
+    input_shape: Planes,
     edges: Edges,
     overlapping: bool = False,
-    *,
-    channels_last: bool | None = None,
-    out: Array = None,
-) -> Array:
+) -> Job:
     """Give the gradient of `region_avg_poolNd` with respect to its input.
 
     Parameters
@@ -340,12 +319,8 @@ def region_avg_pool_nd_backward(
     >>> region_avg_pool1d_backward([2.0, 6.0], (5,), [0, 2, 5])
     array([1., 1., 2., 2., 2.])
     """
-    gradient = call.gradient(grad_output, channels_last)
-    plane = call.input_plane(input_shape)
-    windows = _windows.regions(plane, edges, overlapping)
-    call.expect(windows)
-    grad_input = call.result(out, plane, gradient.dtype)
-    return call.run("average_backward", _launch_backward, (gradient,), (grad_input,), windows)
+    windows = regions(input_shape.pooled, edges, overlapping)
+    return Job(AVERAGE_BACKWARD, windows)
 
 
 region_max_pool1d, region_max_pool2d, region_max_pool3d = each_rank(region_max_pool_nd)

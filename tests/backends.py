@@ -24,7 +24,7 @@ _ON_DEVICE = ("input", "indices", "grad_output", "out")
 
 
 def cuda():
-    from numba_pool._cuda import numba_cuda
+    from numba_pool._backend.cuda import numba_cuda
 
     return numba_cuda()
 

@@ -12,20 +12,20 @@ from types import SimpleNamespace
 import numpy as np
 
 import numba_pool as pool
-from numba_pool import _arrays, _device
-from numba_pool._cuda import numba_cuda
-from numba_pool._dtypes import BFLOAT16
+from numba_pool._backend import arrays, device
+from numba_pool._backend.cuda import numba_cuda
+from numba_pool._backend.dtypes import BFLOAT16
 
 
-class CompilingGpu(_device.SimulatedGpu):
+class CompilingGpu(device.SimulatedGpu):
     def __init__(self):
         self.ptx = {}
 
     def wrap(self, array):
         return SimpleNamespace(__cuda_ndarray__=True, _ary=array, shape=array.shape)
 
-    def launch(self, launch, arrays, stream):
-        key = launch.kernel, _device.signature(launch, arrays)
+    def launch(self, launch, views, stream):
+        key = launch.kernel, device.signature(launch, views)
         if key not in self.ptx:
             function = launch.kernel.dispatcher.py_func
             options = {"cc": (9, 0), **launch.kernel.options}
@@ -36,11 +36,11 @@ def install():
     """Make arrays from `gpu.wrap` compile their kernels."""
     numba_cuda()
     # Compiling a device function asks for the current GPU, only to read its version.
-    device = SimpleNamespace(compute_capability=(9, 0))
-    sys.modules["numba.cuda.dispatcher"].get_current_device = lambda: device
-    _arrays.external = lambda dtype: dtype  # bfloat16 without ml_dtypes
-    _arrays._Simulated.gpu = CompilingGpu()
-    return _arrays._Simulated.gpu
+    current = SimpleNamespace(compute_capability=(9, 0))
+    sys.modules["numba.cuda.dispatcher"].get_current_device = lambda: current
+    arrays.external = lambda dtype: dtype  # bfloat16 without ml_dtypes
+    arrays.Simulated.gpu = CompilingGpu()
+    return arrays.Simulated.gpu
 
 
 def call_everything(gpu, dtype, rank, kernel):

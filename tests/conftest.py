@@ -30,8 +30,6 @@ pytest.register_assert_rewrite("backends", "cases", "pages")
 
 import backends  # noqa: E402
 
-from numba_pool import _call  # noqa: E402
-
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU, not the simulator")
@@ -46,12 +44,6 @@ def pytest_report_header():
 def pytest_runtest_setup(item):
     if backends.SIMULATED and item.get_closest_marker("gpu"):
         pytest.skip("needs a real GPU")
-
-
-@pytest.fixture(autouse=True)
-def cold_calls():
-    """Keep the calls of earlier tests from counting towards a change of kernel."""
-    _call._counter.cache_clear()
 
 
 @pytest.fixture(params=backends.BACKENDS, ids=str)

@@ -12,7 +12,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import numba_pool as pool
-from numba_pool import _cpu, _windows, launch, use_kernels
+from numba_pool import launch, use_kernels
+from numba_pool._backend import cpu
+from numba_pool._core.windows import fractional
 from numba_pool.intervals import fractional_start
 
 dask = pytest.importorskip("dask")
@@ -180,7 +182,7 @@ def test_one_seed_gives_the_same_windows_in_any_chunks(chunks):
 def test_a_task_reads_its_fractional_windows_wherever_float32_puts_them(size, count):
     from numba_pool._dask.splitting import split_pooled
 
-    windows = _windows.fractional((size,), 2, count, None)
+    windows = fractional((size,), 2, count, None)
     for outputs, inputs in split_pooled(
         windows, -1, (size // 25,) * 24 + (size // 25 + size % 25,)
     ):
@@ -351,9 +353,9 @@ def test_the_choice_of_kernels_is_captured_at_the_call(choice, later):
 
 
 def test_a_task_stays_on_one_core(monkeypatch):
-    builds, run = [], _cpu.call
+    builds, build = [], cpu._build
     monkeypatch.setattr(launch, "PARALLEL_SIZE", 1)
-    monkeypatch.setattr(_cpu, "call", lambda k, on, a: builds.append(on) or run(k, False, a))
+    monkeypatch.setattr(cpu, "_build", lambda kernel, on: builds.append(on) or build(kernel, False))
     pool.max_pool2d(IMAGE, 2)
     pool.max_pool2d(da.from_array(IMAGE, (1, -1, -1)), 2).compute(scheduler="threads")
     assert builds == [True, False, False, False]

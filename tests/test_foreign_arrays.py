@@ -404,4 +404,7 @@ def test_pytorchs_thread_count_is_left_alone():
         thread.join()
     """
     lines = run_python(script, NUMBA_NUM_THREADS=2).splitlines()
-    assert lines == ["[max_pool_cpu on the CPU, 2 threads]", "3"] * 2
+    assert [line.split(":")[0] for line in lines] == [
+        "[max_pool_cpu on the CPU, 2 threads",
+        "3",
+    ] * 2

@@ -7,7 +7,8 @@ from backends import CUDA_REFERENCE, SIMULATED
 from cases import DIRECTIONS, Case, assert_same, call
 
 import numba_pool
-from numba_pool import _device, explain, launch, use_kernels
+from numba_pool import explain, launch, use_kernels
+from numba_pool._backend.device import SimulatedGpu
 
 # The first word of the name of each operator's kernel, which tells it from checks and copies.
 KERNELS = {
@@ -27,7 +28,7 @@ def launches_of(case, direction, run_in_simulator=False):
     running = run_in_simulator or not SIMULATED
     with pytest.MonkeyPatch.context() as patch, use_kernels("reference"):
         if not running:  # thousands of simulated threads would take seconds
-            patch.setattr(_device.SimulatedGpu, "launch", lambda *arguments: None)
+            patch.setattr(SimulatedGpu, "launch", lambda *arguments: None)
         launches = explain(lambda: results.append(call(numba_pool, name, placed)))
     if running:
         assert_same(CUDA_REFERENCE.download(results[0]), call(oracle, name, arguments), exact=False)

@@ -13,7 +13,8 @@ from numba import cuda
 from numba.extending import register_jitable
 
 import numba_pool as pool
-from numba_pool import _arrays, intervals
+from numba_pool import intervals
+from numba_pool._backend import arrays as _arrays
 from numba_pool.adaptive_avg_pool import make_adaptive_avg_pool_backward_cuda
 
 pytest.importorskip("matplotlib")
@@ -74,9 +75,9 @@ def test_a_flat_launch_is_reported_in_the_arrays_own_axes():
 
 
 def test_a_call_is_traced_without_touching_the_simulator():
-    before = _arrays._Simulated.gpu, dict(vars(intervals))
+    before = _arrays.Simulated.gpu, dict(vars(intervals))
     trace_call(pool.max_pool1d, [1.0, 2.0], 2)
-    assert before == (_arrays._Simulated.gpu, vars(intervals))
+    assert before == (_arrays.Simulated.gpu, vars(intervals))
 
 
 def test_a_call_is_refused_as_on_a_gpu():

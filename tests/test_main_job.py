@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from numba_pool import __main__ as command
-from numba_pool._cuda import numba_cuda
+from numba_pool._backend.cuda import numba_cuda
 from numba_pool._demo import device, figure
 from numba_pool._demo.layers import run_layers
 

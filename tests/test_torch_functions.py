@@ -19,7 +19,7 @@ from torch_calls import PLACES, arguments_of, channels_last, distinct, parts, po
 
 import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
-from numba_pool._control import settings  # noqa: E402
+from numba_pool._core.run import Plan  # noqa: E402
 
 THEIR_NAMES = [name for name in dir(F) if "pool" in name and not name.startswith("_")]
 SHARED = [case for case in TYPICAL if case.name in THEIR_NAMES]
@@ -211,13 +211,9 @@ def test_meta_tensors_get_the_real_shapes_and_strides(case):
 @pytest.mark.parametrize("device", PLACES)
 @pytest.mark.parametrize("choice", ["reference", "tuned"])
 def test_the_backward_pass_keeps_the_choice_of_kernels(choice, device, monkeypatch):
-    seen, backward = [], numba_pool.avg_pool2d_backward
-
-    def spy(*args, **kwargs):
-        seen.append(settings.choice)
-        return backward(*args, **kwargs)
-
-    monkeypatch.setattr(numba_pool, "avg_pool2d_backward", spy)
+    reasons, run = [], Plan.run
+    # Autograd may run the backward pass in a thread of its own, where `explain` cannot see it.
+    monkeypatch.setattr(Plan, "run", lambda plan, *a: reasons.append(plan.reason) or run(plan, *a))
     x = distinct((2, 3, 8, 10), device, torch.float32).requires_grad_()
     with numba_pool.use_kernels(choice):
         loss = ours.avg_pool2d(x, 2).sum()
@@ -228,7 +224,7 @@ def test_the_backward_pass_keeps_the_choice_of_kernels(choice, device, monkeypat
 
     (thread := threading.Thread(target=later)).start()
     thread.join()
-    assert seen == [choice]
+    assert ["reference" in reason for reason in reasons] == [choice == "reference"] * 2
 
 
 @pytest.mark.parametrize("needs_grad", [False, True])

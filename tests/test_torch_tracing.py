@@ -15,7 +15,6 @@ from torch_calls import channels_last, distinct, pooling  # noqa: E402
 
 import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
-from numba_pool._control import settings  # noqa: E402
 
 UNUSUAL = ("same-dilated", "one-sided", "kept-axis", "full-shape", "inf", "shared-samples")
 
@@ -102,19 +101,12 @@ def test_compiled_autocast():
         assert_close(compiled(lambda x: ours.avg_pool3d(x, 2))(x), F.avg_pool3d(x, 2))
 
 
-def test_compiled_code_follows_the_choice_of_kernels(monkeypatch):
-    seen, pool = [], numba_pool.max_pool2d
-
-    def spy(*args, **kwargs):
-        seen.append(settings.choice)
-        return pool(*args, **kwargs)
-
-    monkeypatch.setattr(numba_pool, "max_pool2d", spy)
+def test_compiled_code_follows_the_choice_of_kernels():
     function, x = compiled(lambda x: ours.max_pool2d(x, 2)), distinct((2, 3, 8, 10)).float()
-    for choice in ("reference", "auto", "reference"):
+    for choice in ("reference", "tuned", "reference"):
         with numba_pool.use_kernels(choice):
-            function(x)
-    assert seen == ["reference", "auto", "reference"]
+            (launch,) = numba_pool.explain(function, x)
+        assert launch.kernel.startswith("tuned.") == (choice == "tuned")
 
 
 def dual_tangent(function, x):

@@ -8,12 +8,11 @@ import numba
 import numpy as np
 import pytest
 from backends import CPU_REFERENCE, CPU_TUNED, CUDA_TUNED, SIMULATED
-from cases import DIRECTIONS, ONE_EACH
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import numba_pool
-from numba_pool import _call, _replay, tuned
+from numba_pool._core import memo
 
 
 @pytest.fixture
@@ -24,14 +23,12 @@ def limits(monkeypatch):
         for key, value in values.items():
             module, name = key.split("__")
             package = "numba_pool" if module == "launch" else "numba_pool.tuned"
+            module = module.replace("_", ".", 1)
             monkeypatch.setattr(importlib.import_module(f"{package}.{module}"), name, value)
-        tuned.plan.cache_clear()
+        memo.forget()
 
-    # A remembered call would keep the plan that was made under other thresholds.
-    monkeypatch.setattr(_replay.Replays, "attempt", lambda *_: None)
-    monkeypatch.setattr(_replay.Replays, "learn", lambda *_: None)
     yield change
-    tuned.plan.cache_clear()
+    memo.forget()
 
 
 def awkward(shape, seed, dtype=np.float32, finite=False):
@@ -418,57 +415,6 @@ def test_every_16_bit_float_survives_vectors_and_every_rounding_is_right(dtype):
         }
         for name, (ours, expected) in results.items():
             np.testing.assert_array_equal(ours.astype("f4"), expected.astype("f4"), name)
-
-
-def repeated(function, *args, **kwargs):
-    """Make a small call until it is hot. Give the first and last results, and their kernels."""
-    _call._counter.cache_clear()
-    results, kernels = [], []
-    for _ in range(_call.HOT + 2):
-        launches = numba_pool.explain(lambda: results.append(function(*args, **kwargs)))
-        kernels.append(launches[0].kernel.startswith("tuned."))
-    return results[0], results[-1], kernels
-
-
-@pytest.mark.parametrize("direction", DIRECTIONS)
-@pytest.mark.parametrize("case", ONE_EACH, ids=str)
-def test_a_hot_small_call_is_tuned_if_that_keeps_its_bits(case, direction):
-    name, arguments = case.call(direction)
-    first, last, tuned_at = repeated(getattr(numba_pool, name), **arguments)
-    assert tuned_at == [False] * _call.HOT + [not name.startswith(("lp", "region"))] * 2
-    for pair in zip(first, last, strict=True) if type(first) is tuple else [(first, last)]:
-        assert_same_bits(*pair)
-
-
-@pytest.mark.parametrize(("dtype", "channels_last"), [(np.float32, True), (np.float64, False)])
-@pytest.mark.parametrize(
-    "window",
-    [
-        (3, (1, 2, 1), 1, True, True),
-        (3, (1, 2, 1), 1, True, False),
-        (2, 1),
-        (2, 2, 0, True),
-        (2, 3, 0, True),
-    ],
-    ids=str,
-)
-def test_a_hot_small_average_adds_in_the_same_order(dtype, channels_last, window):
-    rng = np.random.default_rng(0)  # with such a range of sizes, any other order shows
-
-    def spread_out(shape):
-        return (rng.standard_normal(shape) * 2.0 ** rng.integers(-40, 40, shape)).astype(dtype)
-
-    x = spread_out((2, 5, 6, 7, 9))
-    options = {"dilation": (1, 1, 2), "channels_last": channels_last}
-    first, last, tuned_at = repeated(numba_pool.avg_pool3d, x, *window, **options)
-    assert tuned_at[-1]
-    assert_same_bits(last, first)
-    backward, gradient = numba_pool.avg_pool3d_backward, spread_out(first.shape)
-    first, last, tuned_at = repeated(backward, gradient, x.shape, *window, **options)
-    assert tuned_at[-1]
-    assert_same_bits(last, first)
-    with numba_pool.use_kernels("reference"):
-        assert not any(repeated(numba_pool.avg_pool3d, x, *window, **options)[2])
 
 
 def test_a_remembered_call_still_checks_what_differs():

@@ -1,14 +1,14 @@
-"""A call that plans tasks where another would run a kernel.
+"""Turn a call into a graph of tasks.
 
-The operator runs as usual, on stand-ins that have the shape and the dtype of the caller's arrays
-but take no memory. So its arguments are checked at once, and by the same code as always.
+Its arguments are checked at once, against the shapes and dtypes of its arrays, and by the same code
+as always. Each task then plans and runs the same job on a part of the windows.
 """
 
-import dataclasses
 import math
 import operator
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, product
 from typing import Any
@@ -20,154 +20,133 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
-from .._arrays import Array, View, adopt
-from .._call import Call
-from .._checks import Refusal
-from .._control import settings
-from .._dtypes import BFLOAT16, INT64, external
-from .._layout import Shape, triple
-from .._windows import Fractional, Windows
+from .._backend.arrays import adopt
+from .._backend.dtypes import BFLOAT16, INT64, external
+from .._backend.errors import Refusal
+from .._backend.settings import settings
+from .._backend.transfer import to_numpy
+from .._backend.views import Shape
+from .._core import samples as sampling
+from .._core.layout import Planes
+from .._core.request import Function, Request
 from . import tasks
-from .splitting import Share, restrict, split_planes, split_pooled
+from .excerpts import excerpt_operator
+from .splitting import Excerpt, Share, restrict, split_planes, split_pooled
 
 
-class LazyCall(Call):
-    def stand_in(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Keep the arrays among an operator's arguments, and give it stand-ins for them."""
-        if arguments.get("out") is not None:
-            hint = "Store the lazy result instead, with dask.array.store or to_zarr."
-            raise Refusal(TypeError, "out cannot be used with a Dask array", hint)
-        self.arrays: dict[str, Any] = {}
-        for name in ("grad_output", "input", "indices"):  # the order in which kernels take them
-            if name not in arguments:
-                continue
-            array = arguments[name]
-            if isinstance(array, da.Array):
-                _check(name, array)
-                native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-                self.arrays[name], arguments[name] = array, _hollow(array.shape, native)
-                continue
-            place, view = adopt(name, array)
-            if place.gpu is not None:
-                problem = f"{name} is on {place.gpu.name}, but Dask arrays are pooled on the CPU"
-                raise Refusal(ValueError, problem)
-            self.arrays[name] = np.array(array if view.dtype == BFLOAT16 else view)  # a snapshot
-        return arguments
+def describe(function: Function, arrays: Sequence[Any], out: Any) -> tuple[list[Any], list[Any]]:
+    """Describe arrays of which some are lazy, and give them back, the others as snapshots."""
+    if out is not None:
+        hint = "Store the lazy result instead, with dask.array.store or to_zarr."
+        raise Refusal(TypeError, "out cannot be used with a Dask array", hint)
+    descriptions, kept = [], list[Any]()
+    for name, array in zip(function.arrays, arrays, strict=True):
+        if isinstance(array, da.Array):
+            _check(name, array)
+            descriptions.append(
+                adopt(name, np.broadcast_to(np.zeros((), array.dtype), array.shape))[3]
+            )
+            kept.append(array)
+            continue
+        place, _, _, description = adopt(name, array)
+        if place.gpu is not None:
+            problem = f"{name} is on {place.gpu.name}, but Dask arrays are pooled on the CPU"
+            raise Refusal(ValueError, problem)
+        descriptions.append(description)
+        host = to_numpy(name, array)
+        kept.append(np.array(array if host.dtype == BFLOAT16 else host))
+    return descriptions, kept
 
-    def _packed(self, view: View, dtype: np.dtype) -> View:
-        return _hollow(view.shape, dtype)
 
-    def result(self, out: Array, pooled: Shape, dtype: np.dtype, name: str = "out") -> View:
-        self.returned.append((pooled, external(dtype)))
-        return _hollow((*self.layout.kernel_shape[:2], *triple(pooled)), dtype)
+def pool_lazily(request: Request, arrays: list[Any], drawn: Any) -> Any:
+    """`drawn` is the random samples and the generator, for windows that have them."""
+    first, results, samples = request.arrays[0], request.results(interleaved=False), None
+    dtypes = [external(result.dtype) for result in results]
+    if drawn:
+        samples = np.array(sampling.on_host((*first.planes, first.rank), *drawn))
+    if not (first.spec.size and results[0].size):
+        shape, chunks = results[0].shape, "auto" if results[0].size else -1
+        zeros = [da.zeros(shape, dtype=dtype, chunks=chunks) for dtype in dtypes]
+        return tuple(zeros) if len(zeros) > 1 else zeros[0]
+    result = _graph(request, arrays, samples, dtypes[0])
+    if len(dtypes) == 1:
+        return result
+    return _item(result, 0, "values", dtypes[0]), _item(result, 1, "indices", INT64)
 
-    def run(
-        self,
-        operation: str,
-        reference: Callable[..., None],
-        inputs: tuple[View, ...],
-        outputs: tuple[View, ...],
-        windows: Windows,
-        *options: Any,
-    ) -> Any:
-        pooled, dtype = self.returned[0]
-        if not (inputs[0].size and outputs[0].size):
-            shape, chunks = self.layout.shape_with(pooled), "auto" if outputs[0].size else -1
-            results = [da.zeros(shape, dtype=dtype, chunks=chunks) for _, dtype in self.returned]
-            return tuple(results) if self.with_indices else results[0]
 
-        job = tasks.Job(
-            name=self.name,
-            rank=self.rank,
-            channels_last=self.layout.channels_last,
-            choice=settings.choice,
-            operation=operation,
-            reference=reference,
-            options=options,
-            plane=windows.shape,
-            arguments=tuple((name, array.dtype) for name, array in self.arrays.items()),
-            dtype=dtype,
-            with_indices=self.with_indices,
-            index_hint=self.suspects[2] if self.suspects else None,
-        )
-        samples = None
-        if operation == "max" and isinstance(windows, Fractional):
-            samples = inputs[1].reshape(*self.layout.planes, self.rank)
-        result = self._plan(job, windows, samples)
-        if not self.with_indices:
-            return result
-        return _item(result, 0, "values", dtype), _item(result, 1, "indices", INT64)
+def _is_local(request: Request) -> bool:
+    """Tell whether a result depends only on its window. Indices may point anywhere in a plane."""
+    return len(request.arrays) == 1 and not request.job.operator.spreads
 
-    def _plan(self, job: tasks.Job, windows: Windows, samples: np.ndarray | None) -> da.Array:
-        """Give the array whose chunks are what `tasks.pool` returns."""
-        forward = job.operation in ("max", "average", "lp")
-        arrays = list(map(da.asarray, self.arrays.values()))
-        planes, shares = self._split(windows, forward)
-        # Only the fields: what a Windows has cached must not change the name.
-        described = [getattr(windows, field.name) for field in dataclasses.fields(windows)]
-        token = tokenize(vars(job) | {"reference": None}, arrays, described, samples, planes)
-        name, graph = f"{self.name}-{token}", dict[Any, Any]()
-        borders = [[[0, *accumulate(sizes)] for sizes in array.chunks] for array in arrays]
 
-        def gather(number: int, box: list[range], key: list[int]) -> tuple[list[Any], list[Any]]:
-            """Add tasks that cut a box from an array, so that only the box is kept or sent."""
-            places, parts = [], []
-            for chunk, shape, part, place in _overlaps(borders[number], box):
-                places.append(place)
-                parts.append((f"{self.name}-cut-{token}", number, *key, *chunk))
-                cut = partial(tasks.cut, job, number, shape, part)
-                graph[parts[-1]] = (cut, (arrays[number].name, *chunk))
-            return places, parts
+def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) -> da.Array:
+    """Give the array whose chunks are what `tasks.pool` returns."""
+    job, first, function = request.job, request.arrays[0], request.subject[0]
+    arrays = list(map(da.asarray, given))
+    planes, shares = _split(request, next(a for a in given if isinstance(a, da.Array)))
+    described = job.operator.launch, vars(job.windows), job.options, job.return_indices
+    facts = first.channels_last, request.check_indices, settings.choice
+    token = tokenize(described, facts, arrays, samples, planes)
+    name, graph = f"{function}-{token}", dict[Any, Any]()
+    borders = [[[0, *accumulate(sizes)] for sizes in array.chunks] for array in arrays]
 
-        for position, task_shares in _grid(shares):
-            if forward:
-                task_windows = restrict(windows, task_shares)
-                reads = [[share.inputs for share in task_shares]]
-            else:
-                task_windows = windows
-                reads = [list(map(range, self._apart(array.shape)[1])) for array in arrays]
-            for plane_position, task_planes in _grid(planes):
-                key = self._in_order(plane_position, position)
-                boxes = enumerate(self._in_order(task_planes, read) for read in reads)
-                places, parts = zip(*(gather(*box, key) for box in boxes), strict=True)
-                task_samples = None if samples is None else samples[_slices(task_planes)]
-                task = partial(tasks.pool, job, task_windows, task_shares, task_samples, places)
-                graph[(name, *key)] = (task, *parts)
+    def gather(number: int, box: list[range], key: list[int]) -> tuple[list[Any], list[Any]]:
+        """Add tasks that cut a box from an array, so that only the box is kept or sent."""
+        places, parts, array = [], [], arrays[number]
+        for chunk, shape, part, place in _overlaps(borders[number], box):
+            places.append(place)
+            parts.append((f"{function}-cut-{token}", number, *key, *chunk))
+            cut = partial(
+                tasks.cut, function, request.arrays[number].name, array.dtype, shape, part
+            )
+            graph[parts[-1]] = (cut, (array.name, *chunk))
+        return places, parts
 
-        written = [[share.outputs for share in axis] for axis in shares]
-        chunks = [tuple(map(len, axis)) for axis in self._in_order(planes, written)]
-        return _array(name, graph, arrays, tuple(chunks), job.dtype)
+    for position, task_shares in _grid(shares):
+        task_job, reads = job, [list(map(range, array.pooled)) for array in request.arrays]
+        if _is_local(request):
+            task_job = replace(job, windows=restrict(job.windows, task_shares))
+            reads = [[share.inputs for share in task_shares]]
+        if isinstance(task_job.windows, Excerpt):
+            task_job = replace(task_job, operator=excerpt_operator(job) or job.operator)
+        common = replace(request, job=task_job), settings.choice, job.windows.shape, task_shares
+        for plane_position, task_planes in _grid(planes):
+            key = _in_order(first, plane_position, position)
+            boxes = enumerate(_in_order(first, task_planes, read) for read in reads)
+            places, parts = zip(*(gather(*box, key) for box in boxes), strict=True)
+            task_samples = None if samples is None else samples[_slices(task_planes)]
+            graph[(name, *key)] = (partial(tasks.pool, *common, task_samples, places), *parts)
 
-    def _split(
-        self, windows: Windows, forward: bool
-    ) -> tuple[list[list[range]], list[list[Share]]]:
-        """Divide the work along each axis that is not pooled, and along each that is."""
-        leader = next(array for array in self.arrays.values() if isinstance(array, da.Array))
-        plane_chunks, pooled_chunks = self._apart(leader.chunks)
-        if forward:
-            axes = enumerate(pooled_chunks, -self.rank)
-            shares = [split_pooled(windows, axis, chunks) for axis, chunks in axes]
-        else:
-            sizes = zip(self.returned[0][0], self.pooled, strict=True)
-            shares = [[Share(range(written), range(read))] for written, read in sizes]
+    written = [[share.outputs for share in axis] for axis in shares]
+    chunks = [tuple(map(len, axis)) for axis in _in_order(first, planes, written)]
+    return _array(name, graph, arrays, tuple(chunks), dtype)
 
-        # A task that takes more of a plane than a chunk holds makes up for it with fewer planes.
-        read = math.prod(max(len(share.inputs) for share in axis) for axis in shares)
-        written = math.prod(max(len(share.outputs) for share in axis) for axis in shares)
-        plane_bytes = max(read * leader.itemsize, written * self.returned[-1][1].itemsize)
-        chunk_bytes = int(math.prod(leader.chunksize)) * leader.itemsize
-        budget = max(parse_bytes(dask.config.get("array.chunk-size")), 2 * chunk_bytes)
-        return split_planes(plane_chunks, budget // plane_bytes), shares
 
-    def _apart(self, per_axis: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-        """Sort one item per axis into those of the planes and those of the pooled axes."""
-        items = [per_axis[axis] for axis in self.layout.axes]
-        return items[: -self.rank], items[-self.rank :]
+def _split(request: Request, leader: da.Array) -> tuple[list[list[range]], list[list[Share]]]:
+    """Divide the work along each axis that is not pooled, and along each that is."""
+    first, job, last = request.arrays[0], request.job, request.results(interleaved=False)[-1]
+    chunks = [leader.chunks[axis] for axis in first.axes]
+    if _is_local(request):
+        excerpts = excerpt_operator(job) is not None
+        axes = enumerate(chunks[-first.rank :], -first.rank)
+        shares = [split_pooled(job.windows, axis, sizes, excerpts) for axis, sizes in axes]
+    else:
+        sizes = zip(replace(first, spec=last).pooled, first.pooled, strict=True)
+        shares = [[Share(range(written), range(read))] for written, read in sizes]
 
-    def _in_order(self, planes: Any, pooled: Any) -> list[Any]:
-        """Undo `_apart`."""
-        items = [*planes, *pooled]
-        return [items[self.layout.axes.index(axis)] for axis in range(len(items))]
+    # A task that takes more of a plane than a chunk holds makes up for it with fewer planes.
+    read = math.prod(max(len(share.inputs) for share in axis) for axis in shares)
+    written = math.prod(max(len(share.outputs) for share in axis) for axis in shares)
+    plane_bytes = max(read * leader.itemsize, written * last.dtype.itemsize)
+    chunk_bytes = int(math.prod(leader.chunksize)) * leader.itemsize
+    budget = max(parse_bytes(dask.config.get("array.chunk-size")), 2 * chunk_bytes)
+    return split_planes(chunks[: -first.rank], budget // plane_bytes), shares
+
+
+def _in_order(array: Planes, planes: Any, pooled: Any) -> list[Any]:
+    """Put items for the axes of the planes, and for the pooled ones, in the array's order."""
+    items, axes = [*planes, *pooled], array.axes
+    return [items[axes.index(axis)] for axis in range(len(items))]
 
 
 def _check(name: str, array: da.Array) -> None:
@@ -178,10 +157,6 @@ def _check(name: str, array: da.Array) -> None:
     if math.isnan(array.size):
         hint = f"Call {name}.compute_chunk_sizes() first."
         raise Refusal(ValueError, f"{name} has chunks of unknown size", hint)
-
-
-def _hollow(shape: Shape, dtype: np.dtype) -> np.ndarray:
-    return np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def _grid(axes: Sequence[Sequence[Any]]) -> Iterator[tuple[Shape, tuple[Any, ...]]]:

@@ -18,9 +18,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _windows
-from .._layout import Shape
-from .._windows import Adaptive, Regions, Strided, Windows
+from .._backend.views import Shape
+from .._core.layout import triple
+from .._core.windows import (
+    Adaptive,
+    Fractional,
+    Regions,
+    Strided,
+    Windows,
+    adaptive,
+    regions,
+    strided,
+)
 from ..intervals import adaptive_window, region_window
 
 
@@ -32,7 +41,7 @@ class Share(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Excerpt:
+class Excerpt(Windows):
     """Some adaptive or fractional windows, which no plane of their size would have by itself."""
 
     whole: Windows
@@ -49,9 +58,14 @@ class Excerpt:
         return np.concatenate(rows).astype(np.int64)
 
 
-def split_pooled(windows: Windows, axis: int, chunks: Shape) -> list[Share]:
-    """Give each of the `chunks` along `axis` (-1 is the width) the windows that begin in it."""
+def split_pooled(windows: Windows, axis: int, chunks: Shape, excerpts: bool = True) -> list[Share]:
+    """Give each of the `chunks` along `axis` (-1 is the width) the windows that begin in it.
+
+    Without `excerpts`, cut only where each part is an ordinary pooling.
+    """
     size, count = windows.shape[axis], windows.out_shape[axis]
+    if isinstance(windows, Fractional) and not excerpts:
+        return [Share(range(count), range(size))]
 
     def start(index: int) -> int:
         return _reach(windows, axis, index)[0]
@@ -61,7 +75,7 @@ def split_pooled(windows: Windows, axis: int, chunks: Shape) -> list[Share]:
 
     # Adaptive windows repeat, and whole periods are an adaptive pooling that tuned kernels take.
     periods = math.gcd(size, count)
-    repeats = isinstance(windows, Adaptive) and size // periods <= max(chunks)
+    repeats = isinstance(windows, Adaptive) and (size // periods <= max(chunks) or not excerpts)
     period = count // periods if repeats else 1
     # Ignoring the padding keeps even chunks even, as Zarr wants them.
     padding = min(start(0), 0)
@@ -96,7 +110,7 @@ def _reach(windows: Windows, axis: int, index: int) -> tuple[int, int]:
     return max(math.floor(ideal - rounding), 0), math.floor(ideal + rounding) + 1 + kernel
 
 
-def restrict(windows: Windows, shares: Sequence[Share]) -> Windows | Excerpt:
+def restrict(windows: Windows, shares: Sequence[Share]) -> Windows:
     """Describe the windows of one task, as they lie in the input that it reads."""
     axes = list(zip(range(-windows.rank, 0), shares, strict=True))
     sizes = tuple(len(share.inputs) for share in shares)
@@ -112,24 +126,25 @@ def restrict(windows: Windows, shares: Sequence[Share]) -> Windows | Excerpt:
             # What hangs over the padding too is left to ceil_mode: an average must not count it.
             padding.append((before, min(overhang, windows.after[axis])))
         kernel, stride, _, dilation = (part[-windows.rank :] for part in windows.geometry)
-        return _windows._strided(sizes, kernel, stride, tuple(padding), dilation, True)
+        return strided(sizes, kernel, stride, tuple(padding), dilation, True)
 
     if isinstance(windows, Regions):
         edges = [
             windows.edges[axis][outputs.start : outputs.stop + 1] - inputs.start
             for axis, (outputs, inputs) in axes
         ]
-        return _windows.regions(sizes, edges, windows.overlapping)
+        return regions(sizes, edges, windows.overlapping)
 
     if isinstance(windows, Adaptive) and not any(
         end * windows.shape[axis] % windows.out_shape[axis]
         for axis, (outputs, _) in axes
         for end in (outputs.start, outputs.stop)
     ):
-        return _windows.adaptive(sizes, counts)
+        return adaptive(sizes, counts)
 
     spare = (Share(range(1), range(1)),) * (3 - windows.rank)
-    return Excerpt(windows, (*spare, *shares))
+    shapes = triple(sizes), triple(counts), windows.kernel
+    return Excerpt(windows.rank, *shapes, windows, (*spare, *shares))
 
 
 def split_planes(chunks: Sequence[Shape], most: int) -> list[list[range]]:

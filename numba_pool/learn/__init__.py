@@ -3,7 +3,7 @@
 Importing this module also readies `numba.cuda` for kernels of your own, on any NumPy.
 """
 
-from .._cuda import numba_cuda as _numba_cuda
+from .._backend.cuda import numba_cuda as _numba_cuda
 
 try:
     from ._figure import subplots

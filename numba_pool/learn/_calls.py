@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import _Simulated, adopt
-from .._checks import Refusal
-from .._control import Launch, explain
-from .._device import DeviceView, Prepared, SimulatedGpu
+from .._backend.arrays import Simulated, adopt
+from .._backend.device import Prepared, SimulatedGpu
+from .._backend.dtypes import stored_as
+from .._backend.errors import Refusal
+from .._backend.settings import Launch
+from .._backend.transfer import to_numpy
+from .._backend.views import View
+from .._core.control import explain
 from ._memory import Memory
 from ._trace import Trace
 from ._tracer import trace
@@ -47,7 +51,8 @@ def explain_cuda(function: Any, /, *args: Any, **kwargs: Any) -> list[Launch]:
     >>> from numba_pool import max_pool2d, use_kernels
     >>> with use_kernels("reference"):
     ...     explain_cuda(max_pool2d, np.zeros((8, 3, 224, 224)), 2)
-    [max_pool_cuda on CUDA, grid (98, 3, 8), block (128, 1, 1)]
+    [max_pool_cuda on CUDA, grid (98, 3, 8), block (128, 1, 1):
+     use_kernels("reference") asks for it]
     """
     return explain(_call, "explain_cuda", _IdleGpu(), function, args, kwargs)
 
@@ -57,7 +62,7 @@ class _OnDevice:
 
     __cuda_ndarray__ = True
 
-    def __init__(self, array: np.ndarray, place: _Simulated) -> None:
+    def __init__(self, array: np.ndarray, place: Simulated) -> None:
         self._ary, self._place = array, place
 
 
@@ -65,7 +70,7 @@ class _StandIn(SimulatedGpu):
     name = "the tracer"
 
     def __init__(self) -> None:
-        self.place = _Simulated()
+        self.place = Simulated()
         self.place.gpu = self
 
     def wrap(self, array: np.ndarray) -> _OnDevice:
@@ -77,26 +82,26 @@ class _TracingGpu(_StandIn):
         super().__init__()
         self.traces: list[Trace] = []
 
-    def launch(self, launch: Prepared, arrays: tuple[DeviceView, ...], stream: int) -> None:
-        arguments = [_pointer(view) if launch.flat else view.addresses() for view in arrays]
+    def launch(self, launch: Prepared, arrays: tuple[View, ...], stream: int) -> None:
+        views = [view.view(stored_as(view.dtype)) for view in arrays]
+        arguments = [_pointer(view) if launch.flat else view.numpy() for view in views]
         run = trace(launch.kernel)[launch.grid, launch.block]
         self.traces.append(run(*arguments, *launch.scalars))
 
 
 class _IdleGpu(_StandIn):
-    def launch(self, launch: Prepared, arrays: tuple[DeviceView, ...], stream: int) -> None:
+    def launch(self, launch: Prepared, arrays: tuple[View, ...], stream: int) -> None:
         pass
 
-    def zero(self, target: DeviceView) -> None:
+    def zero(self, target: View) -> None:
         pass
 
-    def download(self, source: DeviceView, target: np.ndarray) -> None:
+    def download(self, source: View, target: np.ndarray) -> None:
         target[...] = 0  # all that a call reads back is whether a check found a stray index
 
 
-def _pointer(view: DeviceView) -> Memory:
-    flat = view.restride((view.size,), (view.dtype.itemsize,))
-    return Memory("", flat.addresses(), shaped=view.addresses())
+def _pointer(view: View) -> Memory:
+    return Memory("", view.flat().numpy(), shaped=view.numpy())
 
 
 def _call(caller: str, gpu: _StandIn, function: Any, args: Any, kwargs: Any) -> Any:
@@ -114,12 +119,12 @@ def _call(caller: str, gpu: _StandIn, function: Any, args: Any, kwargs: Any) -> 
         if name == "out":
             return _each(lambda array: gpu.wrap(_writable(caller, array)), value)
         try:
-            place, view = adopt(name, value)
+            place, _, host, _ = adopt(name, value)
         except Refusal as refusal:
             raise refusal.error(function.__name__) from None
         if place.gpu is not None:
             raise TypeError(f"{caller}: {name} must be on the CPU, not on {place.gpu.name}.")
-        return gpu.wrap(value if isinstance(value, np.ndarray) else view)
+        return gpu.wrap(host if isinstance(host, np.ndarray) else to_numpy(name, value))
 
     placed = [*map(upload, parameters, args), *args[len(parameters) :]]
     result = function(*placed, **{name: upload(name, value) for name, value in kwargs.items()})

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._cuda import numba_cuda
+from .._backend.cuda import numba_cuda
 from ._events import Problem, counted, spell, who
 from ._gpu import gpu_name
 from ._machine import KernelError

@@ -2,7 +2,7 @@
 
 import functools
 
-from .._cuda import drives_gpus, numba_cuda
+from .._backend.cuda import drives_gpus, numba_cuda
 
 
 @functools.cache

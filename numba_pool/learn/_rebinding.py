@@ -9,7 +9,7 @@ from typing import Any
 
 import numba
 
-from .. import _cuda
+from .._backend import cuda as _cuda
 from ._stand_ins import Cuda, Range, parallel_range
 
 _LIBRARIES = "numpy", "numba", "math", "cmath", "operator"  # these never touch `cuda`

@@ -1,57 +1,58 @@
-"""An operator, and its way through PyTorch. All use of PyTorch's private API is in this file.
+"""An operator, and its way through PyTorch. This is where PyTorch's private API is used.
 
 Each operator is registered as ``torch.ops.numba_pool.<name>``, which is what tracers, `torch.func`
 and tensor subclasses see. Two trips through the dispatcher cost more than a small pooling, so an
 eager call on ordinary tensors goes straight to the same autograd function and the same kernel.
 """
 
-import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch._C._dynamo import eval_frame
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
-from .._checks import Refusal
-from .._control import settings
+from .._backend.errors import Refusal
+from .._core.layout import axis_order
 from . import _schema
+from ._eager import Pooling, Setting
 from ._schema import Options
-from ._strides import axis_order
 
 _LIBRARY = torch.library.Library("numba_pool", "DEF")
 
+_UNCHANGING = {int, bool, float, str, type(None)}
 _is_special = torch._C._dispatch_isTensorSubclassLike  # also true under a dispatch mode
 _is_transformed = torch._C._are_functorch_transforms_active
 _is_traced = torch._C._is_tracing
 
 
-class Setting(NamedTuple):
-    """What a call shares with all of its derivatives."""
-
-    rank: int
-    channels_last: bool  # the memory order of results
-    kernels: str  # the `use_kernels` choice at the call
-
-
 class Operator:
-    """A subclass says what the operator computes, and what its derivatives are.
+    """A subclass says what the derivatives are.
 
-    `tensors` and `parameters` name its arguments. `sizes` is a function from `_shapes`.
+    `pool_nd` is the package's operator. `tensors` and `parameters` name its arguments. `sizes`
+    is a function from `_shapes`.
     """
 
     results = 1
+    fixed: ClassVar[Options] = {}  # further arguments of `pool_nd`
     # Stands in for this operator when there is a derivative to take. Its first result is ours.
     differentiable: "Operator | None" = None
 
     def __init__(
-        self, name: str, tensors: str, parameters: str, sizes: Callable[..., Any] | None = None
+        self,
+        pool_nd: Callable[..., Any],
+        tensors: str,
+        parameters: str,
+        sizes: Callable[..., Any] | None = None,
     ) -> None:
+        name = pool_nd.__name__.replace("_nd", "") + "_with_indices" * (self.results > 1)
         self.name, self.sizes = name, sizes
         self.tensors, self.parameters = tuple(tensors.split()), tuple(parameters.split())
+        self.pool = Pooling(pool_nd, self.parameters, **self.fixed)
         arguments = [f"Tensor {tensor}" for tensor in self.tensors]
         arguments += [f"{_schema.TYPES[parameter]} {parameter}" for parameter in self.parameters]
         arguments += ["int rank", "bool channels_last", "str kernels"]
@@ -68,13 +69,9 @@ class Operator:
 
     def function_name(self, rank: int) -> str:
         """Name the package's function that does the work."""
-        family, backward, _ = self.name.removesuffix("_with_indices").partition("_backward")
-        return f"{family}{rank}d{backward}"
+        return self.pool.pool_nd.__name__.replace("_nd", f"{rank}d")
 
     # ---- For subclasses
-
-    def compute(self, setting: Setting, options: Options, *tensors: Tensor) -> Any:
-        raise NotImplementedError
 
     def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
         """Pick the tensors that the derivatives need."""
@@ -97,32 +94,19 @@ class Operator:
         """Run the operator. `options` holds its parameters, in any form the package takes."""
         if torch.compiler.is_compiling():
             return self.op(*self._encode(setting, options, tensors))
-        if "torch._dynamo" in sys.modules:
-            return self._eager_unseen(setting, options, tensors)
         return self._eager(setting, options, tensors)
 
     def _eager(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
         if not _are_ordinary(tensors):
             return self.op(*self._encode(setting, options, tensors))
         if forward_ad._current_level < 0 and not _needs_grad(tensors):
-            return self._run(setting, options, tensors)
+            return self.pool(setting, options, tensors)
         return self._apply(setting, options, None, tensors)
-
-    # Where it has given up on a caller, Dynamo would go on to compile the package's own Python.
-    # This imports Dynamo, which takes seconds, so it is for programs that already have.
-    _eager_unseen = torch._disable_dynamo(_eager)
 
     def _apply(self, setting: Setting, options: Options, flat: Any, tensors: Any) -> Any:
         if self.differentiable is not None:
             return self.differentiable._apply(setting, options, flat, tensors)[0]
         return self.function.apply((self, setting, options, flat), *tensors)
-
-    def _run(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
-        previous, settings.choice = settings.choice, setting.kernels
-        try:
-            return self.compute(setting, options, *tensors)
-        finally:
-            settings.choice = previous
 
     def _encode(self, setting: Setting, options: Options, tensors: Any) -> list[Any]:
         rank, values = setting.rank, []
@@ -145,14 +129,14 @@ class Operator:
 
     def _backend_kernel(self, *flat: Any) -> Any:
         with torch.no_grad(), forward_ad._set_fwd_grad_enabled(False):
-            return self._run(*self._decode(flat))
+            return self.pool(*self._decode(flat))
 
     def _autograd_kernel(self, *flat: Any) -> Any:
         # torch.library.register_autograd would give a tangent of zero in forward mode.
         tensors = flat[: len(self.tensors)]
         if not (_needs_grad(tensors) or any(map(_has_tangent, tensors))):
             if _are_ordinary(tensors):  # as when compiled code runs
-                return self._run(*self._decode(flat))
+                return self.pool(*self._decode(flat))
             with torch._C._AutoDispatchBelowAutograd():
                 return self.op(*flat)
         setting, options, _ = self._decode(flat)
@@ -170,7 +154,7 @@ class Operator:
             pooled = self.sizes(first.shape[-rank:], options)
         for size in pooled:
             torch._check_value(size >= 0, lambda: f"{name}: {options} do not fit {first.shape}.")
-        order = axis_order(first.dim(), rank, channels_last)
+        order = axis_order(first.dim(), rank, False, channels_last)
         shape = *first.shape[:-rank], *pooled
         results = tuple(
             torch.empty_permuted(shape, order, dtype=dtype, device=first.device)
@@ -200,6 +184,13 @@ class Operator:
         return self.op(*tensors, *flat[count:]), (0, 0) if self.results > 1 else 0
 
 
+# Where it has given up on a caller, Dynamo would go on to compile the package's own Python.
+_SKIP = eval_frame._FrameAction.SKIP
+eval_frame.set_code_exec_strategy(
+    Operator._eager.__code__, eval_frame._FrameExecStrategy(_SKIP, _SKIP)
+)
+
+
 class _Function(_SingleLevelFunction):
     """Serves one level of `torch.func` at a time, as the derivative of a built-in operator does."""
 
@@ -207,7 +198,7 @@ class _Function(_SingleLevelFunction):
     def forward(ctx: Any, call: Any, *tensors: Tensor) -> Any:  # type: ignore[override]
         operator, setting, options, flat = call
         if flat is None:
-            result = operator._run(setting, options, tensors)
+            result = operator.pool(setting, options, tensors)
         else:
             # Autograd has just switched both modes off, but outer levels still need them.
             with (
@@ -220,8 +211,9 @@ class _Function(_SingleLevelFunction):
         ctx.save_for_backward(*saved)
         ctx.save_for_forward(*saved)
         ctx.set_materialize_grads(False)
-        options = {name: _snapshot(value) for name, value in options.items()}
-        ctx.call = operator, setting, options, tensors[0].shape[-setting.rank :]
+        if not _UNCHANGING.issuperset(map(type, options.values())):
+            options = {name: _snapshot(value) for name, value in options.items()}
+        ctx.call = operator, setting, options, tuple(tensors[0].shape)[-setting.rank :]
         return result
 
     @staticmethod
@@ -268,8 +260,6 @@ def _has_tangent(tensor: Tensor) -> bool:
 
 def _snapshot(value: Any) -> Any:
     """Copy an argument that its owner could change before the backward pass."""
-    if type(value) is int or type(value) is bool or value is None:
-        return value
     if isinstance(value, tuple | list):
         return tuple([_snapshot(item) for item in value])
     if isinstance(value, np.ndarray):

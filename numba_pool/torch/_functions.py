@@ -12,13 +12,16 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from .. import _windows
-from .._checks import OutputSize, Padding, Refusal, Size, is_sequence
-from .._control import settings
-from .._layout import layout_of
-from ..region_pool import Edges
+from .._backend.dtypes import INT64
+from .._backend.errors import Refusal
+from .._backend.settings import settings
+from .._backend.views import packed
+from .._core.checks import OutputSize, Padding, Size, is_sequence
+from .._core.layout import Planes
+from .._core.windows import Edges, unpooled
 from . import _operators as operators
-from ._dispatch import Setting, version_of
+from ._dispatch import version_of
+from ._eager import Setting
 from ._ranks import each_rank, with_indices
 from ._schema import encode
 from ._strides import is_channels_last
@@ -158,10 +161,10 @@ def _unpooled_points(input: Tensor, rank: int, options: dict[str, Any]) -> int:
     """Count the elements of an unpooled plane. For bad arguments, which fail later, it is 0."""
     if input.dim() < rank:
         return 0
-    layout = layout_of(tuple(input.shape), input.stride(), rank, False)
+    planes = Planes("input", packed(tuple(input.shape), INT64), rank, False)
     window = options["kernel_size"], options["stride"], options["padding"]
     try:
-        return math.prod(_windows.unpooled(layout, *window, options["output_size"]).shape)
+        return math.prod(unpooled(planes, *window, options["output_size"]).shape)
     except Refusal:
         return 0
 

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
-from .._checks import Padding, Size
-from ..region_pool import Edges
+from .._core.checks import Padding, Size
+from .._core.windows import Edges
 from . import _functions as functions
 from ._functions import Ratio
 

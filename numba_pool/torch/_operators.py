@@ -10,69 +10,30 @@ are known, all but Lp pooling are linear, and come in pairs that are each other'
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-import numba_pool
-
+from ..adaptive_avg_pool import adaptive_avg_pool_nd, adaptive_avg_pool_nd_backward
+from ..adaptive_max_pool import adaptive_max_pool_nd, adaptive_max_pool_nd_backward
+from ..avg_pool import avg_pool_nd, avg_pool_nd_backward
+from ..fractional_max_pool import fractional_max_pool_nd, fractional_max_pool_nd_backward
+from ..lp_pool import lp_pool_nd, lp_pool_nd_backward
+from ..max_pool import max_pool_nd, max_pool_nd_backward
+from ..max_unpool import max_unpool_nd, max_unpool_nd_backward
+from ..region_pool import (
+    region_avg_pool_nd,
+    region_avg_pool_nd_backward,
+    region_max_pool_nd,
+    region_max_pool_nd_backward,
+)
 from . import _shapes
-from ._dispatch import Operator, Setting
+from ._dispatch import Operator
+from ._eager import Pooling, Setting
 from ._schema import Options, encode
-from ._strides import conform
 
-_PACKAGE_HINT = "pass channels_last=True"
-
-
-class _Forward(Operator):
-    """Calls the package's function of the same name."""
-
-    def compute(self, setting: Setting, options: Options, *tensors: Tensor) -> Any:
-        rank, channels_last, _ = setting
-        function = getattr(numba_pool, self.function_name(rank))
-        arguments = {name: options[name] for name in self.parameters}
-        if len(tensors) > 1:
-            arguments[self.tensors[1]] = tensors[1]
-        if self.results > 1:
-            arguments["return_indices"] = True
-        try:
-            result = function(tensors[0], channels_last=False, **arguments)
-        except ValueError as error:
-            if _PACKAGE_HINT in str(error):  # these functions have no such argument
-                advice = f"pass input.movedim(-1, {-rank - 1})"
-                error.args = (str(error).replace(_PACKAGE_HINT, advice),)
-            raise
-        if self.results == 1:
-            return conform(result, rank, channels_last)
-        return conform(result[0], rank, channels_last), conform(result[1], rank, channels_last)
-
-
-class _Backward(Operator):
-    """Calls one of the package's backward functions, with `output_size` as the input's plane."""
-
-    def compute(self, setting: Setting, options: Options, *tensors: Tensor) -> Any:
-        rank, channels_last, _ = setting
-        function = getattr(numba_pool, self.function_name(rank))
-        arguments = {name: options[name] for name in self.parameters}
-        plane = arguments.pop("output_size", None)
-        if self.tensors[-1] == "indices":
-            arguments["check_indices"] = False  # the forward call made them, or checked them
-
-        # The package stores a result in the order of the gradient that it is given. A gradient
-        # of one point per plane has no order, and there only its shape can put channels last.
-        gradient = conform(tensors[0], rank, channels_last)
-        shape, tensors = gradient.shape, (gradient, *tensors[1:])
-        moved = channels_last and math.prod(shape[-rank:]) == 1
-        if moved:
-            tensors = tuple(tensor.movedim(-rank - 1, -1) for tensor in tensors)
-        if plane is not None:
-            split = len(shape) - rank - moved
-            arguments["input_shape"] = *shape[:split], *plane, *shape[split:-rank]
-        result = function(*tensors, channels_last=moved, **arguments)
-        if moved:
-            result = result.movedim(-1, -rank - 1).detach()
-        return conform(result, rank, channels_last)
+_TRUSTED = {"check_indices": False}  # the forward call made them, or checked them
 
 
 class _WithIndices(Operator):
@@ -80,7 +41,9 @@ class _WithIndices(Operator):
         return (result[1],) if self.results > 1 else (tensors[1],)
 
 
-class _Gather(_WithIndices, _Backward):
+class _Gather(_WithIndices):
+    fixed = _TRUSTED
+
     def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
         # The package's backward functions want each index in its window, and these are anywhere.
         rank, plane = setting.rank, options["output_size"]
@@ -96,19 +59,20 @@ class _Scatter(_WithIndices):
         return (gather(setting, {}, gradient, *saved),)
 
 
-class _Unpool(_Scatter, _Forward):
-    def compute(self, setting: Setting, options: Options, *tensors: Tensor) -> Any:
+class _Unpooling(Pooling):
+    def __call__(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
         if tensors[0].is_cuda and torch.cuda.is_current_stream_capturing():
-            options = options | {"check_indices": False}  # a CUDA graph cannot wait for an answer
-        return super().compute(setting, options, *tensors)
+            options = options | _TRUSTED  # a CUDA graph cannot wait for an answer
+        return super().__call__(setting, options, tensors)
 
 
-class _MaxBackward(_Scatter, _Backward):
-    pass
+class _MaxBackward(_Scatter):
+    fixed = _TRUSTED
 
 
-class _Max(_WithIndices, _Forward):
+class _Max(_WithIndices):
     results = 2
+    fixed: ClassVar[Options] = {"return_indices": True}
     backward: Operator
 
     def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
@@ -118,7 +82,7 @@ class _Max(_WithIndices, _Forward):
         return gather(setting, {}, tangents[0], *saved)
 
 
-class _Sum(_Forward):
+class _Sum(Operator):
     def dtype(self, first: Tensor) -> torch.dtype:
         return first.dtype if first.is_floating_point() else torch.float64
 
@@ -134,10 +98,6 @@ class _Average(_Transposable, _Sum):
     pass
 
 
-class _AverageBackward(_Transposable, _Backward):
-    pass
-
-
 class _Lp(_Sum):
     def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
         return tensors
@@ -149,7 +109,7 @@ class _Lp(_Sum):
         return _Norms(setting, options, *saved).slope_along(tangents[0])
 
 
-class _LpBackward(_Backward):
+class _LpBackward(Operator):
     def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
         return tensors
 
@@ -219,23 +179,21 @@ def power_unless_zero(base: Tensor, exponent: float | Tensor) -> Tensor:
 
 
 def _maximum(
-    name: str, tensors: str, parameters: str, windows: str, sizes: Callable[..., Any]
+    pair: Any, tensors: str, parameters: str, windows: str, sizes: Callable[..., Any]
 ) -> Any:
     """Register a max pooling, with and without indices. Its backward takes only `windows`."""
-    with_indices = _Max(f"{name}_with_indices", tensors, parameters, sizes)
+    with_indices = _Max(pair[0], tensors, parameters, sizes)
     with_indices.backward = _MaxBackward(
-        f"{name}_backward", "grad_output indices", f"output_size {windows}", _shapes.given
+        pair[1], "grad_output indices", f"output_size {windows}", _shapes.given
     )
-    values_only = _Forward(name, tensors, parameters, sizes)
+    values_only = Operator(pair[0], tensors, parameters, sizes)
     values_only.differentiable = with_indices
     return values_only
 
 
-def _average(name: str, parameters: str, windows: str, sizes: Callable[..., Any]) -> _Average:
-    forward = _Average(name, "input", parameters, sizes)
-    backward = _AverageBackward(
-        f"{name}_backward", "grad_output", f"output_size {windows}", _shapes.given
-    )
+def _average(pair: Any, parameters: str, windows: str, sizes: Callable[..., Any]) -> _Average:
+    forward = _Average(pair[0], "input", parameters, sizes)
+    backward = _Transposable(pair[1], "grad_output", f"output_size {windows}", _shapes.given)
     forward.transpose, backward.transpose = backward, forward
     return forward
 
@@ -247,16 +205,29 @@ _REGIONS = "edges overlapping"
 _FRACTIONAL = "kernel_size output_size output_ratio"
 _UNPOOL = "kernel_size stride padding output_size check_indices"
 
-max_pool = _maximum("max_pool", "input", _MAX, _MAX, _shapes.strided)
-adaptive_max_pool = _maximum("adaptive_max_pool", "input", "output_size", "", _shapes.given)
-region_max_pool = _maximum("region_max_pool", "input", _REGIONS, _REGIONS, _shapes.regions)
-fractional_max_pool = _maximum(
-    "fractional_max_pool", "input random_samples", _FRACTIONAL, "kernel_size", _shapes.fractional
+max_pool = _maximum((max_pool_nd, max_pool_nd_backward), "input", _MAX, _MAX, _shapes.strided)
+adaptive_max_pool = _maximum(
+    (adaptive_max_pool_nd, adaptive_max_pool_nd_backward), "input", "output_size", "", _shapes.given
 )
-avg_pool = _average("avg_pool", _AVERAGE, _AVERAGE, _shapes.strided)
-adaptive_avg_pool = _average("adaptive_avg_pool", "output_size", "", _shapes.given)
-region_avg_pool = _average("region_avg_pool", _REGIONS, _REGIONS, _shapes.regions)
-lp_pool = _Lp("lp_pool", "input", _LP, _shapes.strided)
-lp_pool_backward = _LpBackward("lp_pool_backward", "grad_output input", _LP)
-max_unpool = _Unpool("max_unpool", "input indices", _UNPOOL, _shapes.unpooled)
-gather = _Gather("max_unpool_backward", "grad_output indices", "")
+region_max_pool = _maximum(
+    (region_max_pool_nd, region_max_pool_nd_backward), "input", _REGIONS, _REGIONS, _shapes.regions
+)
+fractional_max_pool = _maximum(
+    (fractional_max_pool_nd, fractional_max_pool_nd_backward),
+    "input random_samples",
+    _FRACTIONAL,
+    "kernel_size",
+    _shapes.fractional,
+)
+avg_pool = _average((avg_pool_nd, avg_pool_nd_backward), _AVERAGE, _AVERAGE, _shapes.strided)
+adaptive_avg_pool = _average(
+    (adaptive_avg_pool_nd, adaptive_avg_pool_nd_backward), "output_size", "", _shapes.given
+)
+region_avg_pool = _average(
+    (region_avg_pool_nd, region_avg_pool_nd_backward), _REGIONS, _REGIONS, _shapes.regions
+)
+lp_pool = _Lp(lp_pool_nd, "input", _LP, _shapes.strided)
+lp_pool_backward = _LpBackward(lp_pool_nd_backward, "grad_output input", _LP)
+max_unpool = _Scatter(max_unpool_nd, "input indices", _UNPOOL, _shapes.unpooled)
+max_unpool.pool = _Unpooling(max_unpool_nd, max_unpool.parameters)
+gather = _Gather(max_unpool_nd_backward, "grad_output indices", "")

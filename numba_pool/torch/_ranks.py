@@ -53,7 +53,7 @@ def _with_rank(pool: Callable[..., Any], rank: int, suffix: str = "") -> Callabl
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "numba_pool.torch"
-    function.__signature__ = signature  # type: ignore[attr-defined]
+    vars(function).update(__signature__=signature, __wrapped__=pool)
     function.__doc__ = (
         f"{pool.__doc__}\n\nThe differentiable form of `numba_pool.{plain_name}`, which describes "
         "the arguments." + (" Always returns ``(values, indices)``." if suffix else "")

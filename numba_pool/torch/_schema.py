@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from .. import _checks as check
-from .._checks import Refusal
+from .._backend.errors import Refusal, show
+from .._core import checks as check
 
 Options = dict[str, Any]
 
@@ -95,7 +95,7 @@ def _encode_edges(edges: Any, rank: int) -> list[torch.Tensor]:
         if len(edges) == rank and all(check.is_sequence(axis) for axis in edges):
             return [_as_tensor(axis) for axis in edges]
     problem = f"edges must hold a sequence for each of the {rank} pooled axes"
-    raise Refusal(ValueError, f"{problem}, not {check.show(edges)}")
+    raise Refusal(ValueError, f"{problem}, not {show(edges)}")
 
 
 def _as_tensor(axis: Any) -> torch.Tensor:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .. import _windows
+from .._core.windows import Fractional, Regions, Strided, Windows
 from ..intervals import Triple, adaptive_window, strided_window
 
 WHOLE, STRIDED, ADAPTIVE, LISTED, FRACTIONAL = range(5)
@@ -38,7 +38,7 @@ class Axis(NamedTuple):
 Axes = tuple[Axis, Axis, Axis]
 
 
-def describe(windows: _windows.Windows, count_padding: bool = False, flatten: bool = True) -> Axes:
+def describe(windows: Windows, count_padding: bool = False, flatten: bool = True) -> Axes:
     """Describe depth, height and width. With `flatten`, a plane that is one window is one row."""
     depth, height, width = (_axis(windows, axis, count_padding) for axis in range(3))
     if flatten and depth.kind == height.kind == width.kind == WHOLE:
@@ -47,13 +47,13 @@ def describe(windows: _windows.Windows, count_padding: bool = False, flatten: bo
     return depth, height, width
 
 
-def _axis(windows: _windows.Windows, axis: int, count_padding: bool) -> Axis:
+def _axis(windows: Windows, axis: int, count_padding: bool) -> Axis:
     size, count, kernel = windows.shape[axis], windows.out_shape[axis], windows.kernel[axis]
-    if isinstance(windows, _windows.Fractional):
+    if isinstance(windows, Fractional):
         return Axis(FRACTIONAL, size, count, kernel)
-    if isinstance(windows, _windows.Regions):
+    if isinstance(windows, Regions):
         return Axis(LISTED, size, count, kernel, listed_at=2 * sum(windows.out_shape[:axis]))
-    if not isinstance(windows, _windows.Strided):
+    if not isinstance(windows, Strided):
         if size % count:
             return Axis(ADAPTIVE, size, count, kernel)
         return Axis(STRIDED if count > 1 else WHOLE, size, count, kernel, kernel, 0, 1, size)
@@ -69,9 +69,9 @@ def _axis(windows: _windows.Windows, axis: int, count_padding: bool) -> Axis:
     return Axis(STRIDED, size, count, kernel, stride, before, dilation, *counted, period, inverse)
 
 
-def bounds_table(windows: _windows.Windows) -> np.ndarray:
+def bounds_table(windows: Windows) -> np.ndarray:
     """Give the table that listed axes look their windows up in. It is empty if there are none."""
-    return windows.bounds().ravel() if isinstance(windows, _windows.Regions) else _NO_TABLE
+    return windows.bounds().ravel() if isinstance(windows, Regions) else _NO_TABLE
 
 
 _NO_TABLE = np.empty(0, np.int64)

@@ -5,16 +5,15 @@ the whole machine idle. Pool each plane in runs instead, and then pool the runs'
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from .. import _windows
-from .._arrays import HOST, View
-from .._dtypes import BITS, FLOAT64, INT64
-from .._problem import Problem
+from .._backend.dtypes import BITS, FLOAT64, INT64
+from .._backend.views import View, packed
+from .._core.operator import Family, Problem
+from .._core.windows import adaptive, strided
 from .axes import WHOLE, describe
+from .rows import Kernel, Planner
 
 RUN = 4096  # points
 LEAST_RUNS = 8
@@ -28,9 +27,7 @@ def _run(problem: Problem) -> int:
     return RUN if problem.on_gpu else max(RUN // problem.inner, min(RUN, 64))
 
 
-def pays(problem: Problem) -> bool:
-    if problem.operation not in ("max", "average"):
-        return False
+def applies(problem: Problem) -> bool:
     points = math.prod(problem.windows.shape)
     if problem.on_gpu:
         few = problem.batches * problem.channels <= MOST_PLANES
@@ -40,21 +37,21 @@ def pays(problem: Problem) -> bool:
     return whole and few and points >= LEAST_RUNS * _run(problem)
 
 
-def plan_stages(problem: Problem, plan: Callable[[Problem], Any]) -> Callable[..., None] | None:
+def plan(part: Planner, problem: Problem) -> Kernel | None:
     points = math.prod(problem.windows.shape)
-    runs = _windows.strided((points,), _run(problem), None, 0, 1, ceil_mode=True)
+    runs = strided((points,), _run(problem), ceil_mode=True)
     first = problem._replace(windows=runs)
-    second = problem._replace(windows=_windows.adaptive(runs.pooled, 1))
+    second = problem._replace(windows=adaptive(runs.pooled, 1))
     planes = problem.batches * problem.channels
 
     def scratch(beside: View, dtype: np.dtype, each: int = runs.pooled[0]) -> View:
-        return (beside.place if problem.on_gpu else HOST).scratch((planes * each,), dtype)
+        return beside.place.scratch(packed((planes * each,), dtype))
 
-    if problem.operation == "average":
+    if problem.family is Family.AVERAGE:
         source, target = problem.dtypes
         divisor = problem.averaging[1] or float(points)
-        add = plan(first._replace(dtypes=(source, FLOAT64), options=(False, 1.0)))
-        finish = plan(second._replace(dtypes=(FLOAT64, target), options=(False, divisor)))
+        add = part(first._replace(dtypes=(source, FLOAT64), options=(False, 1.0)))
+        finish = part(second._replace(dtypes=(FLOAT64, target), options=(False, divisor)))
 
         def average(input: View, output: View) -> None:
             sums = scratch(input, FLOAT64)
@@ -63,8 +60,8 @@ def plan_stages(problem: Problem, plan: Callable[[Problem], Any]) -> Callable[..
 
         return average if add and finish else None
 
-    pool_runs, finish = plan(first), plan(second)
-    look_up = plan(second._replace(operation="unpool_backward", dtypes=(BITS[8], INT64, BITS[8])))
+    pool_runs, finish = part(first), part(second)
+    look_up = part(second._replace(family=Family.UNPOOL_BACKWARD, dtypes=(BITS[8], INT64, BITS[8])))
 
     def maximum(input: View, output: View, indices: View) -> None:
         maxima, winners, best_runs = scratch(input, input.dtype), indices, indices

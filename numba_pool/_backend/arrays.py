@@ -1,0 +1,247 @@
+"""Arrays in and out: whose they are, where they live, and how to make another like them.
+
+PyTorch and CuPy are touched only when the caller has handed over one of their arrays.
+"""
+
+import ctypes
+import functools
+import mmap
+import sys
+from typing import Any
+
+import numpy as np
+
+from .cuda import numba_cuda
+from .device import SimulatedGpu, gpu_holding, real_gpu
+from .dtypes import BFLOAT16, POOLABLE, describe, external, internal, native
+from .errors import Refusal
+from .views import ALIGNMENT, Spec, View, packed
+
+Array = Any  # what a caller passes or gets back
+# All that a plan may depend on: the fields of a `Spec`, whether the array is on a GPU, and whether
+# it is a picture with bands. Every call makes one, so it is a bare tuple.
+Description = tuple[Any, ...]
+Found = tuple["Place", int, object, Description]  # with the address, and what keeps it valid
+
+HUGE = 2**22  # bytes, from which NumPy asks Linux for huge pages
+
+
+class Place:
+    """One library's arrays on one device. This base class is NumPy's."""
+
+    gpu: Any = None
+
+    @property
+    def stream(self) -> int:
+        return 0
+
+    def empty(self, spec: Spec) -> tuple[Array, int]:
+        """Allocate an array for the caller, and give its address too."""
+        try:
+            return self._allocate(spec)
+        except (MemoryError, ValueError):
+            pass
+        except Exception as error:
+            words = str(error).lower().replace("_", " ")
+            if "out of memory" not in words and "allocate memory" not in words:
+                raise
+        raise too_large(spec)
+
+    def scratch(self, spec: Spec) -> View:
+        """Allocate an array for the package's own use."""
+        # Its library may have no bfloat16.
+        plain = Spec(spec.shape, spec.strides, np.dtype("i2")) if spec.dtype is BFLOAT16 else spec
+        array, pointer = self.empty(plain)
+        return View(spec, self, pointer, array)
+
+    def written(self, array: Array) -> None:
+        """Tell the library that one of its arrays was changed behind its back."""
+
+    def _allocate(self, spec: Spec) -> tuple[Array, int]:
+        array = np.ndarray(spec.shape, external(spec.dtype), None, 0, spec.strides)
+        return array, array.ctypes.data
+
+
+HOST = Place()
+
+
+def too_large(spec: Spec) -> Refusal:
+    problem = f"a {describe(spec.dtype)} array of shape {spec.shape} does not fit in memory"
+    return Refusal(MemoryError, problem)
+
+
+class _Torch(Place):
+    def __init__(self, device: Any) -> None:
+        self.torch, self.device, self.dtypes = sys.modules["torch"], device, _torch_dtypes()[1]
+        if device.type == "cuda":
+            self.gpu = real_gpu(device.index)
+            # torch.cuda.current_stream() alone costs as much as a launch.
+            self._stream = functools.partial(self.torch._C._cuda_getCurrentRawStream, device.index)
+
+    @property
+    def stream(self) -> int:
+        return self._stream()
+
+    def written(self, array: Array) -> None:
+        if not array.is_inference():
+            self.torch.autograd.graph.increment_version(array)
+
+    def _allocate(self, spec: Spec) -> tuple[Array, int]:
+        tensor = self.torch.empty_strided(
+            spec.shape, spec.steps, dtype=self.dtypes[spec.dtype], device=self.device
+        )
+        pointer = tensor.data_ptr()
+        if self.gpu is None and (length := spec.size * spec.dtype.itemsize) >= HUGE:
+            _ask_for_huge_pages(pointer, length)
+        return tensor, pointer
+
+
+_torch_place = functools.cache(_Torch)
+
+
+def _ask_for_huge_pages(pointer: int, length: int) -> None:
+    """PyTorch does not, and touching small pages for the first time takes longer than pooling."""
+    if sys.platform == "linux":
+        skipped = -pointer % mmap.PAGESIZE
+        span = ctypes.c_void_p(pointer + skipped), ctypes.c_size_t(length - skipped)
+        ctypes.pythonapi.madvise(*span, mmap.MADV_HUGEPAGE)
+
+
+class _CuPy(Place):
+    def __init__(self, device: Any) -> None:
+        self.cupy, self.device = sys.modules["cupy"], device
+        self.gpu = real_gpu(device.id)
+
+    @property
+    def stream(self) -> int:
+        return self.cupy.cuda.get_current_stream(self.device.id).ptr
+
+    def _allocate(self, spec: Spec) -> tuple[Array, int]:
+        with self.device:
+            memory = self.cupy.cuda.alloc(spec.size * spec.dtype.itemsize)
+            array = self.cupy.ndarray(spec.shape, external(spec.dtype), memory, spec.strides)
+        return array, memory.ptr
+
+
+class _Numba(Place):
+    def __init__(self, array: Array, interface: dict[str, Any]) -> None:
+        self.gpu, self.array, self.interface = gpu_holding(interface["data"][0]), array, interface
+
+    @property
+    def stream(self) -> int:
+        return self.interface.get("stream") or 0
+
+    def _allocate(self, spec: Spec) -> tuple[Array, int]:
+        cuda, dtype = numba_cuda(), external(spec.dtype)
+        with self.gpu.current():
+            if hasattr(self.array, "__cuda_ndarray__"):
+                stream = self.array.stream
+            else:
+                stream = self.stream and cuda.external_stream(self.stream)
+            array = cuda.devicearray.DeviceNDArray(spec.shape, spec.strides, dtype, stream)
+        return array, array.__cuda_array_interface__["data"][0]
+
+
+class Simulated(Place):
+    gpu = SimulatedGpu()
+
+    def _allocate(self, spec: Spec) -> tuple[Array, int]:
+        array, pointer = super()._allocate(spec)
+        return self.gpu.wrap(array), pointer
+
+
+def adopt(name: str, array: Array) -> Found:
+    """Find where the argument `name` lives, and describe it without a copy."""
+    if type(array) is np.ndarray and array.dtype in POOLABLE:
+        pointer = array.ctypes.data
+        spec = array.shape, array.strides, array.dtype, pointer % ALIGNMENT
+        return HOST, pointer, array, (spec, False, False)
+
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    place: Place
+    bands = False
+    if torch is not None and isinstance(array, torch.Tensor):
+        dtype = _tensor_dtype(name, array, torch)
+        array = array.resolve_neg() if array.is_neg() else array
+        place, pointer, shape = _torch_place(array.device), array.data_ptr(), tuple(array.shape)
+        strides = tuple([step * dtype.itemsize for step in array.stride()])
+    elif cupy is not None and isinstance(array, cupy.ndarray):
+        place, pointer = _CuPy(array.device), array.data.ptr
+        shape, strides, dtype = array.shape, array.strides, array.dtype
+    elif (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
+        place, pointer = _Numba(array, interface), interface["data"][0]
+        shape = tuple(interface["shape"])
+        dtype = np.dtype(
+            array.dtype if hasattr(array, "__cuda_ndarray__") else interface["typestr"]
+        )
+        strides = getattr(array, "strides", None) or interface.get("strides")
+        strides = tuple(strides or packed(shape, dtype).strides)
+    else:
+        if hasattr(array, "__cuda_ndarray__"):  # the tracer's arrays bring a place of their own
+            place, array = getattr(array, "_place", None) or Simulated(), array._ary
+        else:
+            pillow = sys.modules.get("PIL.Image")
+            bands = pillow is not None and isinstance(array, pillow.Image)
+            place, array = HOST, _as_ndarray(name, array)
+        pointer, shape, strides, dtype = array.ctypes.data, array.shape, array.strides, array.dtype
+    spec = shape, strides, _poolable(name, dtype), pointer % ALIGNMENT
+    return place, pointer, array, (spec, place.gpu is not None, bands and len(shape) == 3)
+
+
+def view_of(found: Found) -> View:
+    place, pointer, owner, description = found
+    return View(Spec(*description[0]), place, pointer, owner)
+
+
+def _as_ndarray(name: str, array: Array) -> np.ndarray:
+    masked = sys.modules.get("numpy.ma")
+    if masked is not None and isinstance(array, masked.MaskedArray):
+        hint = "Say what masked elements should count as, with .filled(value)."
+        raise Refusal(TypeError, f"{name} is a masked array, whose mask would be lost", hint)
+    try:
+        return np.asarray(array)
+    except (TypeError, ValueError) as error:
+        problem = f"{name} is not an array: {str(error).rstrip('.')}"
+        raise Refusal(TypeError if isinstance(error, TypeError) else ValueError, problem) from None
+
+
+def _poolable(name: str, dtype: np.dtype) -> np.dtype:
+    if dtype in POOLABLE:
+        return dtype
+    ours = internal(native(dtype))
+    if ours not in POOLABLE or (ours is BFLOAT16 and not dtype.isnative):
+        raise _wrong_dtype(name, dtype)
+    return ours if dtype.isnative else dtype
+
+
+def _wrong_dtype(name: str, dtype: object) -> Refusal:
+    return Refusal(TypeError, f"{name} must be an array of floats, integers or bools, not {dtype}")
+
+
+def _tensor_dtype(name: str, tensor: Any, torch: Any) -> np.dtype:
+    """Refuse a tensor that is more than its elements, or give their type."""
+    if tensor.requires_grad and torch.is_grad_enabled():
+        hint = "Use numba_pool.torch, which supports autograd, or pass tensor.detach()."
+        raise Refusal(TypeError, f"{name} requires grad, and its gradient would be lost", hint)
+    forward_ad = torch.autograd.forward_ad
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+        hint = "Use numba_pool.torch, which supports forward mode."
+        raise Refusal(TypeError, f"{name} has a tangent, which would be lost", hint)
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise Refusal(TypeError, f"{name} must be a dense tensor, not a sparse or nested one")
+    dtype = _torch_dtypes()[0].get(tensor.dtype)
+    if dtype is None:
+        raise _wrong_dtype(name, tensor.dtype)
+    if not (tensor.is_cuda or tensor.is_cpu):
+        raise Refusal(ValueError, f"{name} is on {tensor.device}, and must be on the CPU or CUDA")
+    if not tensor.data_ptr() and tensor.numel():  # a fake tensor, or one whose storage was freed
+        raise Refusal(ValueError, f"{name} is a tensor with no memory")
+    return dtype
+
+
+@functools.cache
+def _torch_dtypes() -> tuple[dict[Any, np.dtype], dict[np.dtype, Any]]:
+    """Map PyTorch's dtypes to ours, and back."""
+    torch = sys.modules["torch"]
+    ours = {getattr(torch, describe(d)): d for d in POOLABLE if hasattr(torch, describe(d))}
+    return ours, {dtype: theirs for theirs, dtype in ours.items()}

@@ -1,0 +1,225 @@
+"""Device memory and kernel launches, on a real GPU or in Numba's simulator.
+
+Everything that is specific to numba-cuda or the CUDA driver is in this file.
+"""
+
+import ctypes
+import functools
+import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..intervals import Triple
+from .cuda import Kernel, drives_gpus, numba_cuda
+from .dtypes import BITS, BOOL, stored_as
+from .settings import record, settings
+from .views import View
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A launch that lacks only its arrays, which come first among the kernel's arguments.
+
+    They must have the same types every time. `scalars` are ints, floats and tuples of ints. A
+    `flat` kernel gets each array as a bare pointer, which it indexes like a 1d array.
+    """
+
+    kernel: Kernel
+    grid: Triple
+    block: Triple
+    scalars: tuple[Any, ...]
+    flat: bool
+    reason: str = ""  # for `explain`, if it is not that of the whole call
+    bound: dict[int, "_Bound"] = field(default_factory=dict)  # for each GPU that it has run on
+
+    def __call__(self, *arrays: View) -> None:
+        if settings.launches is not None:
+            record(self.kernel, self.grid, self.block, self.reason)
+        place = arrays[0].place
+        place.gpu.launch(self, arrays, place.stream)
+
+
+class SimulatedGpu:
+    """Numba's simulator, in which device memory is host memory."""
+
+    name = "the simulated GPU"
+    _lock = threading.Lock()  # the simulator keeps the running kernel in global variables
+
+    def launch(self, launch: Prepared, arrays: tuple[View, ...], stream: int) -> None:
+        views = [array.view(stored_as(array.dtype)) for array in arrays]
+        fakes = [self.wrap((view.flat() if launch.flat else view).numpy()) for view in views]
+        with self._lock:
+            launch.kernel[launch.grid, launch.block](*fakes, *launch.scalars)
+
+    def wrap(self, array: np.ndarray) -> Any:
+        return numba_cuda().cudadrv.devicearray.FakeCUDAArray(array)
+
+    def upload(self, source: np.ndarray, target: View) -> None:
+        target.numpy()[...] = source
+
+    def download(self, source: View, target: np.ndarray) -> None:
+        target[...] = source.numpy()
+
+    def zero(self, target: View) -> None:
+        target.numpy()[...] = 0
+
+
+class RealGpu:
+    """One GPU. Launches go straight to the driver: Numba's own take several times as long.
+
+    `upload`, `download` and `zero` take arrays without gaps, and work on the array's stream.
+    """
+
+    def __init__(self, index: int) -> None:
+        self.index, self.name = index, f"GPU {index}"
+        self.driver = driver = _driver()
+        self.context = _ok(driver.cuDevicePrimaryCtxRetain(_ok(driver.cuDeviceGet(index))))
+        self._context_address = int(self.context)
+        self._captured: list[np.ndarray] = []
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Make this GPU the thread's current one for the length of a block."""
+        _ok(self.driver.cuCtxPushCurrent(self.context))
+        try:
+            yield
+        finally:
+            _ok(self.driver.cuCtxPopCurrent())
+
+    def launch(self, launch: Prepared, arrays: tuple[View, ...], stream: int) -> None:
+        driver = self.driver
+        if int(driver.cuCtxGetCurrent()[1]) != self._context_address:
+            with self.current():
+                return self.launch(launch, arrays, stream)
+
+        words: list[Any]
+        if launch.flat:
+            words = [array.pointer for array in arrays]
+        else:
+            words = [word for array in arrays for word in _array_words(array)]
+        bound = launch.bound.get(self.index)
+        if bound is None:
+            function = _load(launch.kernel, signature(launch, arrays), self.index)
+            bound = launch.bound[self.index] = _Bound(function, len(words), launch.scalars)
+        with bound.lock:
+            bound.words[: len(words)] = words
+            status = driver.cuLaunchKernel(
+                bound.function, *launch.grid, *launch.block, 0, stream, bound.address, 0
+            )
+        if status[0]:
+            _ok(status)
+
+    def upload(self, source: np.ndarray, target: View) -> None:
+        driver, stream = self.driver, target.place.stream
+        source = source.copy()
+        with self.current():
+            if _ok(driver.cuStreamIsCapturing(stream)):
+                self._captured.append(source)  # a CUDA graph reads it again at every replay
+            _ok(driver.cuMemcpyHtoDAsync(target.pointer, source.ctypes.data, source.nbytes, stream))
+
+    def download(self, source: View, target: np.ndarray) -> None:
+        driver, stream = self.driver, source.place.stream
+        with self.current():
+            if _ok(driver.cuStreamIsCapturing(stream)):
+                raise RuntimeError(
+                    "numba_pool cannot read from the GPU while a CUDA graph is being captured. "
+                    "Pass check_indices=False, and keep edges on the host."
+                )
+            _ok(driver.cuMemcpyDtoHAsync(target.ctypes.data, source.pointer, target.nbytes, stream))
+            _ok(driver.cuStreamSynchronize(stream))
+
+    def zero(self, target: View) -> None:
+        count = target.size * target.dtype.itemsize
+        with self.current():
+            _ok(self.driver.cuMemsetD8Async(target.pointer, 0, count, target.place.stream))
+
+
+real_gpu = functools.cache(RealGpu)
+
+
+def gpu_holding(pointer: int) -> RealGpu:
+    """Find the GPU that an address belongs to. An empty array, at 0, is on the current one."""
+    if not pointer:
+        return real_gpu(int(numba_cuda().get_current_device().id))
+    driver = _driver()
+    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return real_gpu(int(_ok(driver.cuPointerGetAttribute(attribute, pointer))))
+
+
+@functools.cache
+def _driver() -> Any:
+    if not drives_gpus(numba_cuda()):
+        raise ImportError(
+            "numba_pool needs numba-cuda to pool an array on a GPU: install the extra cu12 or "
+            "cu13, whichever matches your driver, and leave NUMBA_ENABLE_CUDASIM unset."
+        )
+    from cuda.bindings import driver
+
+    _ok(driver.cuInit(0))
+    return driver
+
+
+def _ok(result: tuple[Any, ...]) -> Any:
+    """Unpack a driver call's ``(status, value)``."""
+    if result[0]:
+        raise RuntimeError(f"numba_pool: the CUDA driver reported {result[0].name}")
+    return result[-1]
+
+
+def signature(launch: Prepared, arrays: tuple[View, ...]) -> tuple[Any, ...]:
+    """Give the Numba types of a launch's arguments. Each is made of 8-byte words."""
+    from numba.cuda import types
+    from numba.cuda.np.numpy_support import from_dtype
+
+    def of_array(array: View) -> Any:
+        # Numba cannot store through a pointer to bool.
+        element = from_dtype(
+            BITS[1] if launch.flat and array.dtype == BOOL else stored_as(array.dtype)
+        )
+        return (
+            types.CPointer(element) if launch.flat else types.Array(element, len(array.shape), "A")
+        )
+
+    def of_scalar(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return types.BaseTuple.from_types([of_scalar(item) for item in value], type(value))
+        return types.float64 if isinstance(value, float) else types.int64
+
+    return *map(of_array, arrays), *map(of_scalar, launch.scalars)
+
+
+@functools.cache
+def _load(kernel: Kernel, types: tuple[Any, ...], gpu_index: int) -> Any:
+    """Compile a kernel for the current GPU, and give the driver's handle to it."""
+    compiled = kernel.dispatcher.compile(types)
+    return _driver().CUfunction(int(compiled.library.get_cufunc().handle))
+
+
+def _array_words(array: View) -> tuple[int, ...]:
+    """Spell an array as Numba's kernels receive it. The first two words are unused on a GPU."""
+    spec = array.spec
+    return 0, 0, spec.size, spec.dtype.itemsize, array.pointer, *spec.shape, *spec.strides
+
+
+def _scalar_words(value: Any) -> list[int]:
+    if isinstance(value, tuple):
+        return [word for item in value for word in _scalar_words(item)]
+    return [struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value]
+
+
+class _Bound:
+    """A compiled kernel, and a reusable buffer for its arguments with the scalars filled in."""
+
+    def __init__(self, function: Any, array_words: int, scalars: tuple[Any, ...]) -> None:
+        self.function = function
+        self.lock = threading.Lock()
+        words = [0] * array_words + _scalar_words(scalars)
+        self.words = (ctypes.c_int64 * len(words))(*words)
+        first = ctypes.addressof(self.words)
+        self._pointers = (ctypes.c_void_p * len(words))(*range(first, first + 8 * len(words), 8))
+        self.address = ctypes.addressof(self._pointers)

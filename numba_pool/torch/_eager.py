@@ -1,0 +1,77 @@
+"""Pooling tensors that have memory: describe them, get the plan, and run it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .._backend.arrays import Place, adopt
+from .._backend.errors import Refusal
+from .._backend.views import ALIGNMENT
+from .._core import memo
+from .._core.operator import Job
+from .._core.plan import plan
+from .._core.ranks import check_one_device
+from .._core.request import Function
+from .._core.run import Plan
+from ._schema import Options
+
+_PACKAGE_HINT = "pass channels_last=True"
+
+
+class Setting(NamedTuple):
+    """What a call shares with all of its derivatives."""
+
+    rank: int
+    channels_last: bool  # the memory order of results, which is PyTorch's: a model may `view` them
+    kernels: str  # the `use_kernels` choice at the call
+
+
+class Pooling:
+    """One of the package's operators, which is given these `parameters` and `fixed` arguments."""
+
+    def __init__(
+        self, pool_nd: Callable[..., Job], parameters: Sequence[str], **fixed: Any
+    ) -> None:
+        self.pool_nd, self.parameters, self.fixed = pool_nd, parameters, fixed
+        self.sampled = Function(pool_nd, 1).sampled
+
+    def __call__(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
+        head: tuple[Any, ...] = self, setting
+        sources: list[Any] = []
+        for tensor in tensors[:1] if self.sampled else tensors:
+            if tensor.is_neg():
+                tensor = tensor.resolve_neg()
+            pointer = tensor.data_ptr()
+            where = pointer % ALIGNMENT if pointer else None
+            head += (tensor.shape, tensor.stride(), tensor.dtype, tensor.device, where)
+            sources.append((pointer, tensor))
+        planned, place = memo.recall(head, options) or memo.remember(
+            head, options, lambda: self._plan(setting, options, [pair[1] for pair in sources])
+        )
+        if self.sampled:
+            sources.append((tensors[1], None))
+        return planned.run(place, sources)
+
+    def _plan(self, setting: Setting, options: Options, tensors: Any) -> tuple[Plan, Place]:
+        function, rank = Function(self.pool_nd, setting.rank), setting.rank
+        arguments = {name: options[name] for name in self.parameters} | self.fixed
+        if "input_shape" in function.signature.parameters:
+            arguments["input_shape"] = *tensors[0].shape[:-rank], *arguments.pop("output_size")
+        try:
+            with torch.no_grad():
+                found = dict(
+                    zip(function.arrays, map(adopt, function.arrays, tensors), strict=True)
+                )
+            check_one_device(found)
+            descriptions = [array[3] for array in found.values()]
+            request = function.read(descriptions, (), arguments | {"channels_last": False})
+        except Refusal as refusal:
+            raise refusal.error(function.name) from None
+        except ValueError as error:  # the functions here have no such argument
+            advice = f"pass input.movedim(-1, {-rank - 1})"
+            error.args = (str(error).replace(_PACKAGE_HINT, advice),)
+            raise
+        place = found[function.arrays[0]][0]
+        return plan(request, setting.kernels, interleaved=setting.channels_last), place

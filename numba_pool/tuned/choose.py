@@ -1,0 +1,17 @@
+"""Pick the tuned kernel for a problem, from its device's table."""
+
+from numba import config
+
+from .._core.operator import Problem
+from .rows import Kernel, first_match
+
+
+def choose(problem: Problem) -> tuple[Kernel, str] | None:
+    """Give a function of the call's inputs and outputs and the reason for it, if there is one."""
+    if problem.on_gpu:
+        from .cuda.table import TABLE
+    elif config.DISABLE_JIT:
+        return None  # vectors exist only in compiled code
+    else:
+        from .cpu.table import TABLE
+    return first_match(TABLE, problem)

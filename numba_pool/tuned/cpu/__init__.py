@@ -1,0 +1,1 @@
+"""Tuned CPU kernels. `table` is their map; `tiles`, `threads`, `terms` and `simd` are shared."""

@@ -1,0 +1,91 @@
+"""Which tuned kernel runs on the CPU: that of the first row which applies."""
+
+from functools import partial
+
+from ..._core.operator import Family, Problem
+from .. import stages
+from ..rows import Kernel, Row, always, kernel_from
+from . import lp, max, scatter, sum
+
+MAX = {Family.MAX}
+FORWARD_SUMS = {Family.AVERAGE, Family.LP}
+BACKWARD_SUMS = {Family.AVERAGE_BACKWARD, Family.LP_BACKWARD}
+
+SUMS = [
+    Row(
+        {Family.AVERAGE},
+        sum.whole_planes_apply,
+        sum.plan_whole_planes,
+        "each plane is one window, and so one run of memory",
+    ),
+    Row(
+        FORWARD_SUMS | BACKWARD_SUMS,
+        sum.doubling_applies,
+        sum.plan_doubling,
+        "windows overlap so much that doubling their length takes fewer additions",
+    ),
+    Row(
+        BACKWARD_SUMS,
+        sum.spread_runs_apply,
+        sum.plan_spread_runs,
+        "a plane is one long row, on which each window is a run",
+    ),
+    Row(FORWARD_SUMS, sum.runs_apply, sum.plan_runs, "windows are wide enough to fill vectors"),
+    Row(
+        FORWARD_SUMS | BACKWARD_SUMS,
+        sum.rows_apply,
+        sum.plan_rows,
+        "a sum can be taken one axis at a time",
+    ),
+]
+
+
+def _part(problem: Problem) -> Kernel | None:
+    return kernel_from(TABLE, problem)
+
+
+TABLE: list[Row] = [
+    Row(
+        {Family.MAX, Family.AVERAGE},
+        stages.applies,
+        partial(stages.plan, _part),
+        "a few huge windows keep all cores busy only if they are pooled in parts",
+    ),
+    Row(
+        MAX,
+        max.doubling_applies,
+        max.plan_doubling,
+        "windows overlap so much that doubling their length takes fewer comparisons",
+    ),
+    Row(MAX, max.channels_apply, max.plan_channels, "channels lie side by side and fill vectors"),
+    Row(MAX, max.runs_apply, max.plan_runs, "windows are wide enough to fill vectors"),
+    Row(MAX, max.sliding_applies, max.plan_sliding, "windows are narrow and all of one width"),
+    Row(MAX, max.columns_apply, max.plan_columns, "windows are wide or uneven"),
+    Row({Family.LP}, lp.is_infinite, lp.plan_extremes, "an infinite power is a maximum of sizes"),
+    Row(
+        {Family.LP},
+        lp.is_finite,
+        partial(kernel_from, SUMS),
+        "a norm is a sum of powers, and so shares the kernels of an average",
+    ),
+    Row(
+        {Family.LP_BACKWARD},
+        lp.is_infinite,
+        lp.plan_extremes_backward,
+        "an infinite power passes its gradient to one element",
+    ),
+    Row(
+        {Family.LP_BACKWARD},
+        lp.is_finite,
+        partial(lp.plan_backward, partial(kernel_from, SUMS)),
+        "the norms, pooled again, make the gradient a weighted sum",
+    ),
+    *[row._replace(families=row.families - {Family.LP, Family.LP_BACKWARD}) for row in SUMS],
+    Row(
+        {Family.MAX_BACKWARD, Family.UNPOOL},
+        always,
+        scatter.plan_scatter,
+        "a plane can be zeroed and filled while it is in cache",
+    ),
+    Row({Family.UNPOOL_BACKWARD}, always, scatter.plan_take, "flat indices need no unravelling"),
+]

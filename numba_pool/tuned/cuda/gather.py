@@ -1,0 +1,294 @@
+"""Backward passes on a GPU, by gathering: each input element adds up the windows that cover it.
+
+The reference kernels scatter from the windows instead, and so need a zeroed result and atomic adds,
+whose order changes from run to run. Here every element is written once, by one thread, from terms
+taken in row-major order. That is faster, and gives the same bits every time.
+
+The kernels follow `grid`. For a maximum over large planes, `colours` is faster still.
+"""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from ..._backend.cuda import cuda
+from ..._backend.dtypes import FLOAT64, INT64, decoder, encoder
+from ..._backend.errors import Refusal
+from ..._backend.views import NOTHING, View, packed
+from ..._core.indices import REASON, find_on_gpu
+from ..._core.operator import Family, Problem
+from ..axes import (
+    FRACTIONAL,
+    Axes,
+    Axis,
+    box_taps,
+    common_count,
+    cover,
+    describe,
+    is_steep,
+    most_covers,
+    shapes,
+    window,
+)
+from ..rows import Kernel, Planner
+from .grid import (
+    BLOCK,
+    Variant,
+    Walk,
+    cover_runs,
+    divide,
+    locate,
+    pinned,
+    plan_walk,
+    points,
+    sum_dtype,
+    table_maker,
+    take_together,
+)
+from .reduce import plan_lp, raised
+
+TOGETHER = 8  # sheets whose loads a thread has in flight
+ROUNDS = 4  # of those for each thread, at most; twice as many where there are no indices to load
+RESIDENT = 4  # blocks on a multiprocessor. Saying so stops the compiler from hoarding registers.
+
+
+@register_jitable
+def lp_slope(value: Any, power: float) -> Any:
+    """Give the factor of an Lp gradient that depends on the element alone."""
+    real = type(value)
+    if math.isinf(power):
+        return real(1) if value > 0 else real(-1) if value < 0 else value
+    return raised(value, real(power - 1))
+
+
+@functools.cache
+def _gather_kernel(
+    variant: Variant, by_index: bool, real: Any, decode: Any, encode: Any, decode_input: Any
+) -> Any:
+    together, offset, interleaved = variant
+    lp = decode_input is not None
+
+    @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
+    def gather_backward(
+        grad_output: np.ndarray,
+        indices: np.ndarray,
+        table: np.ndarray,
+        input: np.ndarray,
+        grad_input: np.ndarray,
+        axes: Axes,
+        walk: Walk,
+        scale: float,
+        power: float,
+    ) -> None:
+        """With `by_index`, a window counts only if this element won it. Only Lp reads `input`."""
+        inner, factor = walk.inner if interleaved else 1, real(scale)
+        spot = locate(cuda.grid(1), walk, shapes(axes)[0], interleaved, offset)
+        slabs, rows, columns = cover_runs(spot.position, axes, table, offset)
+
+        total = cuda.local.array(together, real)
+        for turn in range(0, spot.turns, together):
+            first, repeats = take_together(turn, together, spot)
+            base = offset(spot.source + first * walk.source_leap)
+            for member in range(together):
+                total[member] = 0
+
+            slab = slabs.start
+            while slab < slabs.stop:
+                row = offset(slab + rows.start)
+                while row < offset(slab + rows.stop):
+                    point = offset(row + columns.start)
+                    while point < offset(row + columns.stop):
+                        for member in range(together):
+                            # Load the gradient whether or not it is needed: waiting for the
+                            # index first would double the time spent on memory.
+                            source = pinned(
+                                offset(base + member * walk.source_leap + point * inner)
+                            )
+                            term = real(decode(grad_output[source]))
+                            if by_index:
+                                term = term if indices[source] == spot.point else real(0)
+                            total[member] += term
+                        point = offset(point + columns.step)
+                    row = offset(row + rows.step)
+                slab = offset(slab + slabs.step)
+
+            for member in range(together):
+                place = pinned(offset(spot.target + (first + member) * walk.target_leap))
+                gradient = total[member] * factor
+                if lp and gradient != 0:
+                    gradient *= lp_slope(real(decode_input(input[place])), power)
+                if member >= repeats:
+                    grad_input[place] = encode(gradient)
+
+    return gather_backward
+
+
+def _plan_gather(
+    problem: Problem, axes: Axes, source: np.dtype, by_index: bool, scale: float = 1.0
+) -> Kernel:
+    lp = problem.family is Family.LP_BACKWARD
+    plane, pooled = points(problem.windows)
+    variant, prepare = plan_walk(
+        problem, axes, (pooled, plane), TOGETHER, 1, ROUNDS if by_index else 2 * ROUNDS
+    )
+    real: Any = sum_dtype(source, math.prod(map(most_covers, axes))).type
+    coding = (
+        decoder(source),
+        encoder(problem.dtypes[-1]),
+        decoder(problem.dtypes[1]) if lp else None,
+    )
+    kernel = _gather_kernel(variant, by_index, real, *coding)
+    return prepare(kernel, scale, problem.options[0] if lp else 0.0)
+
+
+@cuda.jit
+def find_strays(
+    indices: np.ndarray, table: np.ndarray, found: np.ndarray, axes: Axes, walk: Walk
+) -> None:
+    """Report, plus one, an index that lies outside its window, where no gather would look."""
+    shape, out_shape = shapes(axes)
+    spot = locate(cuda.grid(1), walk, out_shape, True, np.int64)
+    position, narrow = spot.position, shape[0] * shape[1] * shape[2] < 2**32
+    slices, rows = window(position[0], axes[0], table), window(position[1], axes[1], table)
+    columns = window(position[2], axes[2], table)
+    for turn in range(spot.turns):
+        index = indices[spot.target + turn * walk.target_leap]
+        line, column = divide(index, shape[2], np.uint32) if narrow else divmod(index, shape[2])
+        depth, row = divide(line, shape[1], np.uint32) if narrow else divmod(line, shape[1])
+        if not (
+            _holds(position[0], slices, depth, axes[0], table)
+            and _holds(position[1], rows, row, axes[1], table)
+            and _holds(position[2], columns, column, axes[2], table)
+        ):
+            found[0] = index + 1
+
+
+@register_jitable
+def _holds(own: int, ends: tuple[int, int], place: int, axis: Axis, table: Any) -> bool:
+    """Tell whether window `own`, with these `ends`, reads a place on its axis, or might."""
+    if axis.kind == FRACTIONAL:
+        first, stop = cover(place, axis, table)
+        return first <= own < stop
+    return ends[0] <= place < ends[1] and (
+        axis.dilation == 1 or (place - ends[0]) % axis.dilation == 0
+    )
+
+
+def plan_max_backward(problem: Problem) -> Kernel:
+    gather = _plan_gather(problem, describe(problem.windows), problem.dtypes[0], by_index=True)
+    return lambda gradient, indices, table, result: gather(
+        gradient, indices, table, NOTHING, result
+    )
+
+
+def plan_in_windows(plan: Planner, problem: Problem) -> Kernel:
+    """Plan a maximum's backward pass that looks for each index only inside its window."""
+    axes, table, spread = describe(problem.windows), table_maker(problem.windows), plan(problem)
+    check = plan_walk(problem, axes, points(problem.windows), 1, 1, 16)[1](find_strays)
+    check = dataclasses.replace(check, reason=REASON)
+
+    def run(grad_output: View, indices: View, grad_input: View) -> None:
+        bounds = table(grad_output)
+        if not problem.trusted and (stray := find_on_gpu(check, indices, bounds)):
+            raise Refusal(
+                IndexError,
+                f"indices holds {stray - 1}, which is outside that output's window",
+                'Pass the forward call\'s arguments. use_kernels("reference") takes any index.',
+            )
+        spread(grad_output, indices, bounds, grad_input)
+
+    return run
+
+
+@functools.cache
+def _shares_kernel(variant: Variant, lp: bool, dtype: np.dtype, decode: Any) -> Any:
+    real: Any = dtype.type
+    together, offset, interleaved = variant
+
+    @cuda.jit
+    def divide_gradient(
+        grad_output: np.ndarray,
+        table: np.ndarray,
+        shares: np.ndarray,
+        axes: Axes,
+        walk: Walk,
+        whole: float,
+        power: float,
+    ) -> None:
+        """Work out, once for each window, what it hands to each of its elements.
+
+        For Lp, `shares` starts as the windows' norms.
+        """
+        spot = locate(cuda.grid(1), walk, shapes(axes)[1], interleaved, offset)
+        factor = real(whole) / real(box_taps(spot.position, axes, table))
+        gradient = cuda.local.array(together, real)
+        for turn in range(0, spot.turns, together):
+            first, repeats = take_together(turn, together, spot)
+            start = spot.target + first * walk.target_leap
+            for member in range(together):
+                gradient[member] = decode(grad_output[start + member * walk.target_leap])
+            for member in range(together):
+                if member >= repeats:
+                    target, share = start + member * walk.target_leap, gradient[member] * factor
+                    if lp:
+                        norm = shares[target]
+                        flat = norm == 0 or (power < 0 and math.isinf(norm))
+                        share = real(0) if flat else share / raised(norm, real(power - 1))
+                    shares[target] = share
+
+    return divide_gradient
+
+
+def _plan_shares(problem: Problem, axes: Axes, dtype: np.dtype, whole: float, power: float) -> Any:
+    pooled = points(problem.windows)[1]
+    variant, prepare = plan_walk(problem, axes, (pooled, pooled), 2 * TOGETHER)
+    kernel = _shares_kernel(variant, bool(power), dtype, decoder(problem.dtypes[0]))
+    return prepare(kernel, whole, power)
+
+
+def plan_average_backward(problem: Problem) -> Kernel:
+    count_padding, divisor = problem.averaging
+    axes, table = describe(problem.windows, count_padding), table_maker(problem.windows)
+    if count := divisor or common_count(axes):
+        gather = _plan_gather(problem, axes, problem.dtypes[0], False, 1 / count)
+        return lambda gradient, result: gather(gradient, NOTHING, table(gradient), NOTHING, result)
+
+    dtype = sum_dtype(problem.dtypes[0], 1)
+    divide = _plan_shares(problem, axes, dtype, 1.0, 0.0)
+    gather = _plan_gather(problem, axes, dtype, by_index=False)
+    each_window = packed((problem.batches * problem.channels * points(problem.windows)[1],), dtype)
+
+    def run(grad_output: View, grad_input: View) -> None:
+        bounds, shares = table(grad_output), grad_output.place.scratch(each_window)
+        divide(grad_output, bounds, shares)
+        gather(shares, NOTHING, bounds, NOTHING, grad_input)
+
+    return run
+
+
+def plan_lp_backward(problem: Problem) -> Kernel:
+    """Pool again to learn each window's norm, or its winner, and then gather."""
+    (power,), axes, picks = problem.options, describe(problem.windows), math.isinf(*problem.options)
+    dtype = np.result_type(*(sum_dtype(dtype, 1) for dtype in problem.dtypes))
+    dtype = FLOAT64 if is_steep(power) else dtype
+    pool = plan_lp(problem._replace(dtypes=(problem.dtypes[1], dtype), with_indices=picks))
+    divide = _plan_shares(problem, axes, dtype, float(math.prod(problem.windows.kernel)), power)
+    gather = _plan_gather(problem, axes, problem.dtypes[0] if picks else dtype, by_index=picks)
+
+    def run(grad_output: View, input: View, grad_input: View) -> None:
+        place, shape = grad_output.place, (grad_output.size,)
+        norms = place.scratch(packed(shape, dtype))
+        if picks:
+            winners = place.scratch(packed(shape, INT64))
+            pool(input, norms, winners)
+            gather(grad_output, winners, NOTHING, input, grad_input)
+        else:
+            pool(input, norms)
+            divide(grad_output, NOTHING, norms)
+            gather(norms, NOTHING, NOTHING, input, grad_input)
+
+    return run

@@ -1,0 +1,321 @@
+"""Forward pooling on a GPU: the maximum, or the sum, of any kind of window.
+
+Both kernels follow `grid`. Their innermost loop runs over sheets, so one compiled kernel
+serves windows of every size: the cost of looping over the taps is shared by `together` loads.
+
+Where windows are wide, one thread each would put a warp's loads far apart. A *team* of threads then
+shares a window, takes its columns in turn, and merges its findings in shared memory.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from ..._backend.cuda import cuda
+from ..._backend.dtypes import FLOAT64, compare_type, decoder, encoder, lowest_value
+from ..._backend.views import NOTHING, View
+from ..._core.operator import Problem
+from ...intervals import fractional_start
+from ..axes import FRACTIONAL, Axes, box_taps, common_count, describe, is_steep, shapes
+from ..rows import Kernel
+from .grid import (
+    BLOCK,
+    Variant,
+    Walk,
+    locate,
+    pinned,
+    plan_walk,
+    points,
+    sum_dtype,
+    table_maker,
+    take_together,
+    window_runs,
+)
+
+TOGETHER = 4  # sheets whose loads a thread has in flight
+TURNS = 8  # sheets for each thread, at most
+RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
+AT_ONCE = 6  # taps of a wide window whose loads are in flight too
+TEAM_WIDTH = 12  # columns in a window, from which a team shares it
+_ROW = BLOCK + 1  # of shared memory. The spare slot puts each member's row in other banks.
+_SLOTS = TOGETHER * _ROW
+
+
+def _team_size(problem: Problem, axes: Axes) -> int:
+    columns = min(axes[2].kernel, axes[2].size)
+    apart = axes[2].size // axes[2].windows  # neighbouring windows
+    if axes[2].kind == FRACTIONAL or axes[2].dilation > 1:
+        return 1
+    # Channels-last threads are side by side already, and need a team only to make up numbers.
+    if min(columns, apart) < TEAM_WIDTH * problem.inner:
+        return 1
+    # Small teams keep the merge short. Very wide windows are few, and need more threads each.
+    wanted = max(min(columns // 2, 8), min(columns // 16, BLOCK), TOGETHER)
+    return 2 ** int(math.log2(wanted))
+
+
+def _is_wide(axes: Axes, team: int) -> bool:
+    """Tell whether each thread has many columns to read."""
+    return min(axes[2].kernel, axes[2].size) // team > 4
+
+
+def _plan_walk(problem: Problem, axes: Axes, team: int) -> tuple[Variant, Kernel]:
+    # A lone thread in a wide window comes back to each cache line several times. Fewer sheets at
+    # once leave the line there until it does.
+    together = TOGETHER // 2 if team == 1 and _is_wide(axes, team) else TOGETHER
+    return plan_walk(problem, axes, points(problem.windows), together, team, TURNS // together)
+
+
+@register_jitable
+def _corner(position: Any, samples: Any, plane: int, rank: int, axes: Axes) -> int:
+    """Find a window's first point. A plane's samples are in PyTorch's order."""
+    first = np.int64(plane) * rank
+    depth, height, width = axes
+    sample = samples[first + (2 if rank == 3 else 0)]
+    point = fractional_start(position[2], sample, width.size, width.windows, width.kernel)
+    if rank > 1:
+        sample = samples[first + 1]
+        row = fractional_start(position[1], sample, height.size, height.windows, height.kernel)
+        point += row * width.size
+    if rank > 2:
+        slab = fractional_start(
+            position[0], samples[first], depth.size, depth.windows, depth.kernel
+        )
+        point += slab * (height.size * width.size)
+    return point
+
+
+@register_jitable
+def beats(value: Any, index: int, best: Any, winner: int) -> bool:
+    """The rule of max pooling, for two candidates that may come in either order."""
+    if value != value:
+        return best == best or index > winner
+    return value > best or (value == best and index < winner)
+
+
+@functools.cache
+def _max_kernel(
+    variant: Variant, team: int, fractional_rank: int, real: Any, decode: Any, encode: Any
+) -> Any:
+    together, offset, interleaved = variant
+    lowest = lowest_value(np.dtype(real))
+
+    @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
+    def max_across_sheets(
+        input: np.ndarray,
+        table: np.ndarray,
+        samples: np.ndarray,
+        output: np.ndarray,
+        indices: np.ndarray,
+        axes: Axes,
+        walk: Walk,
+        with_indices: int,
+    ) -> None:
+        lane, inner = cuda.threadIdx.x % team, walk.inner if interleaved else 1
+        spot = locate(cuda.grid(1) // team, walk, shapes(axes)[1], interleaved, offset)
+        slabs, rows, columns = window_runs(spot.position, axes, table, offset)
+        first_tap = offset(slabs.start + rows.start + columns.start)
+
+        corner = cuda.local.array(together, offset)
+        best = cuda.local.array(together, real)
+        winner = cuda.local.array(together, offset)
+        # With teams, every thread must reach every barrier, even if it has nothing left to do.
+        for turn in range(0, walk.turns if team > 1 else spot.turns, together):
+            first, repeats = take_together(turn, together, spot)
+            base = offset(spot.source + first * walk.source_leap)
+            for member in range(together):
+                best[member], winner[member], corner[member] = lowest, first_tap, 0
+                if fractional_rank:
+                    plane = offset(spot.plane + (first + member) * walk.leap * inner)
+                    corner[member] = _corner(spot.position, samples, plane, fractional_rank, axes)
+
+            slab = slabs.start
+            while slab < slabs.stop:
+                row = offset(slab + rows.start)
+                while row < offset(slab + rows.stop):
+                    tap = offset(row + columns.start + lane)
+                    while tap < offset(row + columns.stop):
+                        for member in range(together):
+                            point = offset(corner[member] + tap)
+                            source = base + member * walk.source_leap + point * inner
+                            value = decode(input[pinned(offset(source))])
+                            # `|` and not `or`: two selects, where a branch would split the warp.
+                            takes = (value > best[member]) | (value != value)
+                            best[member] = value if takes else best[member]
+                            winner[member] = tap if takes else winner[member]
+                        tap = offset(tap + team * columns.step)
+                    row = offset(row + rows.step)
+                slab = offset(slab + slabs.step)
+
+            if team > 1:
+                bests = cuda.shared.array(_SLOTS, real)
+                winners = cuda.shared.array(_SLOTS, offset)
+                cuda.syncthreads()
+                for member in range(together):
+                    bests[member * _ROW + cuda.threadIdx.x] = best[member]
+                    winners[member * _ROW + cuda.threadIdx.x] = winner[member]
+                cuda.syncthreads()
+                # From here on, lane m looks after member m.
+                leader = min(lane, together - 1) * _ROW + cuda.threadIdx.x - lane
+                best[0], winner[0] = bests[leader], winners[leader]
+                for mate in range(leader + 1, leader + team):
+                    if beats(bests[mate], winners[mate], best[0], winner[0]):
+                        best[0], winner[0] = bests[mate], winners[mate]
+
+            for member in range(1 if team > 1 else together):
+                target = pinned(offset(spot.target + (first + lane + member) * walk.target_leap))
+                if repeats <= member + lane < together:
+                    output[target] = encode(best[member])
+                    if with_indices:
+                        indices[target] = offset(corner[member] + winner[member])
+
+    return max_across_sheets
+
+
+def plan_max(problem: Problem, coding: tuple[Any, Any, Any] | None = None) -> Kernel:
+    """`coding` is the type to compare in, and how to get values into it and out again."""
+    dtype, axes = problem.dtypes[0], describe(problem.windows)
+    team = _team_size(problem, axes)
+    rank = problem.windows.rank if axes[2].kind == FRACTIONAL else 0
+    real = compare_type(dtype)
+    variant, prepare = _plan_walk(problem, axes, team)
+    kernel = _max_kernel(variant, team, rank, *(coding or (real, decoder(dtype), encoder(dtype))))
+    launch, table = prepare(kernel, int(problem.with_indices)), table_maker(problem.windows)
+    if rank:
+        return lambda input, samples, *outputs: launch(input, NOTHING, samples, *outputs)
+    return lambda input, *outputs: launch(input, table(input), NOTHING, *outputs)
+
+
+@register_jitable
+def raised(value: Any, power: Any) -> Any:
+    """Give ``value ** power``, without the slow general routine for the usual powers."""
+    if power == 2:
+        return value * value
+    return value if power == 1 else value**power
+
+
+@functools.cache
+def _sum_kernel(
+    variant: Variant, team: int, at_once: int, lp: bool, real: Any, decode: Any, encode: Any
+) -> Any:
+    together, offset, interleaved = variant
+
+    @cuda.jit(launch_bounds=(BLOCK, RESIDENT - (together * at_once > 16)))
+    def sum_across_sheets(
+        input: np.ndarray,
+        table: np.ndarray,
+        output: np.ndarray,
+        axes: Axes,
+        walk: Walk,
+        divisor: float,
+        power: float,
+    ) -> None:
+        """An average divides by `divisor` unless that is 0. For Lp it is a whole window's taps."""
+        lane, inner = cuda.threadIdx.x % team, walk.inner if interleaved else 1
+        spot = locate(cuda.grid(1) // team, walk, shapes(axes)[1], interleaved, offset)
+        slabs, rows, columns = window_runs(spot.position, axes, table, offset)
+        count = real(divisor)
+        if lp or not divisor:
+            count = real(box_taps(spot.position, axes, table) / (divisor if lp else 1))
+
+        total = cuda.local.array(together, real)
+        for turn in range(0, walk.turns if team > 1 else spot.turns, together):
+            first, repeats = take_together(turn, together, spot)
+            base = offset(spot.source + first * walk.source_leap)
+            for member in range(together):
+                total[member] = 0
+
+            slab = slabs.start
+            while slab < slabs.stop:
+                row = offset(slab + rows.start)
+                while row < offset(slab + rows.stop):
+                    tap = offset(row + columns.start + lane)
+                    while tap < offset(row + columns.stop):
+                        # Several taps at once, since each round of this loop waits for its loads.
+                        for _ in range(at_once):
+                            inside = tap < offset(row + columns.stop)
+                            for member in range(together):
+                                source = pinned(
+                                    offset(base + member * walk.source_leap + tap * inner)
+                                )
+                                value = real(decode(input[source])) if inside else real(0)
+                                total[member] += raised(value, real(power)) if lp else value
+                            tap = offset(tap + team * columns.step)
+                    row = offset(row + rows.step)
+                slab = offset(slab + slabs.step)
+
+            if team > 1:
+                totals = cuda.shared.array(_SLOTS, real)
+                cuda.syncthreads()
+                for member in range(together):
+                    totals[member * _ROW + cuda.threadIdx.x] = total[member]
+                cuda.syncthreads()
+                leader = min(lane, together - 1) * _ROW + cuda.threadIdx.x - lane
+                total[0] = 0
+                for mate in range(team):
+                    total[0] += totals[np.uint32(leader) + mate]
+
+            for member in range(1 if team > 1 else together):
+                target = pinned(offset(spot.target + (first + lane + member) * walk.target_leap))
+                if repeats <= member + lane < together:
+                    mean = total[member] / count
+                    if lp:
+                        mean = math.sqrt(mean) if power == 2 else raised(mean, real(1 / power))
+                    output[target] = encode(mean)
+
+    return sum_across_sheets
+
+
+def _plan_sum(problem: Problem, axes: Axes, divisor: float, power: float) -> Kernel:
+    source, target = problem.dtypes
+    team = _team_size(problem, axes)
+    terms = math.prod(min(axis.kernel, axis.size) for axis in axes) // team
+    real: Any = (FLOAT64 if target == FLOAT64 or is_steep(power) else sum_dtype(source, terms)).type
+    variant, prepare = _plan_walk(problem, axes, team)
+    plain = not power and axes[2].dilation == 1
+    at_once = AT_ONCE if plain and _is_wide(axes, team) else 1
+    kernel = _sum_kernel(
+        variant, team, at_once, bool(power), real, decoder(source), encoder(target)
+    )
+    launch, table = prepare(kernel, divisor, power), table_maker(problem.windows)
+    return lambda input, output: launch(input, table(input), output)
+
+
+def plan_average(problem: Problem) -> Kernel:
+    count_padding, divisor = problem.averaging
+    axes = describe(problem.windows, count_padding)
+    return _plan_sum(problem, axes, divisor or common_count(axes), 0.0)
+
+
+@functools.cache
+def _magnitudes(source: np.dtype, target: np.dtype, largest: bool) -> tuple[Any, Any, Any]:
+    real: Any = sum_dtype(source, 1).type
+    decode, encode = decoder(source), encoder(target)
+
+    @register_jitable
+    def signed_magnitude(stored: Any) -> Any:
+        magnitude = abs(real(decode(stored)))
+        return magnitude if largest else -magnitude
+
+    @register_jitable
+    def magnitude(value: Any) -> Any:
+        return encode(abs(value))
+
+    return real, signed_magnitude, magnitude
+
+
+def plan_lp(problem: Problem) -> Kernel:
+    """For an infinite power, the function can also be given an array for the winners' indices."""
+    (power,) = problem.options
+    if not math.isinf(power):
+        whole = float(math.prod(problem.windows.kernel))
+        return _plan_sum(problem, describe(problem.windows), whole, power)
+    pick = plan_max(problem, _magnitudes(*problem.dtypes, power > 0))
+
+    def run(input: View, output: View, indices: View = NOTHING) -> None:
+        pick(input, output, indices)
+
+    return run

@@ -1,0 +1,34 @@
+"""A row of a table of kernels."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from .._core.operator import Family, Problem
+
+# Takes a problem's inputs and outputs. One that follows indices may return how many were stray.
+Kernel = Callable[..., Any]
+Planner = Callable[[Problem], Any]  # gives a kernel, or None if a part that it needs has none
+
+
+class Row(NamedTuple):
+    families: set[Family]
+    applies: Callable[[Problem], bool]
+    plan: Planner  # works out, once, all that does not depend on the arrays' contents
+    reason: str
+
+
+def always(problem: Problem) -> bool:
+    return True
+
+
+def first_match(table: Sequence[Row], problem: Problem) -> tuple[Kernel, str] | None:
+    for row in table:
+        if problem.family in row.families and row.applies(problem) and (run := row.plan(problem)):
+            return run, row.reason
+    return None
+
+
+def kernel_from(table: Sequence[Row], problem: Problem) -> Kernel | None:
+    """Plan one part of a row that is put together from others."""
+    match = first_match(table, problem)
+    return match and match[0]
