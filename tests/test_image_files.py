@@ -2,7 +2,9 @@
 
 import io
 import struct
+import sys
 import zlib
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -44,13 +46,15 @@ def by_numpy(array):
     return content.getvalue()
 
 
-def png_16_bit(pixels, transparent=None):
+def png_16_bit(pixels, transparent=None, exif=None):
     """Pillow cannot write 16-bit colour."""
     height, width, channels = np.atleast_3d(pixels).shape
     colour_type = {1: 0, 2: 4, 3: 2, 4: 6}[channels]
     chunks = [b"IHDR" + struct.pack(">IIBBxxx", width, height, 16, colour_type)]
     if transparent is not None:
         chunks.append(b"tRNS" + np.array(transparent, ">u2").tobytes())
+    if exif is not None:
+        chunks.append(b"eXIf" + exif.tobytes()[6:])
     rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
     chunks += [b"IDAT" + zlib.compress(rows), b"IEND"]
     return b"\x89PNG\r\n\x1a\n" + b"".join(
@@ -98,11 +102,6 @@ WAYS_TO_SAVE = {
     "png palette": lambda pixels: by_pillow(
         paletted(np.asarray(Image.fromarray(pixels).convert("RGB"))), "PNG"
     ),
-    "png 16-bit": lambda pixels: png_16_bit(spread_over(pixels, "u2")),
-    "png 16-bit with alpha": lambda pixels: png_16_bit(
-        np.dstack([pixels, OPAQUE]).astype("u2") * 257
-    ),
-    "png 12 bits in 16": lambda pixels: png_16_bit(pixels.astype("u2") * 16),
     "png with damaged exif": lambda pixels: by_pillow(pixels, "PNG", exif=b"Exif\0\0rubbish!"),
     "bmp": lambda pixels: by_pillow(pixels, "BMP"),
     "tiff lzw": lambda pixels: by_pillow(pixels, "TIFF", compression="tiff_lzw"),
@@ -129,6 +128,7 @@ WAYS_TO_SAVE = {
     "npy with alpha": lambda pixels: by_numpy(np.dstack([pixels, OPAQUE])),
     "npy in fortran order": lambda pixels: by_numpy(np.asfortranarray(pixels)),
 }
+needs_imagecodecs = pytest.mark.skipif(not find_spec("imagecodecs"), reason="needs imagecodecs")
 DTYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
 grey_and_colour = pytest.mark.parametrize("pixels", [GREY, RGB], ids=["grey", "rgb"])
 
@@ -148,6 +148,67 @@ def test_every_dtype_and_byte_order_gives_the_same_values(load, dtype, pixels):
         for compression in (None, "zlib"):
             content = by_tifffile(stored, byteorder=order, compression=compression)
             assert_same(load(content), planes_of(pixels))
+
+
+@needs_imagecodecs
+@grey_and_colour
+@pytest.mark.parametrize("step", [1, 254], ids=["low byte", "both bytes"])
+def test_png_and_lzw_tiff_keep_all_16_bits(load, step, pixels):
+    stored = pixels.astype("u2") * step
+    for content in (
+        png_16_bit(stored),
+        png_16_bit(np.dstack([stored, OPAQUE.astype("u2") * 257])),
+        by_tifffile(stored, compression="lzw", predictor=True),
+    ):
+        assert_same(load(content), planes_of(pixels))
+
+
+@needs_imagecodecs
+@grey_and_colour
+def test_16_bit_png_with_a_transparent_colour_and_an_orientation(load, pixels):
+    stored, expected, exif = pixels.astype("u2"), pixels.copy(), Image.Exif()
+    stored[3, 4], expected[3, 4], exif[ExifTags.Base.Orientation] = 999, 255, 6
+    assert_same(load(png_16_bit(np.rot90(stored), stored[3, 4], exif)), planes_of(expected))
+
+
+@needs_imagecodecs
+def test_damaged_16_bit_png_is_refused_quietly(load, capfd):
+    content = png_16_bit(RGB)
+    for damaged in (content[:200], content[:200] + b"rubbish" + content[207:]):
+        with pytest.raises(UserError, match="truncated or damaged"):
+            load(damaged)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_only_the_files_that_need_imagecodecs_ask_for_it(load, monkeypatch):
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    assert_same(load(by_pillow(RGB, "PNG")), planes_of(RGB))
+    assert_same(load(png_16_bit(GREY)), planes_of(GREY))
+    with pytest.raises(UserError, match=r"imagecodecs.*install numba-pool\[plot\]"):
+        load(png_16_bit(RGB))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_16_bit_tiff_with_premultiplied_alpha(load, channels):
+    pixels = np.array([[[0, 1000], [1000, 1000], [100, 200], [0, 0]]], "u2")
+    content = by_tifffile(
+        pixels[:, :, [0] * channels + [1]],
+        photometric="rgb" if channels == 3 else "minisblack",
+        extrasamples=["assocalpha"],
+    )
+    assert_same(load(content), np.array([[[0, 1, 0.9, 1]]]))
+
+
+def test_16_bit_tiff_that_does_not_say_whether_zero_is_black(load):
+    tag, unknown_tag = struct.pack("<HHI", 262, 3, 1), struct.pack("<HHI", 260, 3, 1)
+    content = by_tifffile(GREY.astype("u2"), byteorder="<")
+    assert content.count(tag) == 1
+    assert_same(load(content.replace(tag, unknown_tag)), planes_of(GREY))
+
+
+def test_16_bit_tiff_with_a_fourth_channel_that_is_not_alpha(load):
+    content = by_tifffile(np.dstack([RGB, GREY]).astype("u2"), extrasamples=["unspecified"])
+    assert_same(load(content), planes_of(RGB))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
@@ -208,7 +269,6 @@ def test_transparent_pixels_are_white_whatever_lies_under_them(load):
         by_pillow(np.dstack([RGB, alpha]), "PNG"),
         by_pillow(palette, "PNG", transparency=palette.getpixel((4, 3))),
         by_pillow(RGB, "PNG", transparency=tuple(RGB[3, 4].tolist())),
-        png_16_bit(RGB, transparent=RGB[3, 4]),
         by_numpy(np.dstack([np.where(alpha[:, :, None], RGB, -999.0), alpha / 255])),
     ):
         assert_same(load(content), planes_of(expected))
