@@ -63,7 +63,8 @@ class Kernel:
         function = rebind(self.py_func, real, lambda helper: helper.dispatcher)
         if not drives_gpus(real) or self.options.get("device"):
             return real.jit(**({} if config.ENABLE_CUDASIM else self.options))(function)
-        jit, version = functools.partial(real.jit, **self.options), real.__version__
+        jit = functools.partial(real.jit, **self.options)
+        version = importlib.import_module("numba_cuda").__version__
         return cached_jit(jit, function, self.py_func, f"{self.options} {version}")
 
     def __getitem__(self, configuration: Any) -> Any:
