@@ -11,7 +11,7 @@ from .arrays import Array, Place, adopt, view_of
 from .cuda import cuda
 from .device import Prepared
 from .dtypes import BITS, convert_on_host, decoder, encoder, native
-from .views import Spec, View, packed
+from .views import Shape, Spec, View, packed
 
 Copy = Callable[[View, View], None]
 BLOCK = 256
@@ -32,7 +32,7 @@ def plan_copy(source: Spec, target: Spec, on_gpu: bool) -> Copy:
         return _by_way_of(clean, plan_copy(source, clean, True), plan_copy(clean, target, True))
 
     # Walk in the order that the target is stored in, so that its writes coalesce.
-    axes = sorted(range(len(target.shape)), key=lambda axis: abs(target.strides[axis]))
+    axes = target.order[::-1]
     shape = (*(target.shape[axis] for axis in axes), 1)
     (source_span, *reading), (target_span, *writing) = _span(source, axes), _span(target, axes)
     read -= reading[0] * source.dtype.itemsize
@@ -62,7 +62,7 @@ def _as_bytes(spec: Spec) -> tuple[Spec, int]:
     return Spec((*spec.shape, size), (*spec.strides, step), BITS[1]), offset
 
 
-def _span(spec: Spec, axes: list[int]) -> tuple[Any, ...]:
+def _span(spec: Spec, axes: Shape) -> tuple[Any, ...]:
     """Give the memory that an array spans, where in it the array starts, and its steps."""
     steps = [spec.steps[axis] for axis in axes]
     reaches = [step * (spec.shape[axis] - 1) for axis, step in zip(axes, steps, strict=True)]

@@ -33,6 +33,11 @@ class Spec:
         return tuple(stride // self.dtype.itemsize for stride in self.strides)
 
     @property
+    def order(self) -> Shape:
+        """The axes, from the slowest in memory to the fastest."""
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -abs(self.strides[axis])))
+
+    @property
     def regular(self) -> bool:
         """Whether kernels can use it as it is: aligned, and in this machine's byte order."""
         used = [stride for size, stride in zip(self.shape, self.strides, strict=True) if size > 1]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..intervals import Triple
 from .windows import Windows
 
 
@@ -21,6 +22,7 @@ class Family(enum.Enum):
     LP_BACKWARD = enum.auto()
     UNPOOL = enum.auto()
     UNPOOL_BACKWARD = enum.auto()
+    COPY = enum.auto()  # into another memory order; the options describe both arrays
 
 
 # The modules whose twins the tuned kernels are tested against. A copy of one still names its
@@ -92,6 +94,7 @@ class Problem(NamedTuple):
     trusted: bool  # whether indices that are read may be taken to lie in their windows
     windows: Any
     options: tuple[Any, ...]
+    scan: Triple = (0, 1, 2)  # the windows' axes in the caller's order, which settles ties
 
     @property
     def averaging(self) -> tuple[Any, ...]:

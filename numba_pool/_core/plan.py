@@ -8,7 +8,7 @@ import importlib.machinery
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,16 @@ from .. import launch
 from .._backend.arrays import Description, Place, too_large
 from .._backend.dtypes import BITS, FLOAT32, HALVES, INT64
 from .._backend.errors import Refusal
-from .._backend.transfer import plan_copy
+from .._backend.transfer import Copy, plan_copy
 from .._backend.views import NOTHING, Shape, Spec, View, packed
 from . import outs, samples
 from .indices import checking
 from .layout import Planes
-from .operator import Problem
+from .operator import Family, Problem
 from .request import Request
 from .run import Feed, Plan, Result
+from .walk import along_strides
+from .windows import plain
 
 Kernel = Callable[..., Any]
 
@@ -63,7 +65,12 @@ def _plan(
     kernel, reason = None, "there is nothing to pool"
     if first.spec.size and results[0].size:
         problem = _problem(request, interleaved, reads, writes)
-        kernel, reason = _tuned_kernel(problem, choice, max(first.spec.size, results[0].size))
+        size = max(first.spec.size, results[0].size)
+        if problem and (walked := _walked(request, problem, order, results[0])):
+            kernel, reason = _tuned_kernel(walked[0], choice, size)
+            order = walked[1] if kernel else order
+        if kernel is None:
+            kernel, reason = _tuned_kernel(problem, choice, size)
     tuned = kernel is not None
     if kernel is None:
         kernel = _reference_kernel(request, len(reads) + request.sampled)
@@ -76,14 +83,12 @@ def _plan(
         # is too late for `out`, which a refused call must leave untouched.
         kernel = checking(kernel, request, afterwards=tuned and not (on_gpu or out))
 
-    feeds = [
-        _feed(request, array, dtype, order, dense=tuned or (on_gpu and array.name == "indices"))
-        for array, dtype in zip(request.arrays, reads, strict=True)
-    ]
+    storage = _Storage(request, order, choice if tuned else "reference")
+    feeds = list(map(storage.feed, request.arrays, reads))
     if request.sampled:
         feeds.append(functools.partial(samples.feed, first))
-    written = [_result(request, *pair, order) for pair in zip(targets, writes, strict=True)]
-    return Plan(tuple(feeds), tuple(written), kernel, reason, request.subject, request.warning)
+    written = tuple(map(storage.result, targets, writes))
+    return Plan(tuple(feeds), written, kernel, reason, request.subject, request.warning)
 
 
 def _problem(
@@ -107,6 +112,23 @@ def _problem(
         windows=job.windows,
         options=job.options,
     )
+
+
+def _walked(
+    request: Request, problem: Problem, order: Shape, result: Spec
+) -> tuple[Problem, Shape] | None:
+    """Pool an array that is not stored in `order` where it lies, if the result is less to copy.
+
+    Indices and samples belong to the caller's order of the axes, so they rule that out.
+    """
+    first, job = request.arrays[0], request.job
+    simple = len(request.arrays) == 1 and not (
+        job.operator.spreads or job.return_indices or request.sampled
+    )
+    shrinks = 2 * result.size * result.dtype.itemsize <= first.spec.size * first.dtype.itemsize
+    if simple and shrinks and not first.spec.stored_like(packed(first.shape, first.dtype, order)):
+        return along_strides(problem, first.spec, first.axes[-first.rank :])
+    return None
 
 
 def _tuned_kernel(problem: Problem | None, choice: str, size: int) -> tuple[Kernel | None, str]:
@@ -145,34 +167,52 @@ def _without_indices(kernel: Kernel) -> Kernel:
     return lambda *views: kernel(*views, NOTHING)
 
 
-def _as_kernel_sees(request: Request, spec: Spec, is_data: bool) -> Any:
-    if is_data and request.job.operator.moves_bits:
-        spec = replace(spec, dtype=BITS[spec.dtype.itemsize])
-    return request.arrays[0].five_axes(spec)
+@dataclass(frozen=True)
+class _Storage:
+    """How arrays reach a kernel that works in the axis `order`: as they are, or as a copy."""
 
+    request: Request
+    order: Shape
+    choice: str
 
-def _feed(request: Request, array: Planes, dtype: np.dtype, order: Shape, dense: bool) -> Feed:
-    """Give a kernel the array where it lies if it can, and else a copy without gaps."""
-    given, is_data = array.spec, array.name != "indices"
-    if given.dtype == np.uint64 and not is_data:  # those past 2**63 are outside either way
-        given = replace(given, dtype=INT64)
-    clean = packed(given.shape, dtype, order)
-    usable = given.stored_like(clean) if dense else given.regular and given.dtype == dtype
-    if usable and (seen := _as_kernel_sees(request, given, is_data)):
-        return functools.partial(View, seen)
-    copy, seen = plan_copy(given, clean, request.on_gpu), _as_kernel_sees(request, clean, is_data)
+    def feed(self, array: Planes, dtype: np.dtype) -> Feed:
+        given, is_data = array.spec, array.name != "indices"
+        if given.dtype == np.uint64 and not is_data:  # those past 2**63 are outside either way
+            given = replace(given, dtype=INT64)
+        clean = packed(given.shape, dtype, self.order)
+        # The twins read any strides, but a GPU's check of indices does not.
+        any_strides = self.choice == "reference" and (is_data or not self.request.on_gpu)
+        readable = given.regular and given.dtype == dtype and array.five_axes(given)
+        if given.stored_like(clean) or (any_strides and readable):
+            return functools.partial(View, self._seen(given, is_data))
+        copy, seen = self._copy(given, clean), self._seen(clean, is_data)
 
-    def feed(place: Place, pointer: int, owner: object) -> View:
-        scratch = place.scratch(clean)
-        copy(View(given, place, pointer, owner), scratch)
-        return scratch.seen_as(seen)
+        def feed(place: Place, pointer: int, owner: object) -> View:
+            scratch = place.scratch(clean)
+            copy(View(given, place, pointer, owner), scratch)
+            return scratch.seen_as(seen)
 
-    return feed
+        return feed
 
+    def result(self, target: Spec, dtype: np.dtype) -> Result:
+        clean = packed(target.shape, dtype, self.order)
+        if target.stored_like(clean):
+            return Result(target, self._seen(clean))
+        return Result(target, self._seen(clean), clean, self._copy(clean, target))
 
-def _result(request: Request, target: Spec, dtype: np.dtype, order: Shape) -> Result:
-    clean = packed(target.shape, dtype, order)
-    written = _as_kernel_sees(request, clean, True)
-    if target.stored_like(clean):
-        return Result(target, written)
-    return Result(target, written, clean, plan_copy(clean, target, request.on_gpu))
+    def _seen(self, spec: Spec, is_data: bool = True) -> Spec:
+        """Give five axes. A walked array may have none such, and its kernel wants only memory."""
+        if is_data and self.request.job.operator.moves_bits:
+            spec = replace(spec, dtype=BITS[spec.dtype.itemsize])
+        return self.request.arrays[0].five_axes(spec) or packed((spec.size,), spec.dtype)
+
+    def _copy(self, source: Spec, target: Spec) -> Copy:
+        bits, on_gpu, size = BITS[source.dtype.itemsize], self.request.on_gpu, source.size
+        arrays = (bits, bits), False, True, plain((size,), (size,)), (source, target)
+        transpose = _tuned_kernel(
+            Problem(Family.COPY, on_gpu, 1, 1, False, *arrays), self.choice, size
+        )[0]
+        if transpose is None:
+            return plan_copy(source, target, on_gpu)
+        read, written = replace(source, dtype=bits), replace(target, dtype=bits)
+        return lambda source, target: transpose(source.seen_as(read), target.seen_as(written))

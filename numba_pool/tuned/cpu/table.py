@@ -3,9 +3,10 @@
 from functools import partial
 
 from ..._core.operator import Family, Problem
-from .. import stages
+from .. import stages, ties
 from ..rows import Kernel, Row, always, kernel_from
-from . import lp, max, scatter, sum
+from . import lp, max, scatter, sum, transpose
+from .ties import plan as plan_settling
 
 MAX = {Family.MAX}
 FORWARD_SUMS = {Family.AVERAGE, Family.LP}
@@ -45,6 +46,15 @@ def _part(problem: Problem) -> Kernel | None:
 
 
 TABLE: list[Row] = [
+    Row(
+        {Family.COPY}, always, transpose.plan, "a tile can be read in one order, written in another"
+    ),
+    Row(
+        {Family.MAX},
+        ties.applies,
+        partial(ties.plan, _part, plan_settling),
+        "the array is walked in the order of its strides, so zeros and NaNs get a second look",
+    ),
     Row(
         {Family.MAX, Family.AVERAGE},
         stages.applies,

@@ -1,0 +1,105 @@
+"""A `transposition` on the CPU."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+from ..._core.operator import Problem
+from ..rows import Kernel
+from ..transposition import describe, offsets
+from .threads import runner
+
+SQUARE = 16  # rows and columns that are turned in registers
+SIDE = 128  # of a tile, unless the other side is shorter
+
+
+@intrinsic
+def _turn_square(
+    typing: Any, source: Any, at: Any, pitch: Any, target: Any, to: Any, rows: Any
+) -> Any:
+    """Copy the square at ``source[at]`` to ``target[to]``, rows for columns, given both pitches."""
+
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        kind = ir.VectorType(context.get_data_type(source.dtype), SQUARE)
+
+        def row(square: Any, number: int) -> Any:
+            array, first, step = square
+            data = context.make_array(source)(context, builder, array).data
+            place = builder.add(first, builder.mul(step, step.type(number)))
+            return builder.bitcast(builder.gep(data, [place]), kind.as_pointer())
+
+        half, order = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
+        zips = [
+            order([start + n // 2 + n % 2 * SQUARE for n in range(SQUARE)]) for start in (0, half)
+        ]
+        vectors = [builder.load(row(given[:3], number), align=1) for number in range(SQUARE)]
+        for _ in range(half.bit_length()):  # a perfect shuffle for each bit of a row's number
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [builder.shuffle_vector(*pair, lanes) for pair in pairs for lanes in zips]
+        for number, vector in enumerate(vectors):
+            builder.store(vector, row(given[3:], number), align=1)
+
+    return types.none(source, types.int64, types.int64, target, types.int64, types.int64), emit
+
+
+@njit
+def transpose_in_tiles(
+    task: int, source: np.ndarray, target: np.ndarray, layout: np.ndarray
+) -> None:
+    """Whole rows pass through scratch, because far apart rows can evict each other from cache."""
+    inner, width, height, most_across, most_down = layout[:5]
+    band, left = divmod(task, -(-width // most_across))
+    rest, top = divmod(band, -(-height // most_down))
+    left, top = left * most_across, top * most_down
+    across, down = min(most_across, width - left), min(most_down, height - top)
+    read, written = offsets(rest, layout[23:])
+    columns, rows = layout[5:14], layout[14:23]
+    reads, writes = np.empty(down, np.int64), np.empty(across, np.int64)
+    for row in range(down):
+        reads[row] = read + left * inner + offsets(top + row, rows)[0]
+    for column in range(across):
+        writes[column] = written + top * inner + offsets(left + column, columns)[1]
+
+    if inner > 1 or min(width, height) < SQUARE // 2:
+        for part in range(inner):
+            for column in range(across if across < down else 0):  # the longer loop goes inside
+                to, at = writes[column] + part, column * inner + part
+                for row in range(down):
+                    target[np.uint64(to + row * inner)] = source[np.uint64(reads[row] + at)]
+            for row in range(0 if across < down else down):
+                to, at = row * inner + part, reads[row] + part
+                for column in range(across):
+                    target[np.uint64(writes[column] + to)] = source[np.uint64(at + column * inner)]
+        return
+
+    wide, high = -(-across // SQUARE) * SQUARE, -(-down // SQUARE) * SQUARE
+    before, after = np.empty(high * wide, source.dtype), np.empty(SQUARE * high, source.dtype)
+    for row in range(down):
+        at = reads[row]
+        for column in range(across):
+            before[np.uint64(row * wide + column)] = source[np.uint64(at + column)]
+    for first in range(0, across, SQUARE):
+        for row in range(0, down, SQUARE):
+            _turn_square(before, row * wide + first, wide, after, row, high)
+        for column in range(min(SQUARE, across - first)):
+            to = writes[first + column]
+            for row in range(down):
+                target[np.uint64(to + row)] = after[np.uint64(column * high + row)]
+
+
+def plan(problem: Problem) -> Kernel | None:
+    if (groups := describe(problem)) is None:
+        return None
+    width, height, rest = groups.sizes
+    side = SIDE * max(4 // problem.dtypes[0].itemsize // 2, 1)
+    area = max(side**2 // groups.inner, 1)
+    across = min(width, max(area // min(height, side), 1))
+    down = min(height, area // across)
+    tiling = groups.inner, width, height, across, down
+    layout = np.array([*tiling, *groups.across, *groups.down, *groups.rest], np.int64)
+    return runner(
+        problem, transpose_in_tiles, -(-width // across) * -(-height // down) * rest, layout
+    )
