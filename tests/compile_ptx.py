@@ -91,6 +91,19 @@ def call_large(gpu):
         getattr(pool, f"lp_pool{rank}d_backward")(x, x, np.inf, 1)
 
 
+def call_channels_last(gpu):
+    """Reach the packs of channels, and the kernels for other axis orders."""
+    for dtype, channels in (BFLOAT16, 24), (np.float16, 6), (np.uint8, 16):
+        x = gpu.wrap(np.empty(shape := (64, 70, 70, channels), dtype))
+        values, indices = pool.max_pool2d(x, 3, 2, 1, return_indices=True, channels_last=True)
+        pool.adaptive_max_pool2d(x, 1, channels_last=True)
+        pool.adaptive_avg_pool2d(x, 1, channels_last=True)
+        pool.max_pool3d(gpu.wrap(np.empty(shape[1:], dtype).T), 2)
+        if dtype != np.uint8:
+            pool.max_pool2d_backward(values, indices, shape, 3, 2, 1, channels_last=True)
+            pool.avg_pool2d_backward(values, shape, 3, 2, 1, False, False, channels_last=True)
+
+
 def kernels_in_source():
     for path in Path(pool.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -117,6 +130,7 @@ def main():
             with pool.use_kernels(choice):
                 call_everything(gpu, dtype, rank, kernel)
     call_large(gpu)
+    call_channels_last(gpu)
     compiled = {kernel.py_func.__name__ for kernel, _ in gpu.ptx}
     if missed := set(kernels_in_source()) - compiled:
         sys.exit(f"No call reached these kernels: {sorted(missed)}")

@@ -100,6 +100,11 @@ def encoder(dtype: np.dtype) -> Any:
     return _to_bfloat16 if dtype == BFLOAT16 else _unchanged
 
 
+def encoded_type(dtype: np.dtype, real: Any) -> Any:
+    """Give the type of what `encoder` makes of a `real`."""
+    return np.uint16 if dtype == BFLOAT16 else real
+
+
 def convert_on_host(source: np.ndarray, target: np.ndarray) -> None:
     """Copy `source` into `target`, converting as NumPy would if it knew bfloat16."""
     if source.dtype == BFLOAT16 != target.dtype:

@@ -52,7 +52,7 @@ def setting(name: str, value: object) -> Iterator[None]:
 def record(
     kernel: Any, grid: Triple | None, block: Triple | None, reason: str = "", threads: int = 1
 ) -> None:
-    """Report a launch to `explain`, naming the constants that the kernel was compiled for."""
+    """Report a launch to `explain`, naming the kernel's constants that have public names."""
     if settings.launches is None:
         return
     function = getattr(kernel, "py_func", kernel)
@@ -60,7 +60,7 @@ def record(
     constants = [
         f"{name}={cell.cell_contents}"
         for name, cell in cells
-        if isinstance(cell.cell_contents, int | tuple) and cell.cell_contents
+        if isinstance(cell.cell_contents, int | tuple) and cell.cell_contents and name[0] != "_"
     ]
     name = ("tuned." if ".tuned." in function.__module__ else "") + function.__name__
     if constants:

@@ -94,6 +94,7 @@ class Problem(NamedTuple):
     trusted: bool  # whether indices that are read may be taken to lie in their windows
     windows: Any
     options: tuple[Any, ...]
+    aligned: bool = False  # whether every array starts where the widest load may
     scan: Triple = (0, 1, 2)  # the windows' axes in the caller's order, which settles ties
 
     @property

@@ -59,12 +59,14 @@ def _plan(
         interleaved = first.interleaved
     interleaved = interleaved and math.prod(first.planes[-1:]) > 1
     order = first.order(interleaved)
-    reads = [INT64 if array.name == "indices" else array.dtype for array in request.arrays]
+    reads = [
+        request.index_type if array.name == "indices" else array.dtype for array in request.arrays
+    ]
     writes = [result.dtype for result in results]
 
     kernel, reason = None, "there is nothing to pool"
     if first.spec.size and results[0].size:
-        problem = _problem(request, interleaved, reads, writes)
+        problem = _problem(request, interleaved, reads, writes, targets)
         size = max(first.spec.size, results[0].size)
         if problem and (walked := _walked(request, problem, order, results[0])):
             kernel, reason = _tuned_kernel(walked[0], choice, size)
@@ -92,7 +94,11 @@ def _plan(
 
 
 def _problem(
-    request: Request, interleaved: bool, reads: list[np.dtype], writes: list[np.dtype]
+    request: Request,
+    interleaved: bool,
+    reads: list[np.dtype],
+    writes: list[np.dtype],
+    targets: list[Spec],
 ) -> Problem | None:
     job, planes = request.job, request.arrays[0].planes
     if job.operator.family is None:
@@ -111,6 +117,9 @@ def _problem(
         trusted=not request.check_indices,
         windows=job.windows,
         options=job.options,
+        aligned=not any(
+            spec.misalignment for spec in (*(a.spec for a in request.arrays), *targets)
+        ),
     )
 
 

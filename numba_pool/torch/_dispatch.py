@@ -41,6 +41,7 @@ class Operator:
     fixed: ClassVar[Options] = {}  # further arguments of `pool_nd`
     # Stands in for this operator when there is a derivative to take. Its first result is ours.
     differentiable: "Operator | None" = None
+    private_pool: Pooling  # of that operator, for when its other result reaches no caller
 
     def __init__(
         self,
@@ -104,9 +105,9 @@ class Operator:
         return self._apply(setting, options, None, tensors)
 
     def _apply(self, setting: Setting, options: Options, flat: Any, tensors: Any) -> Any:
-        if self.differentiable is not None:
-            return self.differentiable._apply(setting, options, flat, tensors)[0]
-        return self.function.apply((self, setting, options, flat), *tensors)
+        operator = self.differentiable or self
+        call = operator, setting, options, flat, operator is not self
+        return operator.function.apply(call, *tensors)
 
     def _encode(self, setting: Setting, options: Options, tensors: Any) -> list[Any]:
         rank, values = setting.rank, []
@@ -196,9 +197,10 @@ class _Function(_SingleLevelFunction):
 
     @staticmethod
     def forward(ctx: Any, call: Any, *tensors: Tensor) -> Any:  # type: ignore[override]
-        operator, setting, options, flat = call
+        operator, setting, options, flat, values_only = call
         if flat is None:
-            result = operator.pool(setting, options, tensors)
+            pool = operator.private_pool if values_only else operator.pool
+            result = pool(setting, options, tensors)
         else:
             # Autograd has just switched both modes off, but outer levels still need them.
             with (
@@ -213,12 +215,12 @@ class _Function(_SingleLevelFunction):
         ctx.set_materialize_grads(False)
         if not _UNCHANGING.issuperset(map(type, options.values())):
             options = {name: _snapshot(value) for name, value in options.items()}
-        ctx.call = operator, setting, options, tuple(tensors[0].shape)[-setting.rank :]
-        return result
+        ctx.call = operator, setting, options, tuple(tensors[0].shape)[-setting.rank :], values_only
+        return result[0] if values_only else result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor | None, *_: Any) -> Any:  # type: ignore[override]
-        operator, setting, options, pooled = ctx.call
+        operator, setting, options, pooled, _values_only = ctx.call
         gradients = ()
         if gradient is not None:
             options = options | {"output_size": pooled}
@@ -227,12 +229,12 @@ class _Function(_SingleLevelFunction):
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:  # type: ignore[override]
-        operator, setting, options, _pooled = ctx.call
+        operator, setting, options, _pooled, values_only = ctx.call
         # Without forward mode, the tangent of this tangent would be zero at an outer level.
         with forward_ad._set_fwd_grad_enabled(True):
             saved = [torch._unpack_dual(tensor, 0)[0] for tensor in ctx.saved_tensors]
             tangent = operator.jvp(setting, options, tangents, *saved)
-        return (tangent, None) if operator.results > 1 else tangent
+        return (tangent, None) if operator.results > 1 and not values_only else tangent
 
 
 def version_of(tensor: Tensor) -> int | None:

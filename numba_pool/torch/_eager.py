@@ -1,8 +1,11 @@
 """Pooling tensors that have memory: describe them, get the plan, and run it."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,11 +32,19 @@ class Setting(NamedTuple):
 
 
 class Pooling:
-    """One of the package's operators, which is given these `parameters` and `fixed` arguments."""
+    """One of the package's operators, which is given these `parameters` and `fixed` arguments.
+
+    `private` indices only pass from a maximum to its backward pass, and need not be int64.
+    """
 
     def __init__(
-        self, pool_nd: Callable[..., Job], parameters: Sequence[str], **fixed: Any
+        self,
+        pool_nd: Callable[..., Job],
+        parameters: Sequence[str],
+        private: bool = False,
+        **fixed: Any,
     ) -> None:
+        self.private = private
         self.pool_nd, self.parameters, self.fixed = pool_nd, parameters, fixed
         self.sampled = Function(pool_nd, 1).sampled
 
@@ -73,5 +84,12 @@ class Pooling:
             advice = f"pass input.movedim(-1, {-rank - 1})"
             error.args = (str(error).replace(_PACKAGE_HINT, advice),)
             raise
+        if self.private:
+            # Kernels move fewer bytes, and the model holds on to fewer until its backward pass.
+            points, least = math.prod(request.job.windows.shape), 2 if request.on_gpu else 4
+            fitting = (size for size in (least, 4, 8) if points < 2 ** (8 * size - 1))
+            narrow = np.dtype(f"i{next(fitting)}")
+            if len(tensors) == 1 or request.arrays[1].dtype == narrow:
+                request = replace(request, index_type=narrow)
         place = found[function.arrays[0]][0]
         return plan(request, setting.kernels, interleaved=setting.channels_last), place

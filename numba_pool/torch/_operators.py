@@ -186,6 +186,8 @@ def _maximum(
     with_indices.backward = _MaxBackward(
         pair[1], "grad_output indices", f"output_size {windows}", _shapes.given
     )
+    with_indices.private_pool = Pooling(pair[0], parameters.split(), True, return_indices=True)
+    with_indices.backward.pool.private = True
     values_only = Operator(pair[0], tensors, parameters, sizes)
     values_only.differentiable = with_indices
     return values_only

@@ -60,7 +60,7 @@ def _axis(windows: Windows, axis: int, count_padding: bool) -> Axis:
     stride, before = windows.stride[axis], windows.before[axis]
     dilation = windows.dilation[axis] if kernel > 1 else 1
     if (count, kernel, before, dilation) == (1, size, 0, 1):
-        return Axis(WHOLE, size, 1, size, size)
+        return Axis(WHOLE, size, 1, size, size, counted_size=size)
     counted_shape, counted_before = windows.counted(count_padding)
     counted = counted_shape[axis], counted_before[axis]
     common = math.gcd(stride, dilation)

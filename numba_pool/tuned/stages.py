@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from .._backend.dtypes import BITS, FLOAT64, INT64
+from .._backend.dtypes import BITS, FLOAT64
 from .._backend.views import View, packed
 from .._core.operator import Family, Problem
 from .._core.windows import adaptive, strided
@@ -60,16 +60,17 @@ def plan(part: Planner, problem: Problem) -> Kernel | None:
 
         return average if add and finish else None
 
-    pool_runs, finish = part(first), part(second)
-    look_up = part(second._replace(family=Family.UNPOOL_BACKWARD, dtypes=(BITS[8], INT64, BITS[8])))
+    pool_runs, finish, index = part(first), part(second), problem.dtypes[-1]
+    bits = BITS[index.itemsize]
+    look_up = part(second._replace(family=Family.UNPOOL_BACKWARD, dtypes=(bits, index, bits)))
 
     def maximum(input: View, output: View, indices: View) -> None:
         maxima, winners, best_runs = scratch(input, input.dtype), indices, indices
         if problem.with_indices:
-            winners, best_runs = scratch(input, INT64), scratch(input, INT64, 1)
+            winners, best_runs = scratch(input, index), scratch(input, index, 1)
         pool_runs(input, maxima, winners)
         finish(maxima, output, best_runs)
         if problem.with_indices:
-            look_up(winners.view(BITS[8]), best_runs, indices.view(BITS[8]))
+            look_up(winners.view(bits), best_runs, indices.view(bits))
 
     return maximum if pool_runs and finish else None

@@ -16,13 +16,15 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..._backend.cuda import cuda
-from ..._backend.dtypes import FLOAT64, INT64, decoder, encoder
+from ..._backend.dtypes import FLOAT64, INT64, decoder, encoded_type, encoder
 from ..._backend.errors import Refusal
 from ..._backend.views import NOTHING, View, packed
 from ..._core.indices import REASON, find_on_gpu
 from ..._core.operator import Family, Problem
 from ..axes import (
     FRACTIONAL,
+    STRIDED,
+    WHOLE,
     Axes,
     Axis,
     box_taps,
@@ -49,9 +51,11 @@ from .grid import (
     table_maker,
     take_together,
 )
+from .packs import load_pack, pack_size, store_pack
 from .reduce import plan_lp, raised
 
 TOGETHER = 8  # sheets whose loads a thread has in flight
+IN_HAND = 16  # elements that it adds up at once, if it has packs
 ROUNDS = 4  # of those for each thread, at most; twice as many where there are no indices to load
 RESIDENT = 4  # blocks on a multiprocessor. Saying so stops the compiler from hoarding registers.
 
@@ -65,12 +69,32 @@ def lp_slope(value: Any, power: float) -> Any:
     return raised(value, real(power - 1))
 
 
+@register_jitable
+def _taps(index: Any, axis: Axis) -> Any:
+    """Do `axes.taps` for an axis that `_counts_cheaply`, in a few 32-bit instructions."""
+    start = np.int32(index * axis.stride - axis.counted_before)
+    stop = min(np.int32(start + axis.kernel), np.int32(axis.counted_size))
+    return np.int32(stop - max(start, np.int32(0)))
+
+
+def _counts_cheaply(axis: Axis) -> bool:
+    fits = axis.before + axis.counted_size + axis.kernel < 2**31
+    return axis.kind in (WHOLE, STRIDED) and axis.dilation == 1 and fits
+
+
 @functools.cache
 def _gather_kernel(
-    variant: Variant, by_index: bool, real: Any, decode: Any, encode: Any, decode_input: Any
+    variant: Variant,
+    by_index: bool,
+    uneven: bool,
+    real: Any,
+    source: np.dtype,
+    target: np.dtype,
+    decode_input: Any,
 ) -> Any:
-    together, offset, interleaved = variant
-    lp = decode_input is not None
+    together, offset, interleaved, pack = variant
+    _parts, lp = tuple(range(pack)), decode_input is not None
+    decode, encode, encoded = decoder(source), encoder(target), encoded_type(target, real)
 
     @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
     def gather_backward(
@@ -84,64 +108,82 @@ def _gather_kernel(
         scale: float,
         power: float,
     ) -> None:
-        """With `by_index`, a window counts only if this element won it. Only Lp reads `input`."""
+        """With `by_index`, a window counts only if this element won it. Only Lp reads `input`.
+
+        `uneven` windows are each divided by their own taps.
+        """
         inner, factor = walk.inner if interleaved else 1, real(scale)
         spot = locate(cuda.grid(1), walk, shapes(axes)[0], interleaved, offset)
         slabs, rows, columns = cover_runs(spot.position, axes, table, offset)
+        front = np.int32(cover(spot.position[0], axes[0], table)[0])
+        top = np.int32(cover(spot.position[1], axes[1], table)[0])
 
-        total = cuda.local.array(together, real)
+        total = cuda.local.array((together, pack), real)
+        stored = cuda.local.array(pack, encoded)
         for turn in range(0, spot.turns, together):
             first, repeats = take_together(turn, together, spot)
             base = offset(spot.source + first * walk.source_leap)
             for member in range(together):
-                total[member] = 0
+                for part in range(pack):
+                    total[member, part] = 0
 
-            slab = slabs.start
+            slab, deep = slabs.start, front
             while slab < slabs.stop:
-                row = offset(slab + rows.start)
+                row, down = offset(slab + rows.start), top
                 while row < offset(slab + rows.stop):
-                    point = offset(row + columns.start)
+                    point, weight = offset(row + columns.start), real(1)
                     while point < offset(row + columns.stop):
+                        if uneven:
+                            area = real(_taps(deep, axes[0])) * real(_taps(down, axes[1]))
+                            weight = real(1) / (area * real(_taps(np.int32(point - row), axes[2])))
                         for member in range(together):
                             # Load the gradient whether or not it is needed: waiting for the
                             # index first would double the time spent on memory.
-                            source = pinned(
-                                offset(base + member * walk.source_leap + point * inner)
-                            )
-                            term = real(decode(grad_output[source]))
+                            at = pinned(offset(base + member * walk.source_leap + point * inner))
+                            terms = load_pack(grad_output, at, _parts)
                             if by_index:
-                                term = term if indices[source] == spot.point else real(0)
-                            total[member] += term
+                                winners = load_pack(indices, at, _parts)
+                            for part in range(pack):
+                                term = real(decode(terms[part]))
+                                if by_index:
+                                    won = winners[part] == type(winners[part])(spot.point)
+                                    term = term if won else real(0)
+                                total[member, part] += term * weight
                         point = offset(point + columns.step)
-                    row = offset(row + rows.step)
-                slab = offset(slab + slabs.step)
+                    row, down = offset(row + rows.step), np.int32(down + 1)
+                slab, deep = offset(slab + slabs.step), np.int32(deep + 1)
 
             for member in range(together):
                 place = pinned(offset(spot.target + (first + member) * walk.target_leap))
-                gradient = total[member] * factor
-                if lp and gradient != 0:
-                    gradient *= lp_slope(real(decode_input(input[place])), power)
+                for part in range(pack):
+                    gradient = total[member, part] * factor
+                    if lp and gradient != 0:
+                        gradient *= lp_slope(real(decode_input(input[place])), power)
+                    stored[part] = encode(gradient)
                 if member >= repeats:
-                    grad_input[place] = encode(gradient)
+                    store_pack(grad_input, place, stored, _parts)
 
     return gather_backward
 
 
 def _plan_gather(
-    problem: Problem, axes: Axes, source: np.dtype, by_index: bool, scale: float = 1.0
+    problem: Problem,
+    axes: Axes,
+    source: np.dtype,
+    by_index: bool,
+    scale: float = 1.0,
+    uneven: bool = False,
 ) -> Kernel:
-    lp = problem.family is Family.LP_BACKWARD
-    plane, pooled = points(problem.windows)
-    variant, prepare = plan_walk(
-        problem, axes, (pooled, plane), TOGETHER, 1, ROUNDS if by_index else 2 * ROUNDS
-    )
+    lp, sizes = problem.family is Family.LP_BACKWARD, points(problem.windows)[::-1]
+    pack = 1 if lp else pack_size(problem._replace(dtypes=(source, *problem.dtypes)))
+    together = min(TOGETHER, max(IN_HAND // pack, 1))
+    rounds = (ROUNDS if by_index else 2 * ROUNDS) * TOGETHER // (together * pack)
+    variant, prepare = plan_walk(problem, axes, sizes, together, 1, rounds, pack)
     real: Any = sum_dtype(source, math.prod(map(most_covers, axes))).type
-    coding = (
-        decoder(source),
-        encoder(problem.dtypes[-1]),
-        decoder(problem.dtypes[1]) if lp else None,
+    decode_input = decoder(problem.dtypes[1]) if lp else None
+    kernel = _gather_kernel(
+        variant, by_index, uneven, real, source, problem.dtypes[-1], decode_input
     )
-    kernel = _gather_kernel(variant, by_index, real, *coding)
     return prepare(kernel, scale, problem.options[0] if lp else 0.0)
 
 
@@ -207,7 +249,7 @@ def plan_in_windows(plan: Planner, problem: Problem) -> Kernel:
 @functools.cache
 def _shares_kernel(variant: Variant, lp: bool, dtype: np.dtype, decode: Any) -> Any:
     real: Any = dtype.type
-    together, offset, interleaved = variant
+    together, offset, interleaved, _ = variant
 
     @cuda.jit
     def divide_gradient(
@@ -253,8 +295,8 @@ def _plan_shares(problem: Problem, axes: Axes, dtype: np.dtype, whole: float, po
 def plan_average_backward(problem: Problem) -> Kernel:
     count_padding, divisor = problem.averaging
     axes, table = describe(problem.windows, count_padding), table_maker(problem.windows)
-    if count := divisor or common_count(axes):
-        gather = _plan_gather(problem, axes, problem.dtypes[0], False, 1 / count)
+    if (count := divisor or common_count(axes)) or all(map(_counts_cheaply, axes)):
+        gather = _plan_gather(problem, axes, problem.dtypes[0], False, 1 / (count or 1), not count)
         return lambda gradient, result: gather(gradient, NOTHING, table(gradient), NOTHING, result)
 
     dtype = sum_dtype(problem.dtypes[0], 1)

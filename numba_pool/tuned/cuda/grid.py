@@ -49,6 +49,7 @@ class Variant(NamedTuple):
     together: int
     offset: Any  # the integer type of an element's place in an array
     interleaved: bool
+    pack: int
 
 
 def plan_walk(
@@ -58,13 +59,14 @@ def plan_walk(
     together: int,
     team: int = 1,
     most_rounds: int = 8,
+    pack: int = 1,
 ) -> tuple[Variant, Callable[..., Prepared]]:
-    """Share out the target's elements, with a `team` of threads to each.
+    """Share out the target's elements, with a `team` of threads to each `pack` of them.
 
     `points` counts the elements in a plane of the source and of the target. The function that
     comes back prepares the launch, given the kernel and its further scalars.
     """
-    sheets, inner = problem.sheets, problem.inner
+    sheets, inner = problem.sheets, problem.inner // pack
     sizes = points[0] * inner, points[1] * inner
     width = sizes[1] * team
     if sheets < together or sheets * width < FULL_GPU // 2:
@@ -77,7 +79,8 @@ def plan_walk(
     walk = Walk(sheets, inner, *sizes, leap, leap * sizes[0], leap * sizes[1], turns)
     threads = blocks_for(sheets, leap * turns) * leap * width
     grid, block = (blocks_for(threads, BLOCK), 1, 1), (min(threads, BLOCK), 1, 1)
-    variant = Variant(together, offset_type(max(sheets * max(sizes), threads)), problem.interleaved)
+    offset = offset_type(max(sheets * max(sizes), threads))
+    variant = Variant(together, offset, problem.interleaved, pack)
     return variant, lambda kernel, *rest: Prepared(kernel, grid, block, (axes, walk, *rest), True)
 
 

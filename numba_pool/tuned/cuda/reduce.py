@@ -3,6 +3,8 @@
 Both kernels follow `grid`. Their innermost loop runs over sheets, so one compiled kernel
 serves windows of every size: the cost of looping over the taps is shared by `together` loads.
 
+Channels-last threads take their channels in `packs`.
+
 Where windows are wide, one thread each would put a warp's loads far apart. A *team* of threads then
 shares a window, takes its columns in turn, and merges its findings in shared memory.
 """
@@ -15,7 +17,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..._backend.cuda import cuda
-from ..._backend.dtypes import FLOAT64, compare_type, decoder, encoder, lowest_value
+from ..._backend.dtypes import FLOAT64, compare_type, decoder, encoded_type, encoder, lowest_value
 from ..._backend.views import NOTHING, View
 from ..._core.operator import Problem
 from ...intervals import fractional_start
@@ -23,8 +25,10 @@ from ..axes import FRACTIONAL, Axes, box_taps, common_count, describe, is_steep,
 from ..rows import Kernel
 from .grid import (
     BLOCK,
+    FULL_GPU,
     Variant,
     Walk,
+    divide,
     locate,
     pinned,
     plan_walk,
@@ -34,27 +38,46 @@ from .grid import (
     take_together,
     window_runs,
 )
+from .packs import load_pack, pack_size, store_pack, zero_pack
 
 TOGETHER = 4  # sheets whose loads a thread has in flight
 TURNS = 8  # sheets for each thread, at most
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
 AT_ONCE = 6  # taps of a wide window whose loads are in flight too
+LEAST_SHARE = 4  # columns for each thread of a channels-last team
+SEGMENT = 64  # bytes that neighbouring channels-last threads should read together
 TEAM_WIDTH = 12  # columns in a window, from which a team shares it
 _ROW = BLOCK + 1  # of shared memory. The spare slot puts each member's row in other banks.
-_SLOTS = TOGETHER * _ROW
 
 
-def _team_size(problem: Problem, axes: Axes) -> int:
+def _team_size(problem: Problem, axes: Axes, pack: int) -> int:
     columns = min(axes[2].kernel, axes[2].size)
     apart = axes[2].size // axes[2].windows  # neighbouring windows
     if axes[2].kind == FRACTIONAL or axes[2].dilation > 1:
         return 1
-    # Channels-last threads are side by side already, and need a team only to make up numbers.
-    if min(columns, apart) < TEAM_WIDTH * problem.inner:
+    if problem.interleaved:  # threads are side by side already, and a team only makes up numbers
+        targets = problem.batches * problem.channels // pack * points(problem.windows)[1]
+        abreast = min(max(SEGMENT // (pack * problem.dtypes[0].itemsize), 1), problem.inner // pack)
+        wanted = min(columns // LEAST_SHARE, FULL_GPU // 2 // targets, BLOCK // abreast)
+    elif min(columns, apart) >= TEAM_WIDTH:
+        # Small teams keep the merge short. Very wide windows are few, and need more threads each.
+        wanted = max(min(columns // 2, 8), min(columns // 16, BLOCK), TOGETHER)
+    else:
         return 1
-    # Small teams keep the merge short. Very wide windows are few, and need more threads each.
-    wanted = max(min(columns // 2, 8), min(columns // 16, BLOCK), TOGETHER)
-    return 2 ** int(math.log2(wanted))
+    return 2 ** int(math.log2(max(wanted, 1)))
+
+
+@cuda.jit(device=True)
+def _team_place(team: int, interleaved: bool) -> tuple[int, int, int]:
+    """Give the number of a thread's team, its lane in it, and the threads from mate to mate.
+
+    Mates are neighbours if their columns are, and channels-last teams are interleaved instead.
+    """
+    if team == 1 or not interleaved:
+        return cuda.grid(1) // team, cuda.threadIdx.x % team, 1
+    teams = cuda.blockDim.x // team
+    lane, place = divide(cuda.threadIdx.x, teams, np.uint32)
+    return cuda.blockIdx.x * teams + place, lane, teams
 
 
 def _is_wide(axes: Axes, team: int) -> bool:
@@ -62,11 +85,16 @@ def _is_wide(axes: Axes, team: int) -> bool:
     return min(axes[2].kernel, axes[2].size) // team > 4
 
 
-def _plan_walk(problem: Problem, axes: Axes, team: int) -> tuple[Variant, Kernel]:
+def _plan_walk(
+    problem: Problem, axes: Axes, team: int, pack: int, most: int
+) -> tuple[Variant, Kernel]:
+    """A thread has registers for the `most` elements."""
     # A lone thread in a wide window comes back to each cache line several times. Fewer sheets at
     # once leave the line there until it does.
     together = TOGETHER // 2 if team == 1 and _is_wide(axes, team) else TOGETHER
-    return plan_walk(problem, axes, points(problem.windows), together, team, TURNS // together)
+    together = 1 if team > 1 and problem.interleaved else min(together, max(most // pack, 1))
+    sizes = points(problem.windows)
+    return plan_walk(problem, axes, sizes, together, team, TURNS // together, pack)
 
 
 @register_jitable
@@ -98,9 +126,16 @@ def beats(value: Any, index: int, best: Any, winner: int) -> bool:
 
 @functools.cache
 def _max_kernel(
-    variant: Variant, team: int, fractional_rank: int, real: Any, decode: Any, encode: Any
+    variant: Variant,
+    team: int,
+    fractional_rank: int,
+    real: Any,
+    decode: Any,
+    encode: Any,
+    encoded: Any,
 ) -> Any:
-    together, offset, interleaved = variant
+    together, offset, interleaved, pack = variant
+    _parts, _slots = tuple(range(pack)), together * pack * _ROW
     lowest = lowest_value(np.dtype(real))
 
     @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
@@ -114,20 +149,24 @@ def _max_kernel(
         walk: Walk,
         with_indices: int,
     ) -> None:
-        lane, inner = cuda.threadIdx.x % team, walk.inner if interleaved else 1
-        spot = locate(cuda.grid(1) // team, walk, shapes(axes)[1], interleaved, offset)
+        own, lane, gap = _team_place(team, interleaved)
+        inner = walk.inner if interleaved else 1
+        spot = locate(own, walk, shapes(axes)[1], interleaved, offset)
         slabs, rows, columns = window_runs(spot.position, axes, table, offset)
         first_tap = offset(slabs.start + rows.start + columns.start)
 
         corner = cuda.local.array(together, offset)
-        best = cuda.local.array(together, real)
-        winner = cuda.local.array(together, offset)
+        best = cuda.local.array((together, pack), real)
+        winner = cuda.local.array((together, pack), offset)
+        stored = cuda.local.array(pack, encoded)
         # With teams, every thread must reach every barrier, even if it has nothing left to do.
         for turn in range(0, walk.turns if team > 1 else spot.turns, together):
             first, repeats = take_together(turn, together, spot)
             base = offset(spot.source + first * walk.source_leap)
             for member in range(together):
-                best[member], winner[member], corner[member] = lowest, first_tap, 0
+                corner[member] = 0
+                for part in range(pack):
+                    best[member, part], winner[member, part] = lowest, first_tap
                 if fractional_rank:
                     plane = offset(spot.plane + (first + member) * walk.leap * inner)
                     corner[member] = _corner(spot.position, samples, plane, fractional_rank, axes)
@@ -141,36 +180,49 @@ def _max_kernel(
                         for member in range(together):
                             point = offset(corner[member] + tap)
                             source = base + member * walk.source_leap + point * inner
-                            value = decode(input[pinned(offset(source))])
-                            # `|` and not `or`: two selects, where a branch would split the warp.
-                            takes = (value > best[member]) | (value != value)
-                            best[member] = value if takes else best[member]
-                            winner[member] = tap if takes else winner[member]
+                            loaded = load_pack(input, pinned(offset(source)), _parts)
+                            for part in range(pack):
+                                value, at = decode(loaded[part]), (member, part)
+                                # `|` and not `or`: selects, where a branch would split the warp.
+                                takes = (value > best[at]) | (value != value)
+                                best[at] = value if takes else best[at]
+                                winner[at] = tap if takes else winner[at]
                         tap = offset(tap + team * columns.step)
                     row = offset(row + rows.step)
                 slab = offset(slab + slabs.step)
 
             if team > 1:
-                bests = cuda.shared.array(_SLOTS, real)
-                winners = cuda.shared.array(_SLOTS, offset)
+                bests = cuda.shared.array(_slots, real)
+                winners = cuda.shared.array(_slots, offset)
                 cuda.syncthreads()
                 for member in range(together):
-                    bests[member * _ROW + cuda.threadIdx.x] = best[member]
-                    winners[member * _ROW + cuda.threadIdx.x] = winner[member]
+                    for part in range(pack):
+                        slot = (member * pack + part) * _ROW + cuda.threadIdx.x
+                        bests[slot], winners[slot] = best[member, part], winner[member, part]
                 cuda.syncthreads()
                 # From here on, lane m looks after member m.
-                leader = min(lane, together - 1) * _ROW + cuda.threadIdx.x - lane
-                best[0], winner[0] = bests[leader], winners[leader]
-                for mate in range(leader + 1, leader + team):
-                    if beats(bests[mate], winners[mate], best[0], winner[0]):
-                        best[0], winner[0] = bests[mate], winners[mate]
+                if lane < together:
+                    leader = lane * pack * _ROW + cuda.threadIdx.x - lane * gap
+                    for part in range(pack):
+                        best[0, part], winner[0, part] = (
+                            bests[leader + part * _ROW],
+                            winners[leader + part * _ROW],
+                        )
+                    for mate in range(1, team):
+                        for part in range(pack):
+                            slot = np.uint32(leader + part * _ROW + mate * gap)
+                            if beats(bests[slot], winners[slot], best[0, part], winner[0, part]):
+                                best[0, part], winner[0, part] = bests[slot], winners[slot]
 
             for member in range(1 if team > 1 else together):
                 target = pinned(offset(spot.target + (first + lane + member) * walk.target_leap))
                 if repeats <= member + lane < together:
-                    output[target] = encode(best[member])
+                    for part in range(pack):
+                        stored[part] = encode(best[member, part])
+                        winner[member, part] = corner[member] + winner[member, part]
+                    store_pack(output, target, stored, _parts)
                     if with_indices:
-                        indices[target] = offset(corner[member] + winner[member])
+                        store_pack(indices, target, winner[member], _parts)
 
     return max_across_sheets
 
@@ -178,11 +230,13 @@ def _max_kernel(
 def plan_max(problem: Problem, coding: tuple[Any, Any, Any] | None = None) -> Kernel:
     """`coding` is the type to compare in, and how to get values into it and out again."""
     dtype, axes = problem.dtypes[0], describe(problem.windows)
-    team = _team_size(problem, axes)
     rank = problem.windows.rank if axes[2].kind == FRACTIONAL else 0
-    real = compare_type(dtype)
-    variant, prepare = _plan_walk(problem, axes, team)
-    kernel = _max_kernel(variant, team, rank, *(coding or (real, decoder(dtype), encoder(dtype))))
+    pack = 1 if rank else pack_size(problem)  # each channel has fractional windows of its own
+    team = _team_size(problem, axes, pack)
+    real, decode, encode = coding or (compare_type(dtype), decoder(dtype), encoder(dtype))
+    variant, prepare = _plan_walk(problem, axes, team, pack, 2 * TOGETHER)
+    encoded = encoded_type(problem.dtypes[1], real)
+    kernel = _max_kernel(variant, team, rank, real, decode, encode, encoded)
     launch, table = prepare(kernel, int(problem.with_indices)), table_maker(problem.windows)
     if rank:
         return lambda input, samples, *outputs: launch(input, NOTHING, samples, *outputs)
@@ -199,11 +253,19 @@ def raised(value: Any, power: Any) -> Any:
 
 @functools.cache
 def _sum_kernel(
-    variant: Variant, team: int, at_once: int, lp: bool, real: Any, decode: Any, encode: Any
+    variant: Variant,
+    team: int,
+    at_once: int,
+    lp: bool,
+    real: Any,
+    source: np.dtype,
+    target: np.dtype,
 ) -> Any:
-    together, offset, interleaved = variant
+    together, offset, interleaved, pack = variant
+    _parts, _slots = tuple(range(pack)), together * pack * _ROW
+    decode, encode, encoded = decoder(source), encoder(target), encoded_type(target, real)
 
-    @cuda.jit(launch_bounds=(BLOCK, RESIDENT - (together * at_once > 16)))
+    @cuda.jit(launch_bounds=(BLOCK, RESIDENT - (together * at_once * pack > 16)))
     def sum_across_sheets(
         input: np.ndarray,
         table: np.ndarray,
@@ -214,19 +276,22 @@ def _sum_kernel(
         power: float,
     ) -> None:
         """An average divides by `divisor` unless that is 0. For Lp it is a whole window's taps."""
-        lane, inner = cuda.threadIdx.x % team, walk.inner if interleaved else 1
-        spot = locate(cuda.grid(1) // team, walk, shapes(axes)[1], interleaved, offset)
+        own, lane, gap = _team_place(team, interleaved)
+        inner = walk.inner if interleaved else 1
+        spot = locate(own, walk, shapes(axes)[1], interleaved, offset)
         slabs, rows, columns = window_runs(spot.position, axes, table, offset)
         count = real(divisor)
         if lp or not divisor:
             count = real(box_taps(spot.position, axes, table) / (divisor if lp else 1))
 
-        total = cuda.local.array(together, real)
+        total = cuda.local.array((together, pack), real)
+        stored, zeros = cuda.local.array(pack, encoded), zero_pack(input, _parts)
         for turn in range(0, walk.turns if team > 1 else spot.turns, together):
             first, repeats = take_together(turn, together, spot)
             base = offset(spot.source + first * walk.source_leap)
             for member in range(together):
-                total[member] = 0
+                for part in range(pack):
+                    total[member, part] = 0
 
             slab = slabs.start
             while slab < slabs.stop:
@@ -238,48 +303,57 @@ def _sum_kernel(
                         for _ in range(at_once):
                             inside = tap < offset(row + columns.stop)
                             for member in range(together):
-                                source = pinned(
-                                    offset(base + member * walk.source_leap + tap * inner)
-                                )
-                                value = real(decode(input[source])) if inside else real(0)
-                                total[member] += raised(value, real(power)) if lp else value
+                                at = offset(base + member * walk.source_leap + tap * inner)
+                                loaded = load_pack(input, pinned(at), _parts) if inside else zeros
+                                for part in range(pack):
+                                    value = real(decode(loaded[part]))
+                                    total[member, part] += (
+                                        raised(value, real(power)) if lp else value
+                                    )
                             tap = offset(tap + team * columns.step)
                     row = offset(row + rows.step)
                 slab = offset(slab + slabs.step)
 
             if team > 1:
-                totals = cuda.shared.array(_SLOTS, real)
+                totals = cuda.shared.array(_slots, real)
                 cuda.syncthreads()
                 for member in range(together):
-                    totals[member * _ROW + cuda.threadIdx.x] = total[member]
+                    for part in range(pack):
+                        totals[(member * pack + part) * _ROW + cuda.threadIdx.x] = total[
+                            member, part
+                        ]
                 cuda.syncthreads()
-                leader = min(lane, together - 1) * _ROW + cuda.threadIdx.x - lane
-                total[0] = 0
-                for mate in range(team):
-                    total[0] += totals[np.uint32(leader) + mate]
+                if lane < together:
+                    leader = lane * pack * _ROW + cuda.threadIdx.x - lane * gap
+                    for part in range(pack):
+                        total[0, part] = 0
+                    for mate in range(team):
+                        for part in range(pack):
+                            total[0, part] += totals[np.uint32(leader + part * _ROW + mate * gap)]
 
             for member in range(1 if team > 1 else together):
-                target = pinned(offset(spot.target + (first + lane + member) * walk.target_leap))
+                place = pinned(offset(spot.target + (first + lane + member) * walk.target_leap))
                 if repeats <= member + lane < together:
-                    mean = total[member] / count
-                    if lp:
-                        mean = math.sqrt(mean) if power == 2 else raised(mean, real(1 / power))
-                    output[target] = encode(mean)
+                    for part in range(pack):
+                        mean = total[member, part] / count
+                        if lp:
+                            mean = math.sqrt(mean) if power == 2 else raised(mean, real(1 / power))
+                        stored[part] = encode(mean)
+                    store_pack(output, place, stored, _parts)
 
     return sum_across_sheets
 
 
 def _plan_sum(problem: Problem, axes: Axes, divisor: float, power: float) -> Kernel:
     source, target = problem.dtypes
-    team = _team_size(problem, axes)
+    pack = pack_size(problem)
+    team = _team_size(problem, axes, pack)
     terms = math.prod(min(axis.kernel, axis.size) for axis in axes) // team
     real: Any = (FLOAT64 if target == FLOAT64 or is_steep(power) else sum_dtype(source, terms)).type
-    variant, prepare = _plan_walk(problem, axes, team)
+    variant, prepare = _plan_walk(problem, axes, team, pack, 4 * TOGETHER)
     plain = not power and axes[2].dilation == 1
     at_once = AT_ONCE if plain and _is_wide(axes, team) else 1
-    kernel = _sum_kernel(
-        variant, team, at_once, bool(power), real, decoder(source), encoder(target)
-    )
+    kernel = _sum_kernel(variant, team, at_once, bool(power), real, source, target)
     launch, table = prepare(kernel, divisor, power), table_maker(problem.windows)
     return lambda input, output: launch(input, table(input), output)
 

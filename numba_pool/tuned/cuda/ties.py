@@ -16,7 +16,7 @@ from .grid import Variant, Walk, locate, plan_walk, points, table_maker, window_
 
 @functools.cache
 def _kernel(variant: Variant) -> Any:
-    _, offset, interleaved = variant
+    _, offset, interleaved, _ = variant
 
     @cuda.jit
     def settle_ties(

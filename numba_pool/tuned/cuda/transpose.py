@@ -21,7 +21,7 @@ LONGEST = 512  # side of a tile
 @functools.cache
 def _kernel(threads: int, dtype: np.dtype) -> Any:
     bits: Any = dtype.type
-    slots = threads * EACH + LONGEST
+    _slots = threads * EACH + LONGEST
 
     @cuda.jit
     def transpose_in_tiles(
@@ -44,7 +44,7 @@ def _kernel(threads: int, dtype: np.dtype) -> Any:
                 writes[column] = written + top * inner + offsets(left + column, groups.across)[1]
         cuda.syncthreads()
 
-        tile, held = cuda.shared.array(slots, bits), cuda.local.array(EACH, bits)
+        tile, held = cuda.shared.array(_slots, bits), cuda.local.array(EACH, bits)
         pitch, count = across * inner | 1, across * down * inner  # odd, so a column meets all banks
         for each in range(EACH):
             row, at = divide(min(each * threads + thread, count - 1), across * inner, np.uint32)

@@ -203,7 +203,7 @@ def plan_unpool(problem: Problem) -> Kernel:
 @functools.cache
 def _take_kernel(variant: Variant, dtype: np.dtype) -> Any:
     bits: Any = dtype.type
-    together, offset, interleaved = variant
+    together, offset, interleaved, _ = variant
 
     @cuda.jit
     def take_across_sheets(
