@@ -1,5 +1,6 @@
 """The benchmark harness, untimed: its calls agree with PyTorch, and its verdicts are right."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ pytest.importorskip("pytest_benchmark")
 sys.path.append(str(Path(__file__).parent / "benchmarks"))
 
 import measuring
+import model_calls
 import rendering
 import report
 from contenders import Contest
@@ -92,3 +94,44 @@ def test_saved_runs_are_printed_and_drawn_despite_a_failed_row(tmp_path, capsys)
     assert "| max 2d k2, uint8 | 4096x4096 | 1.00 | 5.00 | 0.800 | 5.00x | 1.25x |" in printed
     assert "28 cells at the listed sizes: 1.25x the floor (at most 1.3x: yes)" in printed
     assert chart.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.fixture
+def made_up_times(monkeypatch):
+    """Give the model calls, in turn, these speed-ups in place of measured ones."""
+
+    def make_up(*ratios):
+        ratios = itertools.cycle(ratios)
+        monkeypatch.setattr(model_calls, "take_turns", lambda *_: [1e-6, next(ratios) * 1e-6])
+
+    monkeypatch.setattr(measuring, "match_threads", lambda: None)
+    return make_up
+
+
+def test_model_calls_are_checked_and_summed_up(made_up_times, capsys):
+    made_up_times(8, 0.5)
+
+    status = model_calls.main(["-s", "cpu", "-k", "alexnet max"])
+
+    printed = capsys.readouterr().out
+    assert status == 0
+    assert "| cpu-image-contiguous | 2.00x | 4x | 1.25x | 0.8x | **no** |" in printed
+    assert "| cpu-training-channels-last | 2.00x | 1.1x | 1.25x | 0.7x | yes |" in printed
+    assert printed.index("256x13x13, 3, 2, 0, 1, False, False) | 1.0 | 0.5 | 0.50x") < (
+        printed.index("64x55x55")
+    )
+
+
+def test_a_wrong_gradient_fails_a_model_call(made_up_times, monkeypatch, capsys):
+    def right_only_forward(input, size):
+        return input.detach() + (input - input.detach()) * 1.001
+
+    made_up_times(9)
+    monkeypatch.setattr("numba_pool.torch.adaptive_avg_pool2d", right_only_forward)
+
+    status = model_calls.main(["-s", "cpu.*contiguous", "-k", "4096x1x1"])
+
+    printed = capsys.readouterr().out
+    assert status == 1
+    assert "| cpu-image-contiguous | 9.00x | 4x | 9.00x | 0.8x | yes |" in printed
+    assert "| cpu-training-contiguous |  | 4x |  | 0.9x | **failed** |" in printed
