@@ -1,136 +1,20 @@
 """PyTorch's pooling operators, forward and backward, as Numba kernels for the CPU and for CUDA."""
 
 from ._core.control import explain, use_kernels
-from .adaptive_avg_pool import (
-    adaptive_avg_pool1d,
-    adaptive_avg_pool1d_backward,
-    adaptive_avg_pool2d,
-    adaptive_avg_pool2d_backward,
-    adaptive_avg_pool3d,
-    adaptive_avg_pool3d_backward,
-)
-from .adaptive_max_pool import (
-    adaptive_max_pool1d,
-    adaptive_max_pool1d_backward,
-    adaptive_max_pool2d,
-    adaptive_max_pool2d_backward,
-    adaptive_max_pool3d,
-    adaptive_max_pool3d_backward,
-)
-from .avg_pool import (
-    avg_pool1d,
-    avg_pool1d_backward,
-    avg_pool2d,
-    avg_pool2d_backward,
-    avg_pool3d,
-    avg_pool3d_backward,
-)
-from .fractional_max_pool import (
-    fractional_max_pool1d,
-    fractional_max_pool1d_backward,
-    fractional_max_pool2d,
-    fractional_max_pool2d_backward,
-    fractional_max_pool3d,
-    fractional_max_pool3d_backward,
-)
-from .lp_pool import (
-    lp_pool1d,
-    lp_pool1d_backward,
-    lp_pool2d,
-    lp_pool2d_backward,
-    lp_pool3d,
-    lp_pool3d_backward,
-)
-from .max_pool import (
-    max_pool1d,
-    max_pool1d_backward,
-    max_pool2d,
-    max_pool2d_backward,
-    max_pool3d,
-    max_pool3d_backward,
-)
-from .max_unpool import (
-    max_unpool1d,
-    max_unpool1d_backward,
-    max_unpool2d,
-    max_unpool2d_backward,
-    max_unpool3d,
-    max_unpool3d_backward,
-)
-from .region_pool import (
-    fractional_edges,
-    region_avg_pool1d,
-    region_avg_pool1d_backward,
-    region_avg_pool2d,
-    region_avg_pool2d_backward,
-    region_avg_pool3d,
-    region_avg_pool3d_backward,
-    region_max_pool1d,
-    region_max_pool1d_backward,
-    region_max_pool2d,
-    region_max_pool2d_backward,
-    region_max_pool3d,
-    region_max_pool3d_backward,
-)
+from ._core.ranks import export as _export
+from .region_pool import fractional_edges
 
 __version__ = "0.2.0"
+__all__ = ["explain", "fractional_edges", "use_kernels"]
 
-__all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool1d_backward",
-    "adaptive_avg_pool2d",
-    "adaptive_avg_pool2d_backward",
-    "adaptive_avg_pool3d",
-    "adaptive_avg_pool3d_backward",
-    "adaptive_max_pool1d",
-    "adaptive_max_pool1d_backward",
-    "adaptive_max_pool2d",
-    "adaptive_max_pool2d_backward",
-    "adaptive_max_pool3d",
-    "adaptive_max_pool3d_backward",
-    "avg_pool1d",
-    "avg_pool1d_backward",
-    "avg_pool2d",
-    "avg_pool2d_backward",
-    "avg_pool3d",
-    "avg_pool3d_backward",
-    "explain",
-    "fractional_edges",
-    "fractional_max_pool1d",
-    "fractional_max_pool1d_backward",
-    "fractional_max_pool2d",
-    "fractional_max_pool2d_backward",
-    "fractional_max_pool3d",
-    "fractional_max_pool3d_backward",
-    "lp_pool1d",
-    "lp_pool1d_backward",
-    "lp_pool2d",
-    "lp_pool2d_backward",
-    "lp_pool3d",
-    "lp_pool3d_backward",
-    "max_pool1d",
-    "max_pool1d_backward",
-    "max_pool2d",
-    "max_pool2d_backward",
-    "max_pool3d",
-    "max_pool3d_backward",
-    "max_unpool1d",
-    "max_unpool1d_backward",
-    "max_unpool2d",
-    "max_unpool2d_backward",
-    "max_unpool3d",
-    "max_unpool3d_backward",
-    "region_avg_pool1d",
-    "region_avg_pool1d_backward",
-    "region_avg_pool2d",
-    "region_avg_pool2d_backward",
-    "region_avg_pool3d",
-    "region_avg_pool3d_backward",
-    "region_max_pool1d",
-    "region_max_pool1d_backward",
-    "region_max_pool2d",
-    "region_max_pool2d_backward",
-    "region_max_pool3d",
-    "region_max_pool3d_backward",
-    "use_kernels",
-]
+_export(
+    globals(),
+    "adaptive_avg_pool",
+    "adaptive_max_pool",
+    "avg_pool",
+    "fractional_max_pool",
+    "lp_pool",
+    "max_pool",
+    "max_unpool",
+    "region_pool",
+)

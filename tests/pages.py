@@ -53,3 +53,15 @@ def run_page(path):
             skip_if_optional(error)
             raise
     return namespace
+
+
+def examples(path):
+    """Join a page's examples into one script, without those that are meant to raise."""
+    parts = []
+    for block in _FENCE.finditer(path.read_text(encoding="utf-8")):
+        source = textwrap.dedent(block[4])
+        if block[2] == "pycon":
+            listed = doctest.DocTestParser().get_examples(source)
+            source = "".join(example.source for example in listed if not example.exc_msg)
+        parts.append(source)
+    return "".join(parts)

@@ -5,6 +5,7 @@ import graphlib
 import importlib.util
 import sys
 
+import pytest
 from backends import ROOT, run_python
 from cases import OPERATORS
 
@@ -17,21 +18,18 @@ FILES = {
 }
 
 
-def statements(node):
-    """Yield the import statements that run when the module is imported."""
+def statements(node, inside_functions):
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import | ast.ImportFrom):
             yield child
-        elif not isinstance(child, ast.FunctionDef) and not (
-            isinstance(child, ast.If) and "TYPE_CHECKING" in ast.unparse(child.test)
-        ):
-            yield from statements(child)
+        elif inside_functions or not isinstance(child, ast.FunctionDef):
+            yield from statements(child, inside_functions)
 
 
-def imports_of(module):
+def imports_of(module, inside_functions=False):
     path, found = FILES[module], set()
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
-    for node in statements(ast.parse(path.read_text(encoding="utf-8"))):
+    for node in statements(ast.parse(path.read_text(encoding="utf-8")), inside_functions):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
             continue
@@ -46,32 +44,43 @@ OWN = {module: imported & set(FILES) for module, imported in IMPORTS.items()}
 OPERATOR_MODULES = {getattr(numba_pool, f"{operator}2d").__module__ for operator in OPERATORS}
 
 
+OWN["numba_pool"] |= OPERATOR_MODULES  # which it exports by name
+OWN["numba_pool.torch"].add("numba_pool.torch._functions")
+EVER = {module: OWN[module] | (imports_of(module, True) & set(FILES)) for module in FILES}
+
+
 def reached_from(module):
     return set().union(OWN[module], *map(reached_from, OWN[module]))
 
 
-def test_there_is_no_cycle():
-    order = list(graphlib.TopologicalSorter(OWN).static_order())
-    assert order.index("numba_pool.intervals") < order.index("numba_pool")
+def test_there_is_no_circle_even_through_an_import_inside_a_function():
+    assert (
+        "numba_pool._dask.graph" in EVER["numba_pool._core.ranks"] - OWN["numba_pool._core.ranks"]
+    )
+    graphlib.TopologicalSorter(EVER).prepare()
 
 
 def test_the_window_helpers_stand_alone():
-    assert not OWN["numba_pool.intervals"]
+    assert not EVER["numba_pool.intervals"]
 
 
-def test_operators_take_their_windows_from_the_helpers():
-    assert all("numba_pool.intervals" in reached_from(module) for module in OPERATOR_MODULES)
-
-
-def test_the_plumbing_imports_no_operator():
-    plumbing = set().union(*map(reached_from, OPERATOR_MODULES)) - OPERATOR_MODULES
-    assert "numba_pool.launch" in plumbing
-    assert not {module for module in plumbing if OWN[module] & OPERATOR_MODULES}
+@pytest.mark.parametrize(
+    ("layer", "may_import"),
+    [
+        ("_backend", {"intervals"}),
+        ("_core", {"intervals", "_backend", "launch", "tuned", "_dask"}),
+        ("tuned", {"intervals", "_backend", "launch", "reductions", "_core"}),
+        ("_dask", {"intervals", "_backend", "launch", "reductions", "_core"}),
+    ],
+)
+def test_the_plumbing_imports_no_operator(layer, may_import):
+    own = [module for module in FILES if module.startswith(f"numba_pool.{layer}")]
+    assert {name.split(".")[1] for module in own for name in EVER[module]} <= {layer, *may_import}
 
 
 def test_the_core_imports_nothing_that_is_built_on_it():
     layers = {module.split(".")[1] for module in reached_from("numba_pool")}
-    assert not layers & {"tuned", "torch", "learn", "_demo", "__main__"}
+    assert not layers & {"tuned", "_dask", "torch", "learn", "_demo", "__main__"}
 
 
 def test_the_core_and_the_tuned_kernels_need_only_numba_and_numpy():

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import oracle
 import pytest
-from backends import cuda
+from backends import cuda, run_python
 
 from numba_pool import intervals
 from numba_pool.intervals import (
@@ -141,3 +141,42 @@ def test_every_public_helper_is_documented_and_called_above():
     functions = {name for name in intervals.__all__ if name.islower()}
     assert functions == {*every_helper.__code__.co_names, "fractional_start"}
     assert all(getattr(intervals, name).__doc__ for name in functions)
+
+
+def test_operators_take_their_windows_from_the_helpers():
+    """With each window cut down to its first element, every operator's result must follow."""
+    script = """
+        import numpy as np
+        import numba_pool as pool
+        from backends import CPU_REFERENCE, CUDA_REFERENCE
+        from numba_pool import intervals
+
+        def first_only(helper):
+            def cut(*arguments):
+                start, _ = helper(*arguments)
+                return start, start + 1
+            return cut
+
+        pool._core.windows.adaptive_window = first_only(intervals.adaptive_window)
+        pool._core.windows.region_window = first_only(intervals.region_window)
+        intervals.adaptive_window = first_only(intervals.adaptive_window)
+        intervals.strided_window = first_only(intervals.strided_window)
+        intervals.fractional_start = lambda *arguments: 0
+
+        x, ones, edges = np.arange(1.0, 7.0), np.ones(3), [0, 2, 4, 6]
+        for on in CPU_REFERENCE, CUDA_REFERENCE:
+            firsts = [
+                on.max_pool1d(x, 2), on.avg_pool1d(x, 2), on.lp_pool1d(x, np.inf, 2),
+                on.adaptive_max_pool1d(x, 3), on.adaptive_avg_pool1d(x, 3),
+                on.region_max_pool1d(x, edges), on.region_avg_pool1d(x, edges),
+            ]
+            assert np.array_equal(firsts, [[1, 3, 5]] * 7), firsts
+            spread = [
+                on.avg_pool1d_backward(ones, (6,), 2), on.lp_pool1d_backward(ones, x, np.inf, 2),
+                on.adaptive_avg_pool1d_backward(ones, (6,)),
+                on.region_avg_pool1d_backward(ones, (6,), edges),
+            ]
+            assert np.array_equal(spread, [[1, 0] * 3] * 4), spread
+            assert on.fractional_max_pool1d(x, 2, 3).tolist() == [2, 2, 2]
+    """
+    run_python(script, NUMBA_DISABLE_JIT=1, NUMBA_ENABLE_CUDASIM=1)

@@ -72,7 +72,12 @@ def too_large(spec: Spec) -> Refusal:
 
 class _Torch(Place):
     def __init__(self, device: Any) -> None:
-        self.torch, self.device, self.dtypes = sys.modules["torch"], device, _torch_dtypes()[1]
+        self.torch = torch = sys.modules["torch"]
+        # Asking a tensor for another like it spares PyTorch the parsing of a dtype and a device.
+        self.makers = {
+            ours: torch.empty(0, dtype=theirs, device=device).new_empty_strided
+            for theirs, ours in _torch_dtypes().items()
+        }
         if device.type == "cuda":
             self.gpu = real_gpu(device.index)
             # torch.cuda.current_stream() alone costs as much as a launch.
@@ -87,9 +92,7 @@ class _Torch(Place):
             self.torch.autograd.graph.increment_version(array)
 
     def _allocate(self, spec: Spec) -> tuple[Array, int]:
-        tensor = self.torch.empty_strided(
-            spec.shape, spec.steps, dtype=self.dtypes[spec.dtype], device=self.device
-        )
+        tensor = self.makers[spec.dtype](spec.shape, spec.steps)
         pointer = tensor.data_ptr()
         if self.gpu is None and (length := spec.size * spec.dtype.itemsize) >= HUGE:
             _ask_for_huge_pages(pointer, length)
@@ -229,7 +232,7 @@ def _tensor_dtype(name: str, tensor: Any, torch: Any) -> np.dtype:
         raise Refusal(TypeError, f"{name} has a tangent, which would be lost", hint)
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise Refusal(TypeError, f"{name} must be a dense tensor, not a sparse or nested one")
-    dtype = _torch_dtypes()[0].get(tensor.dtype)
+    dtype = _torch_dtypes().get(tensor.dtype)
     if dtype is None:
         raise _wrong_dtype(name, tensor.dtype)
     if not (tensor.is_cuda or tensor.is_cpu):
@@ -240,8 +243,7 @@ def _tensor_dtype(name: str, tensor: Any, torch: Any) -> np.dtype:
 
 
 @functools.cache
-def _torch_dtypes() -> tuple[dict[Any, np.dtype], dict[np.dtype, Any]]:
-    """Map PyTorch's dtypes to ours, and back."""
+def _torch_dtypes() -> dict[Any, np.dtype]:
+    """Map PyTorch's dtypes to ours."""
     torch = sys.modules["torch"]
-    ours = {getattr(torch, describe(d)): d for d in POOLABLE if hasattr(torch, describe(d))}
-    return ours, {dtype: theirs for theirs, dtype in ours.items()}
+    return {getattr(torch, describe(d)): d for d in POOLABLE if hasattr(torch, describe(d))}

@@ -5,6 +5,7 @@ Everything that is specific to numba-cuda or the CUDA driver is in this file.
 
 import ctypes
 import functools
+import itertools
 import struct
 import threading
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ from .views import View
 class Prepared:
     """A launch that lacks only its arrays, which come first among the kernel's arguments.
 
-    They must have the same types every time. `scalars` are ints, floats and tuples of ints. A
+    Only their addresses may change. `scalars` are ints, floats and tuples of ints. A
     `flat` kernel gets each array as a bare pointer, which it indexes like a 1d array.
     """
 
@@ -80,6 +81,10 @@ class RealGpu:
         self.driver = driver = _driver()
         self.context = _ok(driver.cuDevicePrimaryCtxRetain(_ok(driver.cuDeviceGet(index))))
         self._context_address = int(self.context)
+        self._current_context = driver.cuCtxGetCurrent
+        # The bindings convert every argument at every call, which takes as long as the launch.
+        address = _ok(driver.cuGetProcAddress(b"cuLaunchKernelEx", 12000, 0)[:2])
+        self._launch = ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
         self._captured: list[np.ndarray] = []
 
     @contextmanager
@@ -92,27 +97,21 @@ class RealGpu:
             _ok(self.driver.cuCtxPopCurrent())
 
     def launch(self, launch: Prepared, arrays: tuple[View, ...], stream: int) -> None:
-        driver = self.driver
-        if int(driver.cuCtxGetCurrent()[1]) != self._context_address:
+        if int(self._current_context()[1]) != self._context_address:
             with self.current():
                 return self.launch(launch, arrays, stream)
 
-        words: list[Any]
-        if launch.flat:
-            words = [array.pointer for array in arrays]
-        else:
-            words = [word for array in arrays for word in _array_words(array)]
         bound = launch.bound.get(self.index)
         if bound is None:
             function = _load(launch.kernel, signature(launch, arrays), self.index)
-            bound = launch.bound[self.index] = _Bound(function, len(words), launch.scalars)
+            bound = launch.bound[self.index] = _Bound(function, launch, arrays)
         with bound.lock:
-            bound.words[: len(words)] = words
-            status = driver.cuLaunchKernel(
-                bound.function, *launch.grid, *launch.block, 0, stream, bound.address, 0
-            )
-        if status[0]:
-            _ok(status)
+            for at, array in zip(bound.addresses, arrays):  # noqa: B905
+                bound.words[at] = array.pointer
+            bound.config.stream = stream
+            status = self._launch(*bound.arguments)
+        if status:
+            _ok((self.driver.CUresult(status),))
 
     def upload(self, source: np.ndarray, target: View) -> None:
         driver, stream = self.driver, target.place.stream
@@ -194,10 +193,10 @@ def signature(launch: Prepared, arrays: tuple[View, ...]) -> tuple[Any, ...]:
 
 
 @functools.cache
-def _load(kernel: Kernel, types: tuple[Any, ...], gpu_index: int) -> Any:
+def _load(kernel: Kernel, types: tuple[Any, ...], gpu_index: int) -> int:
     """Compile a kernel for the current GPU, and give the driver's handle to it."""
     compiled = kernel.dispatcher.compile(types)
-    return _driver().CUfunction(int(compiled.library.get_cufunc().handle))
+    return int(compiled.library.get_cufunc().handle)
 
 
 def _array_words(array: View) -> tuple[int, ...]:
@@ -212,14 +211,29 @@ def _scalar_words(value: Any) -> list[int]:
     return [struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value]
 
 
-class _Bound:
-    """A compiled kernel, and a reusable buffer for its arguments with the scalars filled in."""
+class _Config(ctypes.Structure):
+    """The driver's CUlaunchConfig."""
 
-    def __init__(self, function: Any, array_words: int, scalars: tuple[Any, ...]) -> None:
-        self.function = function
-        self.lock = threading.Lock()
-        words = [0] * array_words + _scalar_words(scalars)
+    _fields_ = (
+        ("grid", ctypes.c_uint * 3),
+        ("block", ctypes.c_uint * 3),
+        ("shared_bytes", ctypes.c_uint),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.c_void_p),
+        ("attribute_count", ctypes.c_uint),
+    )
+
+
+class _Bound:
+    """A compiled kernel's launch, as the driver takes it. Only addresses and the stream change."""
+
+    def __init__(self, function: int, launch: Prepared, arrays: tuple[View, ...]) -> None:
+        self.lock, self.config = threading.Lock(), _Config(launch.grid, launch.block)
+        spelled = [(0,) if launch.flat else _array_words(array) for array in arrays]
+        words = [*itertools.chain(*spelled), *_scalar_words(launch.scalars)]
         self.words = (ctypes.c_int64 * len(words))(*words)
+        starts = itertools.accumulate(map(len, spelled), initial=0 if launch.flat else 4)
+        self.addresses = tuple(starts)  # where among the words each array's is
         first = ctypes.addressof(self.words)
-        self._pointers = (ctypes.c_void_p * len(words))(*range(first, first + 8 * len(words), 8))
-        self.address = ctypes.addressof(self._pointers)
+        pointers = (ctypes.c_void_p * len(words))(*range(first, first + 8 * len(words), 8))
+        self.arguments = ctypes.byref(self.config), ctypes.c_void_p(function), pointers, None

@@ -14,7 +14,7 @@ from .dtypes import BITS, convert_on_host, decoder, encoder, native
 from .views import Shape, Spec, View, packed
 
 Copy = Callable[[View, View], None]
-BLOCK = 256
+BLOCK, EACH = 256, 4  # threads, and elements for each
 
 
 def plan_copy(source: Spec, target: Spec, on_gpu: bool) -> Copy:
@@ -31,16 +31,18 @@ def plan_copy(source: Spec, target: Spec, on_gpu: bool) -> Copy:
         clean = packed(source.shape, native((target if source.regular else source).dtype))
         return _by_way_of(clean, plan_copy(source, clean, True), plan_copy(clean, target, True))
 
-    # Walk in the order that the target is stored in, so that its writes coalesce.
-    axes = target.order[::-1]
-    shape = (*(target.shape[axis] for axis in axes), 1)
-    (source_span, *reading), (target_span, *writing) = _span(source, axes), _span(target, axes)
-    read -= reading[0] * source.dtype.itemsize
-    write -= writing[0] * target.dtype.itemsize
-    kernel = _copy_kernel(decoder(source.dtype), encoder(target.dtype))
-    grid, block = (min(-(-target.size // BLOCK), 2**31 - 1), 1, 1), (min(target.size, BLOCK), 1, 1)
-    reason = "the kernel takes another memory order or type"
-    launch = Prepared(kernel, grid, block, (target.size, shape, *reading, *writing), True, reason)
+    axes = merged_axes(source, target) or [(1, 0, 0)]
+    shape, source_steps, target_steps = zip(*axes, strict=True)
+    source_span, source_start = _span(shape, source_steps, source.dtype)
+    target_span, target_start = _span(shape, target_steps, target.dtype)
+    read -= source_start * source.dtype.itemsize
+    write -= target_start * target.dtype.itemsize
+    count = np.uint32 if target.size < 2**31 else np.int64  # a GPU divides in software
+    kernel = _copy_kernel(decoder(source.dtype), encoder(target.dtype), count)
+    threads = -(-target.size // EACH)
+    grid, block = (min(-(-threads // BLOCK), 2**31 - 1), 1, 1), (min(threads, BLOCK), 1, 1)
+    scalars = target.size, shape, source_start, source_steps, target_start, target_steps
+    launch = Prepared(kernel, grid, block, scalars, True, "the kernel takes another order or type")
     return lambda source, target: launch(
         source.seen_as(source_span, read), target.seen_as(target_span, write)
     )
@@ -62,16 +64,29 @@ def _as_bytes(spec: Spec) -> tuple[Spec, int]:
     return Spec((*spec.shape, size), (*spec.strides, step), BITS[1]), offset
 
 
-def _span(spec: Spec, axes: Shape) -> tuple[Any, ...]:
-    """Give the memory that an array spans, where in it the array starts, and its steps."""
-    steps = [spec.steps[axis] for axis in axes]
-    reaches = [step * (spec.shape[axis] - 1) for axis, step in zip(axes, steps, strict=True)]
-    start = -sum(reach for reach in reaches if reach < 0)
-    return packed((sum(map(abs, reaches)) + 1,), spec.dtype), start, (*steps, 0)
+def merged_axes(source: Spec, target: Spec) -> list[tuple[int, int, int]]:
+    """List each axis's size and its two steps, joining any that are neighbours on both sides.
+
+    They are in the target's order, fastest first, so that a GPU's writes coalesce.
+    """
+    axes: list[tuple[int, int, int]] = []
+    for axis in reversed(target.order):
+        size, read, written = source.shape[axis], source.steps[axis], target.steps[axis]
+        if axes and (read, written) == (axes[-1][0] * axes[-1][1], axes[-1][0] * axes[-1][2]):
+            axes[-1] = axes[-1][0] * size, *axes[-1][1:]
+        elif size > 1:
+            axes.append((size, read, written))
+    return axes
+
+
+def _span(shape: Shape, steps: Shape, dtype: np.dtype) -> tuple[Spec, int]:
+    """Give the memory that an array spans, and where in it the array starts."""
+    reaches = [step * (size - 1) for size, step in zip(shape, steps, strict=True)]
+    return packed((sum(map(abs, reaches)) + 1,), dtype), -sum(min(reach, 0) for reach in reaches)
 
 
 @functools.cache
-def _copy_kernel(decode: Any, encode: Any) -> Any:
+def _copy_kernel(decode: Any, encode: Any, count_type: Any) -> Any:
     @cuda.jit
     def copy_cuda(
         source: np.ndarray,
@@ -86,9 +101,14 @@ def _copy_kernel(decode: Any, encode: Any) -> Any:
         for element in range(cuda.grid(1), count, cuda.gridsize(1)):
             read, write, rest = source_start, target_start, element
             for axis in range(len(shape)):
-                read += rest % shape[axis] * source_steps[axis]
-                write += rest % shape[axis] * target_steps[axis]
-                rest //= shape[axis]
+                slower = (
+                    np.int64(count_type(rest) // count_type(shape[axis]))
+                    if axis < len(shape) - 1
+                    else 0
+                )
+                place, rest = rest - slower * shape[axis], slower
+                read += place * source_steps[axis]
+                write += place * target_steps[axis]
             target[write] = encode(decode(source[read]))
 
     return copy_cuda

@@ -31,7 +31,7 @@ def remember(head: tuple[Any, ...], arguments: Any, make: Callable[[], Value]) -
     """Give ``make()``, calling it only if this `head` and these `arguments` are new."""
     try:
         spelling = _spell(arguments)
-    except TypeError:
+    except (TypeError, ValueError):
         return make()
     if (plan := _plans.get((head, spelling))) is None:
         plan = make()
@@ -53,14 +53,15 @@ def forget() -> None:
 def _spell(value: Any) -> str:
     """Write a value out exactly. The name of any type that is not built in stands in <>."""
     kind = type(value)
-    if value is None or kind in (bool, float, str) or (kind is int and value.bit_length() <= 64):
+    if value is None or kind in (bool, int, float, str):
         return repr(value)
     if kind is dict:
         return _spell(list(value.items()))
     if isinstance(value, tuple | list | range) and not value[LONGEST:]:
         name = kind.__name__ if kind in (tuple, list) else repr(kind)
-        return f"{name}({','.join(map(_spell, value))})"
+        spell = repr if {*map(type, value)} == {int} else _spell  # which is quicker, for edges
+        return f"{name}({','.join(map(spell, value))})"
     numeric = (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biuf"
     if numeric and value.size <= LONGEST:
-        return f"<{value.dtype}>{value.shape}{value.tolist()}"
+        return f"<{value.dtype}>{value.shape}{value.tobytes().hex()}"
     raise TypeError

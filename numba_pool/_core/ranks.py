@@ -3,6 +3,7 @@
 Each takes the same three steps at every call: describe the arrays, get the plan, and run it.
 """
 
+import importlib
 import inspect
 import re
 import sys
@@ -35,6 +36,18 @@ def each_rank(pool_nd: Callable[..., Job]) -> tuple[Public, Public, Public]:
     """Turn ``pool_nd`` into ``pool1d``, ``pool2d`` and ``pool3d``."""
     one, two, three = (_public(Function(pool_nd, rank)) for rank in (1, 2, 3))
     return one, two, three
+
+
+def export(package: dict[str, Any], *modules: str) -> None:
+    """Give a package, by its `globals`, the functions of each rank from some of its modules.
+
+    An editor that could follow these names would stop at the bare assignment from `each_rank`.
+    As it cannot, it shows the stub, which has each function's parameters and docstring.
+    """
+    for module in modules:
+        members = vars(importlib.import_module(f".{module}", package["__name__"]))
+        ranked = {name: members[name] for name in members if re.match("[a-z_]+[123]d", name)}
+        package.update(ranked, __all__=sorted([*package["__all__"], *ranked]))
 
 
 def _public(function: Function) -> Public:

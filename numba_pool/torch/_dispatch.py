@@ -5,8 +5,9 @@ and tensor subclasses see. Two trips through the dispatcher cost more than a sma
 eager call on ordinary tensors goes straight to the same autograd function and the same kernel.
 """
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +18,9 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 from .._backend.errors import Refusal
+from .._backend.settings import settings
+from .._backend.views import ALIGNMENT
+from .._core import memo
 from .._core.layout import axis_order
 from . import _schema
 from ._eager import Pooling, Setting
@@ -24,7 +28,7 @@ from ._schema import Options
 
 _LIBRARY = torch.library.Library("numba_pool", "DEF")
 
-_UNCHANGING = {int, bool, float, str, type(None)}
+_any_autocast = torch._C._is_any_autocast_enabled
 _is_special = torch._C._dispatch_isTensorSubclassLike  # also true under a dispatch mode
 _is_transformed = torch._C._are_functorch_transforms_active
 _is_traced = torch._C._is_tracing
@@ -41,6 +45,7 @@ class Operator:
     fixed: ClassVar[Options] = {}  # further arguments of `pool_nd`
     # Stands in for this operator when there is a derivative to take. Its first result is ours.
     differentiable: "Operator | None" = None
+    transpose: Any = None  # gives the first tensor's gradient, from the result's and the saved
     private_pool: Pooling  # of that operator, for when its other result reaches no caller
 
     def __init__(
@@ -80,7 +85,7 @@ class Operator:
 
     def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
         """Give the gradients of the leading tensors. `output_size` is the first's pooled sizes."""
-        raise NotImplementedError
+        return (self.transpose(setting, options, gradient, *saved),)
 
     def jvp(self, setting: Setting, options: Options, tangents: Any, *saved: Tensor) -> Tensor:
         """Give the first result's tangent. This is right for an operator that is linear."""
@@ -101,13 +106,13 @@ class Operator:
         if not _are_ordinary(tensors):
             return self.op(*self._encode(setting, options, tensors))
         if forward_ad._current_level < 0 and not _needs_grad(tensors):
-            return self.pool(setting, options, tensors)
+            return self.pool.run(setting, options, tensors)
         return self._apply(setting, options, None, tensors)
 
     def _apply(self, setting: Setting, options: Options, flat: Any, tensors: Any) -> Any:
         operator = self.differentiable or self
-        call = operator, setting, options, flat, operator is not self
-        return operator.function.apply(call, *tensors)
+        step = Step(self, setting, options, tensors[0], flat)
+        return operator.function.apply(step, *tensors)
 
     def _encode(self, setting: Setting, options: Options, tensors: Any) -> list[Any]:
         rank, values = setting.rank, []
@@ -130,14 +135,14 @@ class Operator:
 
     def _backend_kernel(self, *flat: Any) -> Any:
         with torch.no_grad(), forward_ad._set_fwd_grad_enabled(False):
-            return self.pool(*self._decode(flat))
+            return self.pool.run(*self._decode(flat))
 
     def _autograd_kernel(self, *flat: Any) -> Any:
         # torch.library.register_autograd would give a tangent of zero in forward mode.
         tensors = flat[: len(self.tensors)]
         if not (_needs_grad(tensors) or any(map(_has_tangent, tensors))):
             if _are_ordinary(tensors):  # as when compiled code runs
-                return self.pool(*self._decode(flat))
+                return self.pool.run(*self._decode(flat))
             with torch._C._AutoDispatchBelowAutograd():
                 return self.op(*flat)
         setting, options, _ = self._decode(flat)
@@ -185,22 +190,86 @@ class Operator:
         return self.op(*tensors, *flat[count:]), (0, 0) if self.results > 1 else 0
 
 
-# Where it has given up on a caller, Dynamo would go on to compile the package's own Python.
-_SKIP = eval_frame._FrameAction.SKIP
-eval_frame.set_code_exec_strategy(
-    Operator._eager.__code__, eval_frame._FrameExecStrategy(_SKIP, _SKIP)
-)
+class Call(NamedTuple):
+    """What a public function makes of its arguments: ``operator(setting, options, *tensors)``."""
+
+    operator: Any
+    setting: Setting
+    options: Options
+    tensors: tuple[Tensor, ...]
+
+
+class Step:
+    """A call whose derivatives may be wanted, apart from its tensors. It never changes.
+
+    `flat` holds its arguments if it came through the dispatcher. A `planned` one is kept, and
+    serves every call like it.
+    """
+
+    def __init__(
+        self,
+        called: Operator,
+        setting: Setting,
+        options: Options,
+        first: Tensor,
+        flat: Any = None,
+        planned: bool = False,
+    ) -> None:
+        self.operator = operator = called.differentiable or called
+        self.values_only, self.setting, self.flat = operator is not called, setting, flat
+        self.options = {name: _snapshot(value) for name, value in options.items()}
+        self.backward_options = self.options | {"output_size": tuple(first.shape)[-setting.rank :]}
+        self.pool = operator.private_pool if self.values_only else operator.pool
+        self.run = self.pool.plan(setting, self.options, [first]) if planned else None
+
+
+def call_eagerly(
+    function: Callable[..., Call], rank: int, input: Tensor, args: Any, kwargs: Any
+) -> Any:
+    """Do ``function(rank, input, ...)`` and the call that it gives, planned once if that can be.
+
+    A GPU waits for this function in most of a model's layers, so every microsecond shows.
+    """
+    if not _are_ordinary((input,)) or input.is_neg() or forward_ad._current_level >= 0:
+        return make(function(rank, input, *args, **kwargs))
+    pointer, needs_grad = input.data_ptr(), input.requires_grad and torch.is_grad_enabled()
+    autocast = _any_autocast() and (
+        torch.is_autocast_enabled("cpu"),
+        torch.is_autocast_enabled("cuda"),
+    )
+    where = pointer % ALIGNMENT if pointer else None
+    tensor = input.shape, input.stride(), input.dtype, input.device, where
+    head = function, rank, settings.choice, needs_grad, autocast, tensor
+    planned = memo.recall(head, (args, kwargs))
+    if planned is None:
+        call = function(rank, input, *args, **kwargs)
+        operator, setting, options, tensors = call
+        alone = len(tensors) == 1 and tensors[0] is input and isinstance(operator, Operator)
+        if not alone:
+            return make(call)
+        if needs_grad:
+            plan = functools.partial(Step, operator, setting, options, input, planned=True)
+        else:
+            plan = functools.partial(operator.pool.plan, setting, options, tensors)
+        planned = memo.remember(head, (args, kwargs), plan)
+    if needs_grad:
+        return planned.operator.function.apply(planned, input)
+    return planned(((pointer, input),))
+
+
+def make(call: Call) -> Any:
+    return call.operator(call.setting, call.options, *call.tensors)
 
 
 class _Function(_SingleLevelFunction):
     """Serves one level of `torch.func` at a time, as the derivative of a built-in operator does."""
 
     @staticmethod
-    def forward(ctx: Any, call: Any, *tensors: Tensor) -> Any:  # type: ignore[override]
-        operator, setting, options, flat, values_only = call
-        if flat is None:
-            pool = operator.private_pool if values_only else operator.pool
-            result = pool(setting, options, tensors)
+    def forward(ctx: Any, step: Step, *tensors: Tensor) -> Any:  # type: ignore[override]
+        if step.run is not None:
+            result = step.run(((tensors[0].data_ptr(), tensors[0]),))
+        elif step.flat is None:
+            result = step.pool.run(step.setting, step.options, tensors)
         else:
             # Autograd has just switched both modes off, but outer levels still need them.
             with (
@@ -208,33 +277,47 @@ class _Function(_SingleLevelFunction):
                 forward_ad._set_fwd_grad_enabled(True),
                 torch._C._AutoDispatchBelowAutograd(),
             ):
-                result = operator.op(*flat)
-        saved = operator.saved(tensors, result)
-        ctx.save_for_backward(*saved)
-        ctx.save_for_forward(*saved)
+                result = step.operator.op(*step.flat)
+        if saved := step.operator.saved(tensors, result):
+            ctx.save_for_backward(*saved)
+        if step.run is None:
+            ctx.save_for_forward(*saved)
         ctx.set_materialize_grads(False)
-        if not _UNCHANGING.issuperset(map(type, options.values())):
-            options = {name: _snapshot(value) for name, value in options.items()}
-        ctx.call = operator, setting, options, tuple(tensors[0].shape)[-setting.rank :], values_only
-        return result[0] if values_only else result
+        ctx.step = step
+        return result[0] if step.values_only else result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor | None, *_: Any) -> Any:  # type: ignore[override]
-        operator, setting, options, pooled, _values_only = ctx.call
-        gradients = ()
+        step, gradients = ctx.step, ()
         if gradient is not None:
-            options = options | {"output_size": pooled}
-            gradients = operator.vjp(setting, options, gradient, *ctx.saved_tensors)
-        return None, *gradients, *[None] * (len(operator.tensors) - len(gradients))
+            tensors = gradient, *ctx.saved_tensors
+            if step.run is not None and _is_last_derivative(tensors):
+                pool = step.operator.transpose.pool
+                return None, pool.run(step.setting, step.backward_options, tensors, step)
+            gradients = step.operator.vjp(step.setting, step.backward_options, *tensors)
+        return None, *gradients, *[None] * (len(step.operator.tensors) - len(gradients))
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:  # type: ignore[override]
-        operator, setting, options, _pooled, values_only = ctx.call
+        step = ctx.step
         # Without forward mode, the tangent of this tangent would be zero at an outer level.
         with forward_ad._set_fwd_grad_enabled(True):
             saved = [torch._unpack_dual(tensor, 0)[0] for tensor in ctx.saved_tensors]
-            tangent = operator.jvp(setting, options, tangents, *saved)
-        return (tangent, None) if operator.results > 1 and not values_only else tangent
+            tangent = step.operator.jvp(step.setting, step.options, tangents, *saved)
+        return tangent if step.values_only or step.operator.results == 1 else (tangent, None)
+
+
+# Where it has given up on a caller, Dynamo would go on to compile the package's own Python.
+_SKIP = eval_frame._FrameExecStrategy(eval_frame._FrameAction.SKIP, eval_frame._FrameAction.SKIP)
+for _eager in call_eagerly, Operator._eager, Pooling.run:
+    eval_frame.set_code_exec_strategy(_eager.__code__, _SKIP)
+
+
+def _is_last_derivative(tensors: Sequence[Tensor]) -> bool:
+    """Tell whether a backward pass is an ordinary one, which nothing will differentiate again."""
+    if torch.compiler.is_compiling() or torch.is_grad_enabled() or forward_ad._current_level >= 0:
+        return False
+    return _are_ordinary(tensors)
 
 
 def version_of(tensor: Tensor) -> int | None:
@@ -262,6 +345,8 @@ def _has_tangent(tensor: Tensor) -> bool:
 
 def _snapshot(value: Any) -> Any:
     """Copy an argument that its owner could change before the backward pass."""
+    if type(value) is int or type(value) is bool or value is None:
+        return value
     if isinstance(value, tuple | list):
         return tuple([_snapshot(item) for item in value])
     if isinstance(value, np.ndarray):

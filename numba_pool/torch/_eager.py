@@ -1,5 +1,6 @@
 """Pooling tensors that have memory: describe them, get the plan, and run it."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._backend.arrays import Place, adopt
+from .._backend.arrays import adopt
 from .._backend.errors import Refusal
 from .._backend.views import ALIGNMENT
 from .._core import memo
@@ -17,9 +18,9 @@ from .._core.operator import Job
 from .._core.plan import plan
 from .._core.ranks import check_one_device
 from .._core.request import Function
-from .._core.run import Plan
 from ._schema import Options
 
+Run = Callable[[Sequence[Any]], Any]  # a plan in its place, which lacks only the sources
 _PACKAGE_HINT = "pass channels_last=True"
 
 
@@ -44,12 +45,20 @@ class Pooling:
         private: bool = False,
         **fixed: Any,
     ) -> None:
-        self.private = private
-        self.pool_nd, self.parameters, self.fixed = pool_nd, parameters, fixed
-        self.sampled = Function(pool_nd, 1).sampled
+        self.pool_nd, self.parameters, self.private, self.fixed = (
+            pool_nd,
+            parameters,
+            private,
+            fixed,
+        )
+        function = Function(pool_nd, 1)
+        self.sampled, self.bulky = function.sampled, function.bulky
 
-    def __call__(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
-        head: tuple[Any, ...] = self, setting
+    def run(
+        self, setting: Setting, options: Options, tensors: Sequence[Tensor], token: object = None
+    ) -> Any:
+        """A `token` stands for the setting and the options, and is quicker to look up."""
+        head: tuple[Any, ...] = self, token or setting
         sources: list[Any] = []
         for tensor in tensors[:1] if self.sampled else tensors:
             if tensor.is_neg():
@@ -58,14 +67,18 @@ class Pooling:
             where = pointer % ALIGNMENT if pointer else None
             head += (tensor.shape, tensor.stride(), tensor.dtype, tensor.device, where)
             sources.append((pointer, tensor))
-        planned, place = memo.recall(head, options) or memo.remember(
-            head, options, lambda: self._plan(setting, options, [pair[1] for pair in sources])
-        )
+        arguments = None if token else options
+        run = (token or not self.bulky) and memo.recall(head, arguments)
+        if not run:
+            described = [tensor for _, tensor in sources]
+            run = memo.remember(
+                head, arguments, functools.partial(self.plan, setting, options, described)
+            )
         if self.sampled:
             sources.append((tensors[1], None))
-        return planned.run(place, sources)
+        return run(sources)  # type: ignore[operator]
 
-    def _plan(self, setting: Setting, options: Options, tensors: Any) -> tuple[Plan, Place]:
+    def plan(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Run:
         function, rank = Function(self.pool_nd, setting.rank), setting.rank
         arguments = {name: options[name] for name in self.parameters} | self.fixed
         if "input_shape" in function.signature.parameters:
@@ -91,5 +104,5 @@ class Pooling:
             narrow = np.dtype(f"i{next(fitting)}")
             if len(tensors) == 1 or request.arrays[1].dtype == narrow:
                 request = replace(request, index_type=narrow)
-        place = found[function.arrays[0]][0]
-        return plan(request, setting.kernels, interleaved=setting.channels_last), place
+        planned = plan(request, setting.kernels, interleaved=setting.channels_last)
+        return functools.partial(planned.run, found[function.arrays[0]][0])

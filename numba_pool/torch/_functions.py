@@ -1,9 +1,11 @@
 """The functions of `torch.nn.functional`, each written once for 1d, 2d and 3d.
 
 What is decided here is what PyTorch decides outside its kernels: the dtype under autocast, the
-memory order of the result, and the random samples.
+memory order of the result, and the random samples. Each gives the `Call` to make, so
+that an eager one can be planned once.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +22,7 @@ from .._core.checks import OutputSize, Padding, Size, is_sequence
 from .._core.layout import Planes
 from .._core.windows import Edges, unpooled
 from . import _operators as operators
-from ._dispatch import version_of
+from ._dispatch import Call, make, version_of
 from ._eager import Setting
 from ._ranks import each_rank, with_indices
 from ._schema import encode
@@ -46,10 +48,16 @@ def _autocast(input: Tensor, device_type: str) -> Tensor:
 
 def _maximum(
     operator: Any, setting: Setting, options: dict[str, Any], return_indices: Any, *tensors: Tensor
+) -> Call:
+    if return_indices:
+        operator = functools.partial(_with_indices, operator.differentiable)
+    return Call(operator, setting, options, tensors)
+
+
+def _with_indices(
+    operator: Any, setting: Setting, options: dict[str, Any], *tensors: Tensor
 ) -> Any:
-    if not return_indices:
-        return operator(setting, options, *tensors)
-    values, indices = operator.differentiable(setting, options, *tensors)
+    values, indices = operator(setting, options, *tensors)
     if (version := version_of(indices)) is not None:
         _returned_indices[indices] = version, math.prod(tensors[0].shape[-setting.rank :])
     return values, indices
@@ -64,7 +72,7 @@ def max_pool_nd(
     dilation: Size = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Any:
+) -> Call:
     """Take the maximum of evenly spaced windows."""
     if rank == 3 and not return_indices:
         input = _autocast(input, "cpu")
@@ -87,7 +95,7 @@ def max_pool_nd(
 
 def adaptive_max_pool_nd(
     rank: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> Any:
+) -> Call:
     """Take the maximum of windows that are sized to give `output_size`."""
     if rank == 3:
         input = _autocast(input, "cpu")
@@ -103,7 +111,7 @@ def fractional_max_pool_nd(
     output_ratio: Ratio | None = None,
     return_indices: bool = False,
     _random_samples: Tensor | None = None,
-) -> Any:
+) -> Call:
     """Take the maximum of windows that PyTorch's generator places, anew for each plane."""
     if _random_samples is None:
         dtype = input.dtype if input.is_floating_point() else torch.float32
@@ -120,7 +128,7 @@ def fractional_max_pool_nd(
 
 def region_max_pool_nd(
     rank: int, input: Tensor, edges: Edges, overlapping: bool = False, return_indices: bool = False
-) -> Any:
+) -> Call:
     """Take the maximum of the regions between `edges`."""
     setting, options = _setting(input, rank, True), {"edges": edges, "overlapping": overlapping}
     return _maximum(operators.region_max_pool, setting, options, return_indices, input)
@@ -134,7 +142,7 @@ def max_unpool_nd(
     stride: Size | None = None,
     padding: Padding = 0,
     output_size: Size | None = None,
-) -> Tensor:
+) -> Call:
     """Write each value at its index, in planes of zeros."""
     if not isinstance(indices, Tensor):
         kind = type(indices).__name__
@@ -154,7 +162,7 @@ def max_unpool_nd(
         known_version, points = _returned_indices.get(indices, (None, 0))
         if known_version == version and _unpooled_points(input, rank, options) >= points:
             options["check_indices"] = False  # on a GPU the check would wait for the device
-    return operators.max_unpool(_setting(input, rank, rank == 2), options, input, indices)
+    return Call(operators.max_unpool, _setting(input, rank, rank == 2), options, (input, indices))
 
 
 def _unpooled_points(input: Tensor, rank: int, options: dict[str, Any]) -> int:
@@ -180,7 +188,7 @@ def avg_pool_nd(
     divisor_override: int | None = None,
     *,
     dilation: Size = 1,
-) -> Tensor:
+) -> Call:
     """Average evenly spaced windows."""
     if rank == 3:
         input = _autocast(input, "cpu")
@@ -193,21 +201,29 @@ def avg_pool_nd(
         "count_include_pad": count_include_pad,
         "divisor_override": divisor_override,
     }
-    return operators.avg_pool(_setting(input, rank, rank < 3), options, input)
+    return Call(operators.avg_pool, _setting(input, rank, rank < 3), options, (input,))
 
 
-def adaptive_avg_pool_nd(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
+def adaptive_avg_pool_nd(rank: int, input: Tensor, output_size: OutputSize) -> Call:
     """Average windows that are sized to give `output_size`."""
     if rank == 3:
         input = _autocast(input, "cpu")
     setting = _setting(input, rank, rank < 3)
-    return operators.adaptive_avg_pool(setting, {"output_size": output_size}, input)
+    return Call(operators.adaptive_avg_pool, setting, {"output_size": output_size}, (input,))
 
 
-def region_avg_pool_nd(rank: int, input: Tensor, edges: Edges, overlapping: bool = False) -> Tensor:
+def region_avg_pool_nd(rank: int, input: Tensor, edges: Edges, overlapping: bool = False) -> Call:
     """Average the regions between `edges`."""
     options = {"edges": edges, "overlapping": overlapping}
-    return operators.region_avg_pool(_setting(input, rank, True), options, input)
+    return Call(operators.region_avg_pool, _setting(input, rank, True), options, (input,))
+
+
+def _lp_from_average(
+    setting: Setting, window: dict[str, Any], input: Tensor, power: Tensor
+) -> Tensor:
+    means = make(avg_pool_nd(setting.rank, input.pow(power), **window))
+    volume = math.prod(encode("kernel_size", window["kernel_size"], setting.rank))
+    return operators.power_unless_zero(means * volume, 1 / power)
 
 
 def lp_pool_nd(
@@ -217,12 +233,11 @@ def lp_pool_nd(
     kernel_size: Size,
     stride: Size | None = None,
     ceil_mode: bool = False,
-) -> Tensor:
+) -> Call:
     """Take ``sum(x**p) ** (1/p)`` of evenly spaced windows."""
     if isinstance(norm_type, Tensor):  # it may be learned, and the kernels have no gradient for it
-        means = avg_pool_nd(rank, input.pow(norm_type), kernel_size, stride, 0, ceil_mode)
-        volume = math.prod(encode("kernel_size", kernel_size, rank))
-        return operators.power_unless_zero(means * volume, 1 / norm_type)
+        window = {"kernel_size": kernel_size, "stride": stride, "ceil_mode": ceil_mode}
+        return Call(_lp_from_average, _setting(input, rank, False), window, (input, norm_type))
     # PyTorch builds this from a max pooling if p is infinite, else from a power and an average.
     infinite = isinstance(norm_type, float) and abs(norm_type) == math.inf
     if rank == 3:
@@ -235,7 +250,7 @@ def lp_pool_nd(
         "stride": stride,
         "ceil_mode": ceil_mode,
     }
-    return operators.lp_pool(_setting(input, rank, rank < 3 or infinite), options, input)
+    return Call(operators.lp_pool, _setting(input, rank, rank < 3 or infinite), options, (input,))
 
 
 max_pool1d, max_pool2d, max_pool3d = each_rank(max_pool_nd)

@@ -5,7 +5,7 @@ and `state_dict`, and passes the same `isinstance` tests. Stored models depend o
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch import Tensor, nn
 
@@ -33,12 +33,30 @@ class _Pooling(nn.Module):
 
 
 class _MaxPool(_Pooling):
+    if TYPE_CHECKING:  # PyTorch's constructor, which stores whatever padding it is given
+
+        def __init__(
+            self,
+            kernel_size: Size,
+            stride: Size | None = None,
+            padding: Padding = 0,
+            dilation: Size = 1,
+            return_indices: bool = False,
+            ceil_mode: bool = False,
+        ) -> None: ...
+
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return self._function(input, *window, self.ceil_mode, self.return_indices)
 
 
 class _MaxUnpool(_Pooling):
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, kernel_size: Size, stride: Size | None = None, padding: Padding = 0
+        ) -> None: ...
+
     def forward(self, input: Tensor, indices: Tensor, output_size: Size | None = None) -> Tensor:
         window = self.kernel_size, self.stride, self.padding
         return self._function(input, indices, *window, output_size)

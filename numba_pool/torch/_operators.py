@@ -60,10 +60,12 @@ class _Scatter(_WithIndices):
 
 
 class _Unpooling(Pooling):
-    def __call__(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
+    def run(
+        self, setting: Setting, options: Options, tensors: Sequence[Tensor], token: object = None
+    ) -> Any:
         if tensors[0].is_cuda and torch.cuda.is_current_stream_capturing():
             options = options | _TRUSTED  # a CUDA graph cannot wait for an answer
-        return super().__call__(setting, options, tensors)
+        return super().run(setting, options, tensors)
 
 
 class _MaxBackward(_Scatter):
@@ -73,10 +75,6 @@ class _MaxBackward(_Scatter):
 class _Max(_WithIndices):
     results = 2
     fixed: ClassVar[Options] = {"return_indices": True}
-    backward: Operator
-
-    def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
-        return (self.backward(setting, options, gradient, *saved),)
 
     def jvp(self, setting: Setting, options: Options, tangents: Any, *saved: Tensor) -> Tensor:
         return gather(setting, {}, tangents[0], *saved)
@@ -87,23 +85,9 @@ class _Sum(Operator):
         return first.dtype if first.is_floating_point() else torch.float64
 
 
-class _Transposable(Operator):
-    transpose: Operator
-
-    def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
-        return (self.transpose(setting, options, gradient),)
-
-
-class _Average(_Transposable, _Sum):
-    pass
-
-
 class _Lp(_Sum):
     def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
         return tensors
-
-    def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
-        return (lp_pool_backward(setting, options, gradient, *saved),)
 
     def jvp(self, setting: Setting, options: Options, tangents: Any, *saved: Tensor) -> Tensor:
         return _Norms(setting, options, *saved).slope_along(tangents[0])
@@ -183,19 +167,19 @@ def _maximum(
 ) -> Any:
     """Register a max pooling, with and without indices. Its backward takes only `windows`."""
     with_indices = _Max(pair[0], tensors, parameters, sizes)
-    with_indices.backward = _MaxBackward(
+    with_indices.transpose = _MaxBackward(
         pair[1], "grad_output indices", f"output_size {windows}", _shapes.given
     )
     with_indices.private_pool = Pooling(pair[0], parameters.split(), True, return_indices=True)
-    with_indices.backward.pool.private = True
+    with_indices.transpose.pool.private = True
     values_only = Operator(pair[0], tensors, parameters, sizes)
     values_only.differentiable = with_indices
     return values_only
 
 
-def _average(pair: Any, parameters: str, windows: str, sizes: Callable[..., Any]) -> _Average:
-    forward = _Average(pair[0], "input", parameters, sizes)
-    backward = _Transposable(pair[1], "grad_output", f"output_size {windows}", _shapes.given)
+def _average(pair: Any, parameters: str, windows: str, sizes: Callable[..., Any]) -> Any:
+    forward = _Sum(pair[0], "input", parameters, sizes)
+    backward = Operator(pair[1], "grad_output", f"output_size {windows}", _shapes.given)
     forward.transpose, backward.transpose = backward, forward
     return forward
 
@@ -230,6 +214,7 @@ region_avg_pool = _average(
 )
 lp_pool = _Lp(lp_pool_nd, "input", _LP, _shapes.strided)
 lp_pool_backward = _LpBackward(lp_pool_nd_backward, "grad_output input", _LP)
+lp_pool.transpose = lp_pool_backward
 max_unpool = _Scatter(max_unpool_nd, "input indices", _UNPOOL, _shapes.unpooled)
 max_unpool.pool = _Unpooling(max_unpool_nd, max_unpool.parameters)
 gather = _Gather(max_unpool_nd_backward, "grad_output indices", "")

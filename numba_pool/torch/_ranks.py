@@ -2,32 +2,33 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any
 
 from torch import Tensor, strided
+from torch.compiler import is_compiling
 from torch.overrides import handle_torch_function, has_torch_function
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+from ._dispatch import Call, call_eagerly, make
+
+Public = Callable[..., Any]  # __init__.pyi has the exact types
 
 
-def each_rank(
-    pool: Callable[Concatenate[int, Arguments], Result],
-) -> tuple[Callable[Arguments, Result], Callable[Arguments, Result], Callable[Arguments, Result]]:
+def each_rank(pool: Callable[..., Call]) -> tuple[Public, Public, Public]:
     return _with_rank(pool, 1), _with_rank(pool, 2), _with_rank(pool, 3)
 
 
-def with_indices(
-    pool: Callable[Concatenate[int, Arguments], Any], rank: int
-) -> Callable[Arguments, tuple[Tensor, Tensor]]:
+def with_indices(pool: Callable[..., Call], rank: int) -> Public:
     """Give the form that takes `return_indices` and, as in PyTorch, returns them regardless."""
     return _with_rank(pool, rank, "_with_indices")
 
 
-def _with_rank(pool: Callable[..., Any], rank: int, suffix: str = "") -> Callable[..., Any]:
+def _with_rank(pool: Callable[..., Call], rank: int, suffix: str = "") -> Public:
     plain_name = pool.__name__.replace("_nd", f"{rank}d")
     name, whole = plain_name + suffix, inspect.signature(pool)
     signature = whole.replace(parameters=list(whole.parameters.values())[1:])
+    bulky = "edges" in signature.parameters  # too long, it may be, for a quick look-up
+    paired = "return_indices" in signature.parameters
+    signature = signature.replace(return_annotation=Any if paired else Tensor)
     flag = list(signature.parameters).index("return_indices") - 1 if suffix else 0
 
     def function(input: Any, *args: Any, **kwargs: Any) -> Any:
@@ -38,14 +39,16 @@ def _with_rank(pool: Callable[..., Any], rank: int, suffix: str = "") -> Callabl
                 f"{name}: input must be a tensor, not {type(input).__name__}.\n"
                 f"For other arrays, use numba_pool.{plain_name}."
             )
-        if input.layout != strided or input.is_nested:
+        if input.layout is not strided or input.is_nested:
             raise TypeError(f"{name}: input must be a dense tensor, not a sparse or nested one.")
         if suffix and len(args) > flag:
             args = *args[:flag], True, *args[flag + 1 :]
         elif suffix:
             kwargs["return_indices"] = True
         try:
-            return pool(rank, input, *args, **kwargs)
+            if is_compiling() or bulky:
+                return make(pool(rank, input, *args, **kwargs))
+            return call_eagerly(pool, rank, input, args, kwargs)
         except TypeError as error:
             # Python's own message for a wrong call names the private function.
             error.args = (str(error).replace(f"{pool.__name__}()", f"{name}:"),)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
 
-from .._backend.views import Spec, packed
+from .._backend.transfer import merged_axes
+from .._backend.views import packed
 from .._core.operator import Problem
 
 RUN = 64  # elements, from which a group needs no more axes
@@ -33,7 +34,7 @@ def describe(problem: Problem) -> Transposition | None:
         spec.stored_like(packed(spec.shape, source.dtype, spec.order)) for spec in problem.options
     ):
         return None
-    axes = _merged(source, target)
+    axes = merged_axes(source, target)
     inner = axes.pop(0)[0] if axes and axes[0][1:] == (1, 1) else 1
     if inner >= RUN or not axes:
         return None
@@ -50,18 +51,6 @@ def describe(problem: Problem) -> Transposition | None:
     sizes = tuple(math.prod(axis[0] for axis in group) for group in (*groups, axes))
     padded = [sum([*group, *[(1, 0, 0)] * 3][:3], ()) for group in (*groups, axes)]
     return Transposition(inner, sizes, *padded)
-
-
-def _merged(source: Spec, target: Spec) -> list[tuple[int, int, int]]:
-    """List the axes in the target's order, joining any that are neighbours on both sides."""
-    axes: list[tuple[int, int, int]] = []
-    for axis in reversed(target.order):
-        size, read, written = source.shape[axis], source.steps[axis], target.steps[axis]
-        if axes and read == axes[-1][0] * axes[-1][1]:
-            axes[-1] = axes[-1][0] * size, *axes[-1][1:]
-        elif size > 1:
-            axes.append((size, read, written))
-    return axes
 
 
 @register_jitable

@@ -75,7 +75,7 @@ def gpu_seconds(call, count, device):
 def race(calls, case, device):
     """Let warmed-up calls take turns, and give the median seconds of each."""
     clock = gpu_seconds if device == "cuda" and not case.small else host_seconds
-    if case.small:  # these stand for a hot loop, in which we change kernels after 100 calls
+    if case.small:
         for call in calls.values():
             clock(call, 200, device)
     first = {name: clock(call, 1, device) for name, call in calls.items()}
@@ -114,6 +114,11 @@ def checked_call(contest, name):
 
 def time_case(case, device, rivals):
     """Give the seconds of us, PyTorch, the floor and whichever of `rivals` can do the case."""
+    with numba_pool.use_kernels("tuned"):  # by default a toy input starts fast, and runs slowly
+        return _time_case(case, device, rivals)
+
+
+def _time_case(case, device, rivals):
     match_threads()
     contest, calls, notes = Contest(case, device), {}, []
     for name in ("ours", "PyTorch", *rivals):

@@ -131,9 +131,10 @@ def _scaling_row(row):
 
 def _start_up_rows(run):
     start, compiles, lines = run.get("start-up", {}), run.get("compiles", {}), []
-    for cache, limit in ("empty", 3), ("warm", 1):
+    for cache, limit in ("empty", 3), ("warm", 1.3):
         if cache in start:
-            lines.append((f"import and one small call, {cache} cache", start[cache], limit, " s"))
+            what = f"import and one small call, {cache} cache, over the smallest cached script"
+            lines.append((what, start[cache], limit, "x"))
     if compiles.get("slowest"):
         seconds, kernel = compiles["slowest"]
         lines.append((f"slowest compile of a tuned kernel (`{kernel}`)", seconds, 8, " s"))

@@ -25,13 +25,11 @@ import rendering
 from workloads import CASES, OTHER_CPU_PEERS
 
 ROOT = Path(__file__).resolve().parents[2]
-FIRST_CALL = """
-import time
-start = time.perf_counter()
-import numpy, numba_pool
-numba_pool.max_pool2d(numpy.ones((1, 3, 32, 32), "float32"), 2)
-print(time.perf_counter() - start)
-"""
+TIMED = "import time\nstart = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
+FIRST_CALL = """import numpy, numba_pool
+numba_pool.max_pool2d(numpy.ones((1, 3, 32, 32), "float32"), 2)"""
+SMALLEST = """import numpy, numba
+numba.njit(lambda x: x[0] + 1, cache=True)(numpy.ones(1))"""
 
 
 class Worker:
@@ -81,17 +79,25 @@ def _measure(function, arguments):
 
 
 def start_up():
-    """Time a script's import and first call: once with an empty cache, and then with it warm."""
-    with tempfile.TemporaryDirectory() as cache:
-        seconds, environment = [], os.environ | {"NUMBA_CACHE_DIR": cache}
+    """Time a script's import and first call, with an empty cache and with a warm one.
+
+    Each is given over the time of the smallest script that calls a cached Numba function.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder, "PYTHONPATH": str(ROOT)}
         environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-        for _ in range(4):
-            command = [sys.executable, "-c", FIRST_CALL]
-            done = subprocess.run(command, cwd=ROOT, env=environment, stdout=subprocess.PIPE)
-            if done.returncode:
-                return {"error": f"the script exited with status {done.returncode}"}
-            seconds.append(float(done.stdout))
-    return {"empty": seconds[0], "warm": statistics.median(seconds[1:])}
+        seconds = {FIRST_CALL: [], SMALLEST: []}
+        for number, script in enumerate(seconds):
+            Path(folder, f"script{number}.py").write_text(TIMED.format(script))
+        for _ in range(8):
+            for number, times in enumerate(seconds.values()):
+                command = [sys.executable, f"script{number}.py"]
+                done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE)
+                if done.returncode:
+                    return {"error": f"the script exited with status {done.returncode}"}
+                times.append(float(done.stdout))
+    ours, smallest = seconds[FIRST_CALL], statistics.median(seconds[SMALLEST][1:])
+    return {"empty": ours[0] / smallest, "warm": statistics.median(ours[1:]) / smallest}
 
 
 def rivals(case, full, compiled):

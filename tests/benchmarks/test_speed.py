@@ -58,4 +58,5 @@ def test_speed(benchmark, device, case, name):
         pytest.skip(f"{name} cannot do this case")
     slow = measuring.host_seconds(call, 1, device) > measuring.BUDGET
     iterations = 200 if case.small else 20 if case.on_gpu else 1
-    benchmark.pedantic(call, rounds=2 if slow else measuring.ROUNDS, iterations=iterations)
+    with measuring.numba_pool.use_kernels("tuned"):
+        benchmark.pedantic(call, rounds=2 if slow else measuring.ROUNDS, iterations=iterations)
