@@ -101,11 +101,9 @@ def _copy_kernel(decode: Any, encode: Any, count_type: Any) -> Any:
         for element in range(cuda.grid(1), count, cuda.gridsize(1)):
             read, write, rest = source_start, target_start, element
             for axis in range(len(shape)):
-                slower = (
-                    np.int64(count_type(rest) // count_type(shape[axis]))
-                    if axis < len(shape) - 1
-                    else 0
-                )
+                slower: Any = 0
+                if axis < len(shape) - 1:
+                    slower = np.int64(count_type(rest) // count_type(shape[axis]))
                 place, rest = rest - slower * shape[axis], slower
                 read += place * source_steps[axis]
                 write += place * target_steps[axis]
