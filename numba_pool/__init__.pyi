@@ -2994,7 +2994,7 @@ def region_max_pool1d(input: _Own, edges: Edges, overlapping: bool = False, retu
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes.
+        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
@@ -3032,7 +3032,7 @@ def region_max_pool1d(input: object, edges: Edges, overlapping: bool = False, re
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes.
+        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
@@ -3127,7 +3127,7 @@ def region_max_pool2d(input: _Own, edges: Edges, overlapping: bool = False, retu
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes.
+        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
@@ -3165,7 +3165,7 @@ def region_max_pool2d(input: object, edges: Edges, overlapping: bool = False, re
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes.
+        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
@@ -3260,7 +3260,7 @@ def region_max_pool3d(input: _Own, edges: Edges, overlapping: bool = False, retu
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes.
+        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
@@ -3298,7 +3298,7 @@ def region_max_pool3d(input: object, edges: Edges, overlapping: bool = False, re
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes.
+        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool

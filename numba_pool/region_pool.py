@@ -212,7 +212,7 @@ def region_max_pool_nd(
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes.
+        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool

@@ -405,19 +405,26 @@ def test_unknown_chunk_sizes_are_refused():
 
 
 @pytest.mark.skipif(not hasattr(da, "array_expr_enabled"), reason="needs a newer Dask")
-def test_query_planning_is_refused():
+def test_query_planning():
     script = """
-        import dask, numba_pool
+        import dask, numpy as np, numba_pool as pool
 
         dask.config.set({"array.query-planning": True})
-        import dask.array
+        import dask.array as da
 
-        try:
-            numba_pool.max_pool1d(dask.array.ones(4), 2)
-        except TypeError as error:
-            print(error)
+        x = np.random.default_rng(0).random((3, 9, 10))
+        lazy = (da.from_array(x, (2, 4, 3)) + 1).rechunk((1, 5, 4))[:, 1:]
+        assert hasattr(lazy, "expr")
+
+        def chain(x):
+            values, indices = pool.max_pool2d(x, 3, 2, 1, return_indices=True)
+            back = pool.max_pool2d_backward(values * 2, indices, x.shape, 3, 2, 1)
+            return values, indices, pool.avg_pool2d(back, 2)[1:] + 1, pool.max_pool2d(x[:0], 2)
+
+        for actual, expected in zip(dask.compute(*chain(lazy)), chain((x + 1)[:, 1:])):
+            print(actual.dtype == expected.dtype and np.array_equal(actual, expected))
     """
-    assert 'Set "array.query-planning" to False' in run_python(script)
+    assert run_python(script).split() == ["True"] * 4
 
 
 def test_masked_chunks_are_refused_as_soon_as_they_show():

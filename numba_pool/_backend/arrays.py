@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from . import protocols
 from .cuda import numba_cuda
 from .device import SimulatedGpu, gpu_holding, real_gpu
 from .dtypes import BFLOAT16, POOLABLE, describe, external, internal, native
 from .errors import Refusal
-from .views import ALIGNMENT, Spec, View, packed
+from .views import ALIGNMENT, Spec, View
 
 Array = Any  # what a caller passes or gets back
 # All that a plan may depend on: the fields of a `Spec`, whether the array is on a GPU, and whether
@@ -30,10 +31,18 @@ class Place:
     """One library's arrays on one device. This base class is NumPy's."""
 
     gpu: Any = None
+    read_only = False
 
     @property
     def stream(self) -> int:
         return 0
+
+    def keeps(self, other: "Place") -> bool:
+        """Tell whether an array of `other` can be dropped while work queued here still needs it.
+
+        A library frees its memory in the order of its own streams, and knows of no others.
+        """
+        return type(other) is type(self)
 
     def empty(self, spec: Spec) -> tuple[Array, int]:
         """Allocate an array for the caller, and give its address too."""
@@ -127,22 +136,39 @@ class _CuPy(Place):
 
 
 class _Numba(Place):
-    def __init__(self, array: Array, interface: dict[str, Any]) -> None:
-        self.gpu, self.array, self.interface = gpu_holding(interface["data"][0]), array, interface
+    def __init__(self, pointer: int, stream: Any) -> None:
+        self.gpu, self.results_stream = gpu_holding(pointer), stream
 
     @property
     def stream(self) -> int:
-        return self.interface.get("stream") or 0
+        return int(self.results_stream)
 
     def _allocate(self, spec: Spec) -> tuple[Array, int]:
-        cuda, dtype = numba_cuda(), external(spec.dtype)
         with self.gpu.current():
-            if hasattr(self.array, "__cuda_ndarray__"):
-                stream = self.array.stream
-            else:
-                stream = self.stream and cuda.external_stream(self.stream)
-            array = cuda.devicearray.DeviceNDArray(spec.shape, spec.strides, dtype, stream)
+            array = numba_cuda().devicearray.DeviceNDArray(
+                spec.shape, spec.strides, external(spec.dtype), self.results_stream
+            )
         return array, array.__cuda_array_interface__["data"][0]
+
+
+class _Foreign(_Numba):
+    """Any other library's GPU array. Its memory and its stream are ours only until we return.
+
+    So a call waits for its work to end, and its results, which are Numba's, name no stream.
+    """
+
+    def __init__(self, loan: protocols.Loan) -> None:
+        super().__init__(loan.pointer, 0)
+        self.loan, self.read_only = loan, loan.read_only
+        if loan.stream:  # the work may go to the stream of another argument
+            self.gpu.wait(loan.stream)
+
+    @property
+    def stream(self) -> int:
+        return self.loan.stream
+
+    def keeps(self, other: Place) -> bool:
+        return False
 
 
 class Simulated(Place):
@@ -171,21 +197,20 @@ def adopt(name: str, array: Array) -> Found:
     elif cupy is not None and isinstance(array, cupy.ndarray):
         place, pointer = _CuPy(array.device), array.data.ptr
         shape, strides, dtype = array.shape, array.strides, array.dtype
-    elif (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
-        place, pointer = _Numba(array, interface), interface["data"][0]
-        shape = tuple(interface["shape"])
-        dtype = np.dtype(
-            array.dtype if hasattr(array, "__cuda_ndarray__") else interface["typestr"]
-        )
-        strides = getattr(array, "strides", None) or interface.get("strides")
-        strides = tuple(strides or packed(shape, dtype).strides)
+    elif hasattr(array, "__cuda_ndarray__") and hasattr(array, "gpu_data"):
+        # Numba's own. Its interface misstates Fortran order, and has no name for bfloat16.
+        pointer = array.__cuda_array_interface__["data"][0]
+        place = _Numba(pointer, array.stream)
+        shape, strides, dtype = tuple(array.shape), tuple(array.strides), array.dtype
+    elif (loan := protocols.on_gpu(name, array)) is not None:
+        place, (pointer, shape, strides, dtype, *_) = _Foreign(loan), loan
     else:
         if hasattr(array, "__cuda_ndarray__"):  # the tracer's arrays bring a place of their own
             place, array = getattr(array, "_place", None) or Simulated(), array._ary
         else:
             pillow = sys.modules.get("PIL.Image")
             bands = pillow is not None and isinstance(array, pillow.Image)
-            place, array = HOST, _as_ndarray(name, array)
+            place, array = HOST, protocols.on_host(name, array)
         pointer, shape, strides, dtype = array.ctypes.data, array.shape, array.strides, array.dtype
     spec = shape, strides, _poolable(name, dtype), pointer % ALIGNMENT
     return place, pointer, array, (spec, place.gpu is not None, bands and len(shape) == 3)
@@ -194,18 +219,6 @@ def adopt(name: str, array: Array) -> Found:
 def view_of(found: Found) -> View:
     place, pointer, owner, description = found
     return View(Spec(*description[0]), place, pointer, owner)
-
-
-def _as_ndarray(name: str, array: Array) -> np.ndarray:
-    masked = sys.modules.get("numpy.ma")
-    if masked is not None and isinstance(array, masked.MaskedArray):
-        hint = "Say what masked elements should count as, with .filled(value)."
-        raise Refusal(TypeError, f"{name} is a masked array, whose mask would be lost", hint)
-    try:
-        return np.asarray(array)
-    except (TypeError, ValueError) as error:
-        problem = f"{name} is not an array: {str(error).rstrip('.')}"
-        raise Refusal(TypeError if isinstance(error, TypeError) else ValueError, problem) from None
 
 
 def _poolable(name: str, dtype: np.dtype) -> np.dtype:

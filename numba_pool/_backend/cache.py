@@ -19,6 +19,16 @@ from typing import Any
 import numba
 from numba.core.serialize import dumps
 
+from .signals import uninterrupted
+
+
+def safe_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) -> Any:
+    """Do `cached_jit`, and see that no compile is cut short."""
+    dispatcher = cached_jit(jit, function, original, tag)
+    # A call with new types comes through this method too.
+    dispatcher.compile = uninterrupted()(dispatcher.compile)
+    return dispatcher
+
 
 def cached_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) -> Any:
     """Decorate `function`, a private copy of `original`. `tag` tells its builds apart."""

@@ -5,68 +5,125 @@ import os
 import sys
 import threading
 import types
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
-from .cache import cached_jit
+from .cache import safe_jit
 from .settings import record, settings
+from .signals import uninterrupted
 
-# Numba's `workqueue` layer aborts if two threads enter it, so one call at a time gets the thread
-# pool. The others run serially, which costs little: the cores are taken anyway.
-_pool = threading.Lock()
+_FORKED_WITHOUT_EXEC = 0x40  # among the flags that Linux keeps for a process
+
+# One call at a time gets the cores. The others run serially, which costs little: the cores are
+# taken anyway. A forked child never gets them, since GNU OpenMP would kill or hang it.
+_cores = threading.Lock()
 _started = threading.local()
+_spare_threads = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "numba_pool")  # none start yet
 
 
-def _close_pool() -> None:
-    """Keep a forked child off the thread pool: GNU OpenMP would kill or hang it."""
-    global _pool
+def _forked_with_openmp() -> bool:
+    """Tell whether this process began as a fork, and may have inherited GNU OpenMP's state."""
+    if sys.platform != "linux" or not os.path.exists("/proc/self/stat"):
+        return False
+    flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+    workers = sys.modules.get("multiprocessing")  # it knows too, and some sandboxes show no flags
+    forked = flags & _FORKED_WITHOUT_EXEC or (
+        workers and workers.parent_process() and workers.get_start_method(True) != "spawn"
+    )
+    return bool(forked) and b"libgomp" in Path("/proc/self/maps").read_bytes()
+
+
+def _after_fork() -> None:
+    global _cores
     global_compiler_lock.release()
-    _pool = threading.Lock()
-    _pool.acquire()
+    _cores = threading.Lock()
+    _cores.acquire()
 
 
+if _forked_with_openmp():
+    _cores.acquire()
 if hasattr(os, "register_at_fork"):
     # Forking in the middle of another thread's compile would leave the lock taken for ever.
     os.register_at_fork(
         before=global_compiler_lock.acquire,
         after_in_parent=global_compiler_lock.release,
-        after_in_child=_close_pool,
+        after_in_child=_after_fork,
     )
 
 
-def run(kernel: Any, arguments: tuple[Any, ...], parallel: bool, shown: Any = None) -> Any:
+def run(kernel: Any, arguments: tuple[Any, ...], parallel: bool, task: Any = None) -> Any:
     """Run the code of an ``@njit(parallel=True)`` kernel, on all cores if asked and possible.
 
-    `explain` is told of `shown` instead, if that is the kernel that does the work.
+    With a `task`, the kernel only calls that for a range of numbers, whose start and stop are its
+    last two arguments, and adds up the results.
     """
-    if parallel and not settings.serial and _pool.acquire(blocking=False):
+    if parallel and settings.most_threads > 1 and _cores.acquire(blocking=False):
         try:
-            _start_threads()
-            if settings.launches is not None:
-                record(shown or kernel, None, None, threads=numba.get_num_threads())
-            return _build(kernel, True)(*arguments)
+            return _run_on_cores(kernel, arguments, task)
         finally:
-            _pool.release()
+            _cores.release()
     if settings.launches is not None:
-        record(shown or kernel, None, None)
+        record(task or kernel, None, None)
     return _build(kernel, False)(*arguments)
 
 
+def _run_on_cores(kernel: Any, arguments: tuple[Any, ...], task: Any) -> Any:
+    if not hasattr(_started, "layer"):
+        _start_threads()
+    # This layer aborts the process if two threads enter it, and any other thread may be about to.
+    if _started.layer == "workqueue" and len(sys._current_frames()) > 1:
+        return _run_on_spare_threads(kernel, arguments, task)
+    most = settings.most_threads
+    if settings.launches is not None:
+        record(task or kernel, None, None, threads=min(most, numba.get_num_threads()))
+    if most >= numba.config.NUMBA_NUM_THREADS or most >= (usual := numba.get_num_threads()):
+        return _build(kernel, True)(*arguments)
+    try:
+        numba.set_num_threads(most)
+        return _build(kernel, True)(*arguments)
+    finally:
+        numba.set_num_threads(usual)
+
+
+def _run_on_spare_threads(kernel: Any, arguments: tuple[Any, ...], task: Any) -> Any:
+    """Share a range of tasks among Python's threads. Any other kernel cannot be shared."""
+    # Once the main thread has ended, an executor takes no more work.
+    shared = task is not None and threading.main_thread().is_alive()
+    threads = min(settings.most_threads, numba.get_num_threads()) if shared else 1
+    record(task or kernel, None, None, threads=threads)
+    serial = _build(kernel, False)
+    if threads == 1:
+        return serial(*arguments)
+    *common, start, stop = arguments
+    own, *others = pairwise(start + (stop - start) * part // threads for part in range(threads + 1))
+    with uninterrupted():  # the caller frees the arrays as soon as we leave
+        futures = []
+        try:
+            for part in others:
+                futures.append(_spare_threads.submit(serial, *common, *part))
+            return serial(*common, *own) + sum(future.result() for future in futures)
+        finally:
+            wait(futures)
+
+
+@uninterrupted()
 def _start_threads() -> None:
     """Start Numba's threads, and undo what that does to PyTorch's OpenMP thread count."""
-    if hasattr(_started, "done"):
-        return
     torch = sys.modules.get("torch")
     threads = torch.get_num_threads() if torch else 0
     numba.get_num_threads()
     if torch and torch.get_num_threads() != threads:
         torch.set_num_threads(threads)
-    _started.done = True
+    _started.layer = numba.threading_layer()
 
 
 @functools.cache
+@uninterrupted()
 def _build(kernel: Any, parallel: bool, tag: str = "") -> Any:
     """Give a dispatcher for a kernel's code, which compiles it or loads it at the first need."""
     if numba.config.DISABLE_JIT:
@@ -76,7 +133,7 @@ def _build(kernel: Any, parallel: bool, tag: str = "") -> Any:
         function.__code__, function.__globals__, function.__name__, None, function.__closure__
     )
     jit = functools.partial(numba.njit, parallel=parallel, nogil=True, error_model="numpy")
-    return cached_jit(jit, twin, function, f"{parallel} {numba.config.BOUNDSCHECK} {tag}")
+    return safe_jit(jit, twin, function, f"{parallel} {numba.config.BOUNDSCHECK} {tag}")
 
 
 @functools.cache

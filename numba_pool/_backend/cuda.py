@@ -14,9 +14,11 @@ import numpy as np
 from numba import config
 
 from .cache import cached_jit
+from .signals import uninterrupted
 
 
 @functools.cache
+@uninterrupted()
 def numba_cuda() -> Any:
     """Import `numba.cuda`, in working order."""
     cuda = importlib.import_module("numba.cuda")

@@ -19,6 +19,7 @@ from ..intervals import Triple
 from .cuda import Kernel, drives_gpus, numba_cuda
 from .dtypes import BITS, BOOL, stored_as
 from .settings import record, settings
+from .signals import uninterrupted
 from .views import View
 
 
@@ -68,6 +69,12 @@ class SimulatedGpu:
 
     def zero(self, target: View) -> None:
         target.numpy()[...] = 0
+
+    def capturing(self, stream: int) -> bool:
+        return False
+
+    def wait(self, stream: int) -> None:
+        """A simulated kernel has ended when its launch returns."""
 
 
 class RealGpu:
@@ -137,6 +144,17 @@ class RealGpu:
         with self.current():
             _ok(self.driver.cuMemsetD8Async(target.pointer, 0, count, target.place.stream))
 
+    def capturing(self, stream: int) -> bool:
+        """Tell whether the stream's work is going into a CUDA graph, to be run later."""
+        with self.current():
+            return bool(_ok(self.driver.cuStreamIsCapturing(stream)))
+
+    def wait(self, stream: int) -> None:
+        """Return when the work that is running on a stream has ended."""
+        if not self.capturing(stream):
+            with self.current():
+                _ok(self.driver.cuStreamSynchronize(stream))
+
 
 real_gpu = functools.cache(RealGpu)
 
@@ -148,6 +166,14 @@ def gpu_holding(pointer: int) -> RealGpu:
     driver = _driver()
     attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     return real_gpu(int(_ok(driver.cuPointerGetAttribute(attribute, pointer))))
+
+
+def dlpack_view(array: Any, stream: int) -> Any:
+    """Have an array's library describe it, and make it ready for the work on `stream`."""
+    _driver()
+    from cuda.core.utils import StridedMemoryView
+
+    return StridedMemoryView.from_dlpack(array, stream)
 
 
 @functools.cache
@@ -193,6 +219,7 @@ def signature(launch: Prepared, arrays: tuple[View, ...]) -> tuple[Any, ...]:
 
 
 @functools.cache
+@uninterrupted()
 def _load(kernel: Kernel, types: tuple[Any, ...], gpu_index: int) -> int:
     """Compile a kernel for the current GPU, and give the driver's handle to it."""
     compiled = kernel.dispatcher.compile(types)

@@ -1,5 +1,6 @@
 """What a thread has asked for: which kernels run, on how many cores, and who is told about it."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ class _Settings(threading.local):
     # Not ContextVars, which torch.compile cannot read.
     def __init__(self) -> None:
         self.choice = "auto"
-        self.serial = False  # set by a caller that already runs one call per core
+        self.most_threads = sys.maxsize  # lowered on behalf of Dask and PyTorch
         self.launches: list[Launch] | None = None
         self.reason = ""  # that of the plan which is running, while `launches` is a list
 

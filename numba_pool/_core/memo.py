@@ -57,7 +57,7 @@ def _spell(value: Any) -> str:
         return repr(value)
     if kind is dict:
         return _spell(list(value.items()))
-    if isinstance(value, tuple | list | range) and not value[LONGEST:]:
+    if isinstance(value, tuple | list | range) and not value[LONGEST : LONGEST + 1]:
         name = kind.__name__ if kind in (tuple, list) else repr(kind)
         spell = repr if {*map(type, value)} == {int} else _spell  # which is quicker, for edges
         return f"{name}({','.join(map(spell, value))})"

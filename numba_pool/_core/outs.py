@@ -8,6 +8,7 @@ import numpy as np
 from .._backend.arrays import Description, Found, adopt, view_of
 from .._backend.dtypes import describe, native
 from .._backend.errors import Refusal
+from .._backend.protocols import DLPackOnly
 from .._backend.views import Spec
 
 
@@ -24,8 +25,8 @@ def adopted(out: Any, inputs: dict[str, Found]) -> dict[str, Found]:
             hint = "It is filled in place, which a list or a lazy array cannot be."
             problem = f"{name} must be an array, or with indices a pair, not {type(array).__name__}"
             raise Refusal(TypeError, problem, hint)
-        target = adopt(name, array)
-        if isinstance(array, np.ndarray) and not array.flags.writeable:
+        target = adopt(name, array if _is_known(array) else DLPackOnly(array))
+        if target[0].read_only or (isinstance(target[2], np.ndarray) and not target[2].flags["W"]):
             raise Refusal(ValueError, f"{name} is read-only")
         for other, source in (inputs | found).items():
             if source[0].gpu is target[0].gpu and _overlap(source, target):
@@ -52,6 +53,10 @@ def checked(descriptions: Sequence[Description], results: Sequence[Spec]) -> lis
 
 
 def _is_array(out: Any) -> bool:
+    return _is_known(out) or hasattr(out, "__dlpack__")
+
+
+def _is_known(out: Any) -> bool:
     marks = ("data_ptr", "__cuda_ndarray__", "__cuda_array_interface__")
     return isinstance(out, np.ndarray) or any(hasattr(out, mark) for mark in marks)
 

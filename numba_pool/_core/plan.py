@@ -17,6 +17,7 @@ from .. import launch
 from .._backend.arrays import Description, Place, too_large
 from .._backend.dtypes import BITS, FLOAT32, HALVES, INT64
 from .._backend.errors import Refusal
+from .._backend.signals import uninterrupted
 from .._backend.transfer import Copy, plan_copy
 from .._backend.views import NOTHING, Shape, Spec, View, packed
 from . import outs, samples
@@ -152,7 +153,8 @@ def _tuned_kernel(problem: Problem | None, choice: str, size: int) -> tuple[Kern
     # The package is slower without that folder, but still right.
     if not importlib.machinery.PathFinder.find_spec("tuned", [os.path.dirname(launch.__file__)]):
         return None, "the tuned kernels are not installed"
-    from ..tuned.choose import choose
+    with uninterrupted():
+        from ..tuned.choose import choose
 
     return choose(problem) or (None, "no tuned kernel takes these windows")
 

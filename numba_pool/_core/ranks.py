@@ -86,11 +86,16 @@ def _public(function: Function) -> Public:
         sources = [array[1:3] for array in found]
         if drawn:
             sources.append(drawn)
-        if not targets:
-            return planned.run(found[0][0], sources)
-        result = planned.run(found[0][0], sources, [(each[2], each[1]) for each in targets])
+        home = found[0][0]
+        filled = [(each[2], each[1]) for each in targets] if targets else ()
+        result = planned.run(home, sources, filled)
         for place, _, array, _ in targets:
             place.written(array)
+        if home.gpu is not None:
+            for each in found + targets:
+                if not home.keeps(each[0]):
+                    home.gpu.wait(home.stream)
+                    break
         return result
 
     public.__name__ = public.__qualname__ = function.name

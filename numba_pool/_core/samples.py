@@ -13,6 +13,9 @@ from .._backend.views import Shape, Spec, View, packed
 from . import checks as check
 from .layout import Planes
 
+# Unlike a seed, these give other samples at each call.
+_STATEFUL = type(None), np.random.Generator, np.random.BitGenerator, np.random.RandomState
+
 
 def feed(input: Planes, place: Place, given: Array, rng: Any) -> View:
     """Give samples of shape (batch, channels, rank), beside `input` and in its working type."""
@@ -23,13 +26,21 @@ def feed(input: Planes, place: Place, given: Array, rng: Any) -> View:
         view = view_of(adopt("random_samples", given))
         if view.place.gpu is place.gpu and view.spec.regular:
             # Checking the values would wait for the GPU, so the kernel clamps them instead.
+            kept = place.keeps(view.place)
             strides = _broadcast_strides(view.shape, view.spec.strides, shape)
-            view = View(Spec(shape, strides, view.dtype), place, view.pointer, view.owner)
-            if view.spec.stored_like(clean := packed(shape, working)):
+            view = View(Spec(shape, strides, view.dtype), place, view.pointer, view)
+            if view.spec.stored_like(clean := packed(shape, working)) and kept:
                 return view.seen_as(seen)
             scratch = place.scratch(clean)
             plan_copy(view.spec, clean, True)(view, scratch)
+            if not kept:
+                place.gpu.wait(place.stream)
             return scratch.seen_as(seen)
+    varies = given is None and isinstance(rng, _STATEFUL)
+    if varies and place.gpu is not None and place.gpu.capturing(place.stream):
+        problem = "a CUDA graph would repeat the windows that are drawn while it is captured"
+        hint = "Pass random_samples that are on the GPU, and refill them for each replay."
+        raise Refusal(RuntimeError, problem, hint)
     return upload(place, on_host(shape, given, rng).astype(working, order="C")).seen_as(seen)
 
 

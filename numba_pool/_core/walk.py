@@ -48,7 +48,7 @@ def along_strides(problem: Problem, spec: Spec, pooled: Shape) -> tuple[Problem,
             axes.append(None)
             sizes.append(math.prod(shape[axis] for axis in run))
     windows = problem.windows
-    if len(axes) > 3 or (None in axes and isinstance(windows, Regions) and windows.overlapping):
+    if len(axes) > 3:
         return None
 
     sheets, inner = (
@@ -78,4 +78,5 @@ def _rearranged(windows: Windows, axes: Sequence[int | None], sizes: Sequence[in
         fields[name] = pick(getattr(windows, name), lambda _, name=name: _IDENTITY[name])
     if isinstance(windows, Regions):
         fields["edges"] = pick(windows.edges, lambda size: np.arange(size + 1))
+        fields["overlapping"] = pick(windows.overlapping, lambda _: 0)
     return replace(windows, **fields)

@@ -1,5 +1,6 @@
 """The four ways to place windows, each checked against the plane that it has to fit."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from ..intervals import Triple, adaptive_window, region_window, strided_count
 from . import checks as check
 from .layout import Planes, triple
 
-Edges = Sequence[int] | Sequence[Sequence[int] | np.ndarray] | np.ndarray
+Edges = Sequence[int] | Sequence[Sequence[int] | np.ndarray | None] | np.ndarray
+_PIECE = 2**16  # edges that are checked at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +80,12 @@ class Adaptive(Windows):
 @dataclass(frozen=True, eq=False)
 class Regions(Windows):
     edges: tuple[np.ndarray, ...]
-    overlapping: bool
+    overlapping: Triple  # 1 along an axis where a region takes the element at its far edge
 
     def bounds(self) -> np.ndarray:
         """List ``(start, stop)`` for the windows of depth, then of height, then of width."""
-        axes = zip(self.out_shape, self.edges, self.shape, strict=True)
-        return _table([region_window(np.arange(m), e, n, self.overlapping) for m, e, n in axes])
+        axes = zip(self.out_shape, self.edges, self.shape, self.overlapping, strict=True)
+        return _table([region_window(np.arange(m), e, n, bool(o)) for m, e, n, o in axes])
 
 
 def _table(axes: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -195,32 +197,70 @@ def adaptive(pooled: Shape, output_size: Any) -> Adaptive:
 
 
 def regions(pooled: Shape, edges: Any, overlapping: Any) -> Regions:
-    rank = len(pooled)
-    overlapping = check.flag("overlapping", overlapping)
+    rank, overlapping = len(pooled), check.flag("overlapping", overlapping)
+    edges = _sliceable(edges)
     if not check.is_sequence(edges):
         raise Refusal(TypeError, f"edges must hold a sequence for each axis, not {show(edges)}")
-    if not isinstance(edges, tuple | list | range):
+    if getattr(edges, "ndim", 1) > 1:
         edges = to_numpy("edges", edges)
-    if rank == 1 and not (len(edges) and check.is_sequence(edges[0])):
+    if rank == 1 and not (len(edges[:1]) and not _is_flat_array(edges) and _is_axis(edges[0])):
         edges = [edges]
-    if len(edges) != rank or not all(map(check.is_sequence, edges)):
+    if len(edges[: rank + 1]) != rank or _is_flat_array(edges) or not all(map(_is_axis, edges)):
         problem = f"edges must hold a sequence for each of the {rank} pooled axes"
         raise Refusal(ValueError, f"{problem}, not {show(edges)}")
 
-    axes = [np.array([0, 1], np.int64)] * (3 - rank)
-    for size, given in zip(pooled, edges, strict=True):
-        cuts = to_numpy("edges", given)
+    axes = [
+        None if given is None else _checked_edges(_sliceable(given), size, pooled)
+        for size, given in zip(pooled, edges, strict=True)
+    ]
+    cuts = [
+        np.arange(size + 1) if axis is None else to_numpy("edges", axis)
+        for size, axis in zip(pooled, axes, strict=True)
+    ]
+    return between(pooled, cuts, tuple(int(overlapping and axis is not None) for axis in axes))
+
+
+def between(pooled: Shape, edges: Sequence[np.ndarray], overlapping: Shape) -> Regions:
+    """Describe the regions between edges that are known to be in order."""
+    rank = len(pooled)
+    axes = tuple(np.array(cuts, np.int64) for cuts in [*[(0, 1)] * (3 - rank), *edges])
+    counts, further = triple(tuple(cuts.size - 1 for cuts in axes)), triple(overlapping, 0)
+    longest = [int(np.diff(cuts).max()) + more for cuts, more in zip(axes, further, strict=True)]
+    return Regions(rank, triple(pooled), counts, triple(tuple(longest)), axes, further)
+
+
+def _sliceable(value: Any) -> Any:
+    """Read an array that offers little more than a protocol. Leave anything else as it is."""
+    offered = hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+    whole = hasattr(value, "ndim") and hasattr(value, "__getitem__")
+    return to_numpy("edges", value) if offered and not whole else value
+
+
+def _is_flat_array(value: Any) -> bool:
+    return getattr(value, "ndim", 0) == 1
+
+
+def _is_axis(value: Any) -> bool:
+    return value is None or check.is_sequence(_sliceable(value))
+
+
+def _checked_edges(given: Any, size: int, pooled: Shape) -> Any:
+    """Check one axis's edges a piece at a time, since there may be very many, and return them."""
+    for start in itertools.count(0, _PIECE):
+        cuts = to_numpy("edges", given[start : start + _PIECE + 2])
         if cuts.size and cuts.dtype.kind not in "iu":
             raise Refusal(TypeError, f"edges takes whole numbers, not {show(given)}")
         if cuts.ndim != 1 or cuts.size < 2 or (cuts[1:] <= cuts[:-1]).any():
             problem = "edges must be two or more strictly increasing numbers along each axis"
-            raise Refusal(ValueError, f"{problem}, not {show(cuts.tolist())}")
+            raise Refusal(ValueError, f"{problem}, not {_quote(given, cuts, start)}")
         if cuts[0] < 0 or int(cuts[-1]) > size:
-            raise _misfit(f"edges {show(cuts.tolist())}", pooled)
-        axes.append(cuts.astype(np.int64))
-    counts = triple(tuple(cuts.size - 1 for cuts in axes))
-    longest = tuple(int(np.diff(cuts).max()) + overlapping for cuts in axes[-rank:])
-    return Regions(rank, triple(pooled), counts, triple(longest), tuple(axes), overlapping)
+            raise _misfit(f"edges {_quote(given, cuts, start)}", pooled)
+        if cuts.size < _PIECE + 2:
+            return given if start else cuts
+
+
+def _quote(given: Any, cuts: np.ndarray, start: int) -> str:
+    return show(cuts.tolist() if cuts.ndim == 1 and not start else given)
 
 
 def unpooled(input: Planes, kernel_size: Any, stride: Any, padding: Any, size: Any) -> Windows:

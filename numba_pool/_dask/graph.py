@@ -7,6 +7,7 @@ as always. Each task then plans and runs the same job on a part of the windows.
 import math
 import operator
 from bisect import bisect_left, bisect_right
+from collections import UserDict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
@@ -82,8 +84,9 @@ def _is_local(request: Request) -> bool:
 def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) -> da.Array:
     """Give the array whose chunks are what `tasks.pool` returns."""
     job, first, function = request.job, request.arrays[0], request.subject[0]
-    arrays = list(map(da.asarray, given))
-    planes, shares = _split(request, next(a for a in given if isinstance(a, da.Array)))
+    arrays = [_settled(da.asarray(array)) for array in given]
+    leader = next(i for i, array in enumerate(given) if isinstance(array, da.Array))
+    planes, shares = _split(request, arrays[leader])
     described = job.operator.launch, vars(job.windows), job.options, job.return_indices
     facts = first.channels_last, request.check_indices, settings.choice
     token = tokenize(described, facts, arrays, samples, planes)
@@ -137,8 +140,8 @@ def _split(request: Request, leader: da.Array) -> tuple[list[list[range]], list[
     # A task that takes more of a plane than a chunk holds makes up for it with fewer planes.
     read = math.prod(max(len(share.inputs) for share in axis) for axis in shares)
     written = math.prod(max(len(share.outputs) for share in axis) for axis in shares)
-    plane_bytes = max(read * leader.itemsize, written * last.dtype.itemsize)
-    chunk_bytes = int(math.prod(leader.chunksize)) * leader.itemsize
+    plane_bytes = max(read * leader.dtype.itemsize, written * last.dtype.itemsize)
+    chunk_bytes = int(math.prod(map(max, leader.chunks))) * leader.dtype.itemsize
     budget = max(parse_bytes(dask.config.get("array.chunk-size")), 2 * chunk_bytes)
     return split_planes(chunks[: -first.rank], budget // plane_bytes), shares
 
@@ -150,13 +153,15 @@ def _in_order(array: Planes, planes: Any, pooled: Any) -> list[Any]:
 
 
 def _check(name: str, array: da.Array) -> None:
-    if hasattr(array, "expr"):  # Dask has no public way to make such an array from tasks
-        hint = 'Set "array.query-planning" to False before importing dask.array.'
-        raise Refusal(TypeError, f"{name} uses Dask's experimental query planning", hint)
     tasks.check_chunk(name, array._meta)
     if math.isnan(array.size):
         hint = f"Call {name}.compute_chunk_sizes() first."
         raise Refusal(ValueError, f"{name} has chunks of unknown size", hint)
+
+
+def _settled(array: Any) -> Any:
+    """With query planning, an array's tasks get their names and chunks when it is optimized."""
+    return array.optimize() if hasattr(array, "expr") else array
 
 
 def _grid(axes: Sequence[Sequence[Any]]) -> Iterator[tuple[Shape, tuple[Any, ...]]]:
@@ -185,7 +190,7 @@ def _overlaps(borders: list[list[int]], box: Sequence[range]) -> Iterator[tuple[
 
 def _item(pairs: da.Array, index: int, label: str, dtype: np.dtype) -> da.Array:
     """Take one half of each ``(values, indices)`` chunk."""
-    function, token = pairs.name.split("-")
+    function, token = pairs.name.rsplit("-", 1)
     name, take = f"{function}-{label}-{token}", operator.itemgetter(index)
     graph = {(name, *key): (take, (pairs.name, *key)) for key in np.ndindex(pairs.numblocks)}
     return _array(name, graph, [pairs], pairs.chunks, dtype)
@@ -195,4 +200,20 @@ def _array(
     name: str, graph: Any, sources: list[Any], chunks: tuple[Shape, ...], dtype: np.dtype
 ) -> da.Array:
     layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)
-    return da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+    if not hasattr(da.Array, "expr"):
+        return da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+    # With query planning, the public way from tasks to an array is the one that `persist` takes.
+    like = da.empty(tuple(map(sum, chunks)), chunks=chunks, dtype=dtype, name=f"{name}-0")
+    rebuild, arguments = like.__dask_postpersist__()
+    aliases = {key: (name, *key[1:]) for key in flatten(like.__dask_keys__())}
+    return rebuild(_NamedTasks(name, dict(layers) | aliases), *arguments)
+
+
+class _NamedTasks(UserDict[Any, Any]):
+    """Tasks whose name says all about them, which saves Dask from hashing each one."""
+
+    def __init__(self, name: str, tasks: dict[Any, Any]) -> None:
+        self.name, self.data = name, tasks
+
+    def __dask_tokenize__(self) -> str:
+        return self.name

@@ -27,7 +27,7 @@ from .._core.windows import (
     Strided,
     Windows,
     adaptive,
-    regions,
+    between,
     strided,
 )
 from ..intervals import adaptive_window, region_window
@@ -101,7 +101,8 @@ def _reach(windows: Windows, axis: int, index: int) -> tuple[int, int]:
     if isinstance(windows, Adaptive):
         return adaptive_window(index, size, count)
     if isinstance(windows, Regions):
-        start, stop = region_window(index, windows.edges[axis], size, windows.overlapping)
+        edges, overlapping = windows.edges[axis], bool(windows.overlapping[axis])
+        start, stop = region_window(index, edges, size, overlapping)
         return int(start), int(stop)
     if index == count - 1:
         return size - kernel, size
@@ -133,7 +134,7 @@ def restrict(windows: Windows, shares: Sequence[Share]) -> Windows:
             windows.edges[axis][outputs.start : outputs.stop + 1] - inputs.start
             for axis, (outputs, inputs) in axes
         ]
-        return regions(sizes, edges, windows.overlapping)
+        return between(sizes, edges, windows.overlapping[-windows.rank :])
 
     if isinstance(windows, Adaptive) and not any(
         end * windows.shape[axis] % windows.out_shape[axis]

@@ -68,7 +68,7 @@ def pool(
     sources: list[Any] = [(view.pointer, view.owner) for view in views]
     if samples is not None:
         sources.append((samples, None))
-    with setting("serial", True):  # Dask already runs one task on each core
+    with setting("most_threads", 1):  # Dask already runs one task on each core
         result = plan(replace(request, arrays=tuple(blocks)), choice).run(HOST, sources)
     if request.job.return_indices:
         _reindex(result[1], shares, plane)

@@ -31,6 +31,7 @@ from ._modules import (
     RegionMaxPool3d,
     replace_pooling,
 )
+from ._restore import restore_pooling
 
 __all__ = [
     "AdaptiveAvgPool1d",
@@ -61,6 +62,7 @@ __all__ = [
     "RegionMaxPool2d",
     "RegionMaxPool3d",
     "replace_pooling",
+    "restore_pooling",
 ]
 
 _export(globals(), "_functions")

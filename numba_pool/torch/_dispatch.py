@@ -64,7 +64,9 @@ class Operator:
         arguments += ["int rank", "bool channels_last", "str kernels"]
         returns = ", ".join(["Tensor"] * self.results)
         schema = f"{name}({', '.join(arguments)}) -> ({returns})"
-        _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        # Edges are read on the host at each call, which the replay of a CUDA graph would skip.
+        unsafe = [torch.Tag.cudagraph_unsafe] * ("edges" in self.parameters)
+        _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, *unsafe))
         _LIBRARY.impl(name, self._backend_kernel, "CompositeExplicitAutograd")
         _LIBRARY.impl(name, self._autograd_kernel, "Autograd")
         self.op = getattr(torch.ops.numba_pool, name).default
@@ -200,7 +202,7 @@ class Call(NamedTuple):
 
 
 class Step:
-    """A call whose derivatives may be wanted, apart from its tensors. It never changes.
+    """A call whose derivatives may be wanted, apart from its tensors.
 
     `flat` holds its arguments if it came through the dispatcher. A `planned` one is kept, and
     serves every call like it.
@@ -217,10 +219,16 @@ class Step:
     ) -> None:
         self.operator = operator = called.differentiable or called
         self.values_only, self.setting, self.flat = operator is not called, setting, flat
-        self.options = {name: _snapshot(value) for name, value in options.items()}
-        self.backward_options = self.options | {"output_size": tuple(first.shape)[-setting.rank :]}
+        self.options, self.pooled = options, tuple(first.shape)[-setting.rank :]
         self.pool = operator.private_pool if self.values_only else operator.pool
-        self.run = self.pool.plan(setting, self.options, [first]) if planned else None
+        self.run = self.pool.plan(setting, options, [first]) if planned else None
+        if planned:
+            self.copy_options()
+
+    def copy_options(self) -> None:
+        """Keep them for the derivatives. Edges can be long, so this follows their check."""
+        self.options = {name: _snapshot(value) for name, value in self.options.items()}
+        self.backward_options = self.options | {"output_size": self.pooled}
 
 
 def call_eagerly(
@@ -264,6 +272,8 @@ def make(call: Call) -> Any:
 class _Function(_SingleLevelFunction):
     """Serves one level of `torch.func` at a time, as the derivative of a built-in operator does."""
 
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
+
     @staticmethod
     def forward(ctx: Any, step: Step, *tensors: Tensor) -> Any:  # type: ignore[override]
         if step.run is not None:
@@ -281,6 +291,7 @@ class _Function(_SingleLevelFunction):
         if saved := step.operator.saved(tensors, result):
             ctx.save_for_backward(*saved)
         if step.run is None:
+            step.copy_options()
             ctx.save_for_forward(*saved)
         ctx.set_materialize_grads(False)
         ctx.step = step

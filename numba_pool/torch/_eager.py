@@ -12,6 +12,7 @@ from torch import Tensor
 
 from .._backend.arrays import adopt
 from .._backend.errors import Refusal
+from .._backend.settings import settings
 from .._backend.views import ALIGNMENT
 from .._core import memo
 from .._core.operator import Job
@@ -105,4 +106,13 @@ class Pooling:
             if len(tensors) == 1 or request.arrays[1].dtype == narrow:
                 request = replace(request, index_type=narrow)
         planned = plan(request, setting.kernels, interleaved=setting.channels_last)
-        return functools.partial(planned.run, found[function.arrays[0]][0])
+        run = functools.partial(planned.run, found[function.arrays[0]][0])
+        return run if request.on_gpu else functools.partial(_within_thread_limit, run)
+
+
+def _within_thread_limit(run: Run, sources: Sequence[Any]) -> Any:
+    usual, settings.most_threads = settings.most_threads, torch.get_num_threads()
+    try:
+        return run(sources)
+    finally:
+        settings.most_threads = usual

@@ -120,6 +120,8 @@ def fractional_max_pool_nd(
         samples = _random_samples.detach()
     else:
         samples = torch.tensor(_random_samples, dtype=torch.float64, device="cpu")
+    if torch.compiler.is_compiling():  # the replay of a CUDA graph would not read the host again
+        samples = samples.to(input.device)
     input = _autocast(input, "cpu")
     setting = _setting(input, rank, False)
     options = {"kernel_size": kernel_size, "output_size": output_size, "output_ratio": output_ratio}

@@ -16,7 +16,7 @@ from ._functions import Ratio
 
 Model = TypeVar("Model", bound=nn.Module)
 
-_REPLACEMENTS: dict[type, type] = {}
+COUNTERPARTS: dict[type, Any] = {}  # for each public class here, PyTorch's or None
 
 
 class _Pooling(nn.Module):
@@ -28,8 +28,7 @@ class _Pooling(nn.Module):
             cls._function = staticmethod(function)  # type: ignore[assignment]
             cls.__module__ = "numba_pool.torch"  # the name that a pickle stores
             cls.__doc__ = f"`numba_pool.torch.{function.__name__}` as a module."
-            if hasattr(nn, cls.__name__):
-                _REPLACEMENTS[getattr(nn, cls.__name__)] = cls
+            COUNTERPARTS[cls] = getattr(nn, cls.__name__, None)
 
 
 class _MaxPool(_Pooling):
@@ -261,10 +260,14 @@ def replace_pooling(model: Model) -> Model:
     >>> type(model[1])
     <class 'numba_pool.torch.MaxPool2d'>
     """
-    if not isinstance(model, nn.Module):
-        kind = type(model).__name__
-        raise TypeError(f"replace_pooling: model must be a torch.nn.Module, not {kind}.")
+    check_model("replace_pooling", model)
+    replacements = {theirs: ours for ours, theirs in COUNTERPARTS.items()}
     for module in model.modules():
-        if type(module) in _REPLACEMENTS:
-            module.__class__ = _REPLACEMENTS[type(module)]
+        if type(module) in replacements:
+            module.__class__ = replacements[type(module)]
     return model
+
+
+def check_model(function: str, model: Any) -> None:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"{function}: model must be a torch.nn.Module, not {type(model).__name__}.")

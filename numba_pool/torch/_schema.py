@@ -61,6 +61,8 @@ def decode(name: str, value: Any) -> Any:
         return list(zip(value[::2], value[1::2], strict=True)) or "same"
     if name == "output_size" and value is not None:
         return [None if type(size) is int and size == KEEP else size for size in value]
+    if name == "edges":
+        return [axis if axis.dim() else None for axis in value]
     return value
 
 
@@ -90,9 +92,9 @@ def _encode_padding(value: Any, rank: int) -> list[Any]:
 
 def _encode_edges(edges: Any, rank: int) -> list[torch.Tensor]:
     if check.is_sequence(edges) and len(edges) > 0:
-        if rank == 1 and not check.is_sequence(edges[0]):
+        if rank == 1 and edges[0] is not None and not check.is_sequence(edges[0]):
             edges = [edges]
-        if len(edges) == rank and all(check.is_sequence(axis) for axis in edges):
+        if len(edges) == rank and all(axis is None or check.is_sequence(axis) for axis in edges):
             return [_as_tensor(axis) for axis in edges]
     problem = f"edges must hold a sequence for each of the {rank} pooled axes"
     raise Refusal(ValueError, f"{problem}, not {show(edges)}")
@@ -101,4 +103,6 @@ def _encode_edges(edges: Any, rank: int) -> list[torch.Tensor]:
 def _as_tensor(axis: Any) -> torch.Tensor:
     if isinstance(axis, torch.Tensor):
         return axis
+    if axis is None:  # a tensor with no axes stands for it
+        return torch.tensor(KEEP, device="cpu")
     return torch.as_tensor(list(axis) if isinstance(axis, range) else axis, device="cpu")

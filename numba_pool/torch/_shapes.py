@@ -46,7 +46,8 @@ def fractional(pooled: Sizes, options: Options) -> Sizes:
 
 
 def regions(pooled: Sizes, options: Options) -> Sizes:
-    return [axis.shape[0] - 1 for axis in options["edges"]]
+    axes = zip(pooled, options["edges"], strict=True)
+    return [size if edges is None else edges.shape[0] - 1 for size, edges in axes]
 
 
 def unpooled(pooled: Sizes, options: Options) -> Sizes:

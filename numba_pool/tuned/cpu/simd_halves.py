@@ -21,12 +21,16 @@ def widen(builder: Any, halves: Any, name: str) -> Any:
     upper = builder.shl(builder.zext(halves, words), _all(words, 16))
     if name == "bfloat16":
         return builder.bitcast(upper, floats)
-    # Line the fields up with float32's. Multiplying then corrects the exponent, subnormals too.
+    # Line the fields up with float32's, and correct the exponent. A subnormal is given the leading
+    # 1 that it lacks, which is then subtracted: no step meets a number that could be flushed.
     size = builder.lshr(builder.and_(upper, _all(words, 0x7FFF0000)), _all(words, 3))
-    finite = builder.fmul(builder.bitcast(size, floats), _all(floats, 2.0**112))
+    lifted = builder.bitcast(builder.add(size, _all(words, 113 << 23)), floats)
+    subnormal = builder.bitcast(builder.fsub(lifted, _all(floats, 2.0**-14)), words)
+    is_normal = builder.icmp_signed(">=", size, _all(words, 1 << 23))
+    finite = builder.select(is_normal, builder.add(size, _all(words, 112 << 23)), subnormal)
     special = builder.icmp_signed(">=", size, _all(words, 0x0F800000))
     infinite = builder.or_(size, _all(words, 0x7F800000))
-    bits = builder.select(special, infinite, builder.bitcast(finite, words))
+    bits = builder.select(special, infinite, finite)
     return builder.bitcast(builder.or_(bits, builder.and_(upper, _all(words, 1 << 31))), floats)
 
 

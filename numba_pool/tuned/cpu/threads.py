@@ -46,7 +46,7 @@ def runner(problem: Problem, kernel: Any, tasks: int, *constants: Any) -> Callab
         if bound is None:  # planning compiles nothing
             bound = _bind(kernel, (*views, *constants))
         addresses = tuple([view.pointer for view in views])
-        return cpu.run(bound[0], (bound[1], addresses, tasks), parallel, kernel)
+        return cpu.run(bound[0], (bound[1], addresses, 0, tasks), parallel, kernel)
 
     return run
 
@@ -105,20 +105,20 @@ def _loop(kinds: str) -> Any:
         return types.int64(types.int64, words, types.boolean), emit
 
     @njit(parallel=True)
-    def share_out(template: np.ndarray, addresses: tuple[int, ...], tasks: int) -> int:
+    def share_out(template: np.ndarray, addresses: tuple[int, ...], start: int, stop: int) -> int:
         words = np.empty(len(template), np.int64)
         for place in range(len(words)):
             words[place] = template[place]
         for place in range(len(addresses)):
             words[_EACH * place] = addresses[place]
         total = failures = 0
-        for task in prange(tasks):
+        for task in prange(start, stop):
             result = call(task, words, False)
             total += result
             failures += result < 0
         if failures:  # an exception cannot leave a parallel loop, so meet it again here
             total = 0
-            for task in range(tasks):
+            for task in range(start, stop):
                 total += call(task, words, True)
         return total
 
