@@ -21,6 +21,8 @@ PYTORCH = [
     "torch._C:_dispatch_isTensorSubclassLike",
     "torch._C:_is_any_autocast_enabled",
     "torch._C:_is_tracing",
+    "torch._C:_dynamo.guards._empty_strided_cpu",
+    "torch._C:_dynamo.guards._empty_strided_cuda",
     "torch._C:_dynamo.eval_frame._FrameAction.SKIP",
     "torch._C:_dynamo.eval_frame._FrameExecStrategy",
     "torch._C:_dynamo.eval_frame.set_code_exec_strategy",
@@ -66,9 +68,10 @@ def test_pytorch_has(name):
     assert pkgutil.resolve_name(name) is not None
 
 
-def test_pytorch_with_cuda_has_cuda_get_current_raw_stream():
+@pytest.mark.parametrize("name", ["_cuda_getCurrentRawStream", "_cuda_getDevice"])
+def test_pytorch_with_cuda_has(name):
     torch = pytest.importorskip("torch")
-    assert hasattr(torch._C, "_cuda_getCurrentRawStream") == torch.backends.cuda.is_built()
+    assert hasattr(torch._C, name) == torch.backends.cuda.is_built()
 
 
 @pytest.mark.parametrize("name", NUMBA)

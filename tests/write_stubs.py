@@ -7,7 +7,6 @@ cannot see them. Run this after changing a signature or a docstring; a test says
 import ast
 import importlib
 import inspect
-import sys
 import textwrap
 from pathlib import Path
 
@@ -94,20 +93,13 @@ def stub(name):
         if hasattr(value, "__wrapped__"):
             stubs.append(stub_of(value, KINDS[name]))
         else:
-            home = next(m for m in homes(package) if vars(m).get(public) is value)
-            imports.append(f"from {home.__name__} import {public} as {public}\n")
+            home = f"{name}._modules" if value.__module__ == name else value.__module__
+            imports.append(f"from {home} import {public} as {public}\n")
     torch = name.endswith("torch")
     head = HEADER + IMPORTS.format(tensor="from torch import Tensor\n" * torch) + "".join(imports)
     names = textwrap.fill(f"__all__ = {package.__all__!r}", 100, subsequent_indent="    ")
     parts = [head, names + "\n", *([] if torch else ["__version__: str\n" + ARRAYS]), *stubs]
     return Path(package.__file__).with_suffix(".pyi"), "\n".join(parts)
-
-
-def homes(package):
-    """List the modules that a package's `__init__.py` takes its names from."""
-    tree = ast.parse(inspect.getsource(package))
-    sources = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.level == 1]
-    return [sys.modules[f"{package.__name__}.{source.module}"] for source in sources]
 
 
 if __name__ == "__main__":

@@ -80,32 +80,32 @@ def too_large(spec: Spec) -> Refusal:
 
 
 class _Torch(Place):
+    """PyTorch's public ways to allocate, and to find the stream, each cost as much as a launch."""
+
     def __init__(self, device: Any) -> None:
-        self.torch = torch = sys.modules["torch"]
-        # Asking a tensor for another like it spares PyTorch the parsing of a dtype and a device.
-        self.makers = {
-            ours: torch.empty(0, dtype=theirs, device=device).new_empty_strided
-            for theirs, ours in _torch_dtypes().items()
-        }
+        self.torch, self.index = sys.modules["torch"], device.index
+        self.dtypes = {ours: theirs for theirs, ours in _torch_dtypes().items()}
+        self.make = getattr(self.torch._C._dynamo.guards, f"_empty_strided_{device.type}")
         if device.type == "cuda":
-            self.gpu = real_gpu(device.index)
-            # torch.cuda.current_stream() alone costs as much as a launch.
-            self._stream = functools.partial(self.torch._C._cuda_getCurrentRawStream, device.index)
+            self.gpu, self.current = real_gpu(device.index), self.torch._C._cuda_getDevice
+            self.stream_of = self.torch._C._cuda_getCurrentRawStream
 
     @property
     def stream(self) -> int:
-        return self._stream()
+        return self.stream_of(self.index)
 
     def written(self, array: Array) -> None:
         if not array.is_inference():
             self.torch.autograd.graph.increment_version(array)
 
     def _allocate(self, spec: Spec) -> tuple[Array, int]:
-        tensor = self.makers[spec.dtype](spec.shape, spec.steps)
-        pointer = tensor.data_ptr()
+        if self.gpu is not None and self.current() != self.index:
+            with self.torch.cuda.device(self.index):
+                return self._allocate(spec)
+        tensor = self.make(spec.shape, spec.steps, self.dtypes[spec.dtype])
         if self.gpu is None and (length := spec.size * spec.dtype.itemsize) >= HUGE:
-            _ask_for_huge_pages(pointer, length)
-        return tensor, pointer
+            _ask_for_huge_pages(tensor.data_ptr(), length)
+        return tensor, tensor.data_ptr()
 
 
 _torch_place = functools.cache(_Torch)

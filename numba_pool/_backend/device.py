@@ -5,7 +5,7 @@ Everything that is specific to numba-cuda or the CUDA driver is in this file.
 
 import ctypes
 import functools
-import itertools
+import operator
 import struct
 import threading
 from collections.abc import Iterator
@@ -20,7 +20,9 @@ from .cuda import Kernel, drives_gpus, numba_cuda
 from .dtypes import BITS, BOOL, stored_as
 from .settings import record, settings
 from .signals import uninterrupted
-from .views import View
+from .views import NOTHING, View
+
+_address_of = operator.attrgetter("pointer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +39,20 @@ class Prepared:
     scalars: tuple[Any, ...]
     flat: bool
     reason: str = ""  # for `explain`, if it is not that of the whole call
-    bound: dict[int, "_Bound"] = field(default_factory=dict)  # for each GPU that it has run on
+    # Which of a call's arrays each of the kernel's is, with None for one that it will not touch.
+    wiring: tuple[int | None, ...] = ()
+    bound: dict[int, "_Bound"] = field(default_factory=dict, init=False)  # for each GPU
 
     def __call__(self, *arrays: View) -> None:
         if settings.launches is not None:
             record(self.kernel, self.grid, self.block, self.reason)
         place = arrays[0].place
         place.gpu.launch(self, arrays, place.stream)
+
+    def wired(self, arrays: tuple[View, ...]) -> list[View]:
+        """Give the kernel's arrays, from a call's, with the types that they are stored as."""
+        picked = [NOTHING if place is None else arrays[place] for place in self.wiring]
+        return [array.view(stored_as(array.dtype)) for array in picked or arrays]
 
 
 class SimulatedGpu:
@@ -53,7 +62,7 @@ class SimulatedGpu:
     _lock = threading.Lock()  # the simulator keeps the running kernel in global variables
 
     def launch(self, launch: Prepared, arrays: tuple[View, ...], stream: int) -> None:
-        views = [array.view(stored_as(array.dtype)) for array in arrays]
+        views = launch.wired(arrays)
         fakes = [self.wrap((view.flat() if launch.flat else view).numpy()) for view in views]
         with self._lock:
             launch.kernel[launch.grid, launch.block](*fakes, *launch.scalars)
@@ -113,9 +122,7 @@ class RealGpu:
             function = _load(launch.kernel, signature(launch, arrays), self.index)
             bound = launch.bound[self.index] = _Bound(function, launch, arrays)
         with bound.lock:
-            for at, array in zip(bound.addresses, arrays):  # noqa: B905
-                bound.words[at] = array.pointer
-            bound.config.stream = stream
+            bound.fill(stream, *map(_address_of, arrays))
             status = self._launch(*bound.arguments)
         if status:
             _ok((self.driver.CUresult(status),))
@@ -202,20 +209,17 @@ def signature(launch: Prepared, arrays: tuple[View, ...]) -> tuple[Any, ...]:
     from numba.cuda.np.numpy_support import from_dtype
 
     def of_array(array: View) -> Any:
+        if not launch.flat:
+            return types.Array(from_dtype(array.dtype), len(array.shape), "A")
         # Numba cannot store through a pointer to bool.
-        element = from_dtype(
-            BITS[1] if launch.flat and array.dtype == BOOL else stored_as(array.dtype)
-        )
-        return (
-            types.CPointer(element) if launch.flat else types.Array(element, len(array.shape), "A")
-        )
+        return types.CPointer(from_dtype(BITS[1] if array.dtype == BOOL else array.dtype))
 
     def of_scalar(value: Any) -> Any:
         if isinstance(value, tuple):
             return types.BaseTuple.from_types([of_scalar(item) for item in value], type(value))
         return types.float64 if isinstance(value, float) else types.int64
 
-    return *map(of_array, arrays), *map(of_scalar, launch.scalars)
+    return *map(of_array, launch.wired(arrays)), *map(of_scalar, launch.scalars)
 
 
 @functools.cache
@@ -226,41 +230,44 @@ def _load(kernel: Kernel, types: tuple[Any, ...], gpu_index: int) -> int:
     return int(compiled.library.get_cufunc().handle)
 
 
-def _array_words(array: View) -> tuple[int, ...]:
-    """Spell an array as Numba's kernels receive it. The first two words are unused on a GPU."""
-    spec = array.spec
-    return 0, 0, spec.size, spec.dtype.itemsize, array.pointer, *spec.shape, *spec.strides
-
-
 def _scalar_words(value: Any) -> list[int]:
     if isinstance(value, tuple):
         return [word for item in value for word in _scalar_words(item)]
     return [struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value]
 
 
-class _Config(ctypes.Structure):
-    """The driver's CUlaunchConfig."""
-
-    _fields_ = (
-        ("grid", ctypes.c_uint * 3),
-        ("block", ctypes.c_uint * 3),
-        ("shared_bytes", ctypes.c_uint),
-        ("stream", ctypes.c_void_p),
-        ("attributes", ctypes.c_void_p),
-        ("attribute_count", ctypes.c_uint),
-    )
-
-
 class _Bound:
-    """A compiled kernel's launch, as the driver takes it. Only addresses and the stream change."""
+    """A compiled kernel's launch, as the driver takes it, in one block of 8-byte words.
+
+    First come the driver's CUlaunchConfig, whose fifth word is the stream, and the arrays'
+    addresses. `fill` writes those. The kernel's other parameters follow, and never change.
+    """
 
     def __init__(self, function: int, launch: Prepared, arrays: tuple[View, ...]) -> None:
-        self.lock, self.config = threading.Lock(), _Config(launch.grid, launch.block)
-        spelled = [(0,) if launch.flat else _array_words(array) for array in arrays]
-        words = [*itertools.chain(*spelled), *_scalar_words(launch.scalars)]
-        self.words = (ctypes.c_int64 * len(words))(*words)
-        starts = itertools.accumulate(map(len, spelled), initial=0 if launch.flat else 4)
-        self.addresses = tuple(starts)  # where among the words each array's is
-        first = ctypes.addressof(self.words)
-        pointers = (ctypes.c_void_p * len(words))(*range(first, first + 8 * len(words), 8))
-        self.arguments = ctypes.byref(self.config), ctypes.c_void_p(function), pointers, None
+        words = [*struct.unpack("7q", struct.pack("6I32x", *launch.grid, *launch.block))]
+        words += [0] * len(arrays)
+        parameters: list[int] = []  # the word that holds each
+
+        def add(*constants: int) -> None:
+            parameters.extend(range(len(words), len(words) + len(constants)))
+            words.extend(constants)
+
+        for place, array in zip(
+            launch.wiring or range(len(arrays)), launch.wired(arrays), strict=True
+        ):
+            # Numba's arrays start with two words that a GPU does not use.
+            add(*() if launch.flat else (0, 0, array.size, array.dtype.itemsize))
+            parameters.append(6 if place is None else 7 + place)  # word 6 is always 0
+            add(*() if launch.flat else (*array.shape, *array.spec.strides))
+        add(*_scalar_words(launch.scalars))
+
+        block, self.lock = (ctypes.c_int64 * len(words))(*words), threading.Lock()
+        self.fill = functools.partial(struct.Struct(f"Q16x{len(arrays)}Q").pack_into, block, 32)
+        addresses = [ctypes.addressof(block) + 8 * word for word in parameters]
+        pointers = (ctypes.c_void_p * len(addresses))(*addresses)
+        self.arguments = (
+            ctypes.byref(block),
+            ctypes.c_void_p(function),
+            ctypes.byref(pointers),
+            None,
+        )

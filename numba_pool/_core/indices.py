@@ -24,7 +24,7 @@ def check_indices_cuda(indices: np.ndarray, stray: np.ndarray, count: int, point
             stray[0] = indices[element]  # if threads race, any of their values will do
 
 
-def find_on_gpu(search: Prepared, *arrays: View) -> int:
+def find_on_gpu(search: Callable[..., None], *arrays: View) -> int:
     """Run a kernel whose last array is one int64 that starts as 0, and wait to read it."""
     place, answer = arrays[0].place, np.zeros(1, INT64)
     found = place.scratch(packed((1,), INT64))

@@ -79,8 +79,6 @@ def _plan(
         kernel = _reference_kernel(request, len(reads) + request.sampled)
         if not job.operator.moves_bits:  # the twins know no 16-bit floats
             reads, writes = ([FLOAT32 if d in HALVES else d for d in ds] for ds in (reads, writes))
-    if job.return_indices is False:
-        kernel = _without_indices(kernel)
     if request.check_indices:
         # A tuned CPU kernel notices stray indices as it goes, which saves a pass over them. That
         # is too late for `out`, which a refused call must leave untouched.
@@ -91,7 +89,8 @@ def _plan(
     if request.sampled:
         feeds.append(functools.partial(samples.feed, first))
     written = tuple(map(storage.result, targets, writes))
-    return Plan(tuple(feeds), written, kernel, reason, request.subject, request.warning)
+    spare = (NOTHING,) if job.return_indices is False else ()
+    return Plan(tuple(feeds), written, kernel, reason, request.subject, request.warning, spare)
 
 
 def _problem(
@@ -172,10 +171,6 @@ def _reference_kernel(request: Request, inputs: int) -> Kernel:
             launch.fill_zero(arrays[inputs])
 
     return run
-
-
-def _without_indices(kernel: Kernel) -> Kernel:
-    return lambda *views: kernel(*views, NOTHING)
 
 
 @dataclass(frozen=True)

@@ -39,14 +39,16 @@ def each_rank(pool_nd: Callable[..., Job]) -> tuple[Public, Public, Public]:
 
 
 def export(package: dict[str, Any], *modules: str) -> None:
-    """Give a package, by its `globals`, the functions of each rank from some of its modules.
+    """Give a package, by its `globals`, what there is for each rank in some of its modules.
 
     An editor that could follow these names would stop at the bare assignment from `each_rank`.
     As it cannot, it shows the stub, which has each function's parameters and docstring.
     """
     for module in modules:
         members = vars(importlib.import_module(f".{module}", package["__name__"]))
-        ranked = {name: members[name] for name in members if re.match("[a-z_]+[123]d", name)}
+        ranked = {
+            name: members[name] for name in members if re.match("[a-zA-Z][a-zA-Z_]+[123]d", name)
+        }
         package.update(ranked, __all__=sorted([*package["__all__"], *ranked]))
 
 

@@ -32,6 +32,7 @@ class Plan:
     reason: str
     subject: tuple[Any, ...]  # for an error message
     warning: str
+    spare: tuple[View, ...] = ()  # last arguments of the kernel, for results that are not wanted
 
     def run(
         self, place: Place, sources: Sequence[tuple[Any, Any]], outs: Sequence[Any] = ()
@@ -41,9 +42,10 @@ class Plan:
             settings.reason = self.reason
         try:
             arrays: list[Any] = []
-            views, owed = [], []
-            for feed, (pointer, owner) in zip(self.feeds, sources):  # noqa: B905
-                views.append(feed(place, pointer, owner))
+            views: list[View] = []
+            owed = []
+            for pointer, owner in sources:
+                views.append(self.feeds[len(views)](place, pointer, owner))
             for spec, written, stand_in, copy in self.results:
                 array, pointer = outs[len(arrays)] if outs else place.empty(spec)
                 arrays.append(array)
@@ -53,7 +55,7 @@ class Plan:
                     scratch = place.scratch(stand_in)
                     views.append(scratch.seen_as(written))
                     owed.append((copy, scratch, View(spec, place, pointer, array)))
-            self.kernel(*views)
+            self.kernel(*views, *self.spare)
             for copy, scratch, target in owed:
                 copy(scratch, target)  # type: ignore[misc]
         except Refusal as refusal:

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._backend.arrays import Simulated, adopt
 from .._backend.device import Prepared, SimulatedGpu
-from .._backend.dtypes import stored_as
 from .._backend.errors import Refusal
 from .._backend.settings import Launch
 from .._backend.transfer import to_numpy
@@ -83,7 +82,7 @@ class _TracingGpu(_StandIn):
         self.traces: list[Trace] = []
 
     def launch(self, launch: Prepared, arrays: tuple[View, ...], stream: int) -> None:
-        views = [view.view(stored_as(view.dtype)) for view in arrays]
+        views = launch.wired(arrays)
         arguments = [_pointer(view) if launch.flat else view.numpy() for view in views]
         run = trace(launch.kernel)[launch.grid, launch.block]
         self.traces.append(run(*arguments, *launch.scalars))

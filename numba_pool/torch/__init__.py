@@ -1,68 +1,9 @@
 """PyTorch's pooling functions and modules, with autograd, on this package's kernels."""
 
 from .._core.ranks import export as _export
-from ._modules import (
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AdaptiveAvgPool3d,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AdaptiveMaxPool3d,
-    AvgPool1d,
-    AvgPool2d,
-    AvgPool3d,
-    FractionalMaxPool1d,
-    FractionalMaxPool2d,
-    FractionalMaxPool3d,
-    LPPool1d,
-    LPPool2d,
-    LPPool3d,
-    MaxPool1d,
-    MaxPool2d,
-    MaxPool3d,
-    MaxUnpool1d,
-    MaxUnpool2d,
-    MaxUnpool3d,
-    RegionAvgPool1d,
-    RegionAvgPool2d,
-    RegionAvgPool3d,
-    RegionMaxPool1d,
-    RegionMaxPool2d,
-    RegionMaxPool3d,
-    replace_pooling,
-)
+from ._modules import replace_pooling
 from ._restore import restore_pooling
 
-__all__ = [
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveAvgPool3d",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AdaptiveMaxPool3d",
-    "AvgPool1d",
-    "AvgPool2d",
-    "AvgPool3d",
-    "FractionalMaxPool1d",
-    "FractionalMaxPool2d",
-    "FractionalMaxPool3d",
-    "LPPool1d",
-    "LPPool2d",
-    "LPPool3d",
-    "MaxPool1d",
-    "MaxPool2d",
-    "MaxPool3d",
-    "MaxUnpool1d",
-    "MaxUnpool2d",
-    "MaxUnpool3d",
-    "RegionAvgPool1d",
-    "RegionAvgPool2d",
-    "RegionAvgPool3d",
-    "RegionMaxPool1d",
-    "RegionMaxPool2d",
-    "RegionMaxPool3d",
-    "replace_pooling",
-    "restore_pooling",
-]
+__all__ = ["replace_pooling", "restore_pooling"]
 
-_export(globals(), "_functions")
+_export(globals(), "_functions", "_modules")

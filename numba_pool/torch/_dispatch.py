@@ -246,8 +246,19 @@ def call_eagerly(
         torch.is_autocast_enabled("cuda"),
     )
     where = pointer % ALIGNMENT if pointer else None
-    tensor = input.shape, input.stride(), input.dtype, input.device, where
-    head = function, rank, settings.choice, needs_grad, autocast, tensor
+    shape, strides, dtype, device = input.shape, input.stride(), input.dtype, input.device
+    head = (
+        function,
+        rank,
+        settings.choice,
+        needs_grad,
+        autocast,
+        shape,
+        strides,
+        dtype,
+        device,
+        where,
+    )
     planned = memo.recall(head, (args, kwargs))
     if planned is None:
         call = function(rank, input, *args, **kwargs)

@@ -25,7 +25,7 @@ from ...intervals import Triple, unravel
 from ...launch import blocks_for
 from ..axes import Axes, clear_step, cover, describe
 from ..rows import Kernel
-from .grid import BLOCK, divide, offset_type, points, sum_dtype
+from .grid import BLOCK, TABLE, divide, offset_type, points, sum_dtype, wire
 
 TILE_BYTES = 32_768
 RESIDENT = 5  # blocks on a multiprocessor, which sets the compiler's budget of registers
@@ -150,4 +150,5 @@ def plan(problem: Problem) -> Kernel:
     scalars = axes, (slices, blocks_for(height.size, down)), (deep, down)
     coding: Any = real.type, decoder(dtype), encoder(dtype)
     kernel = _kernel(cell, depth.size > 1 or depth.windows > 1, threads, capacity, coding)
-    return Prepared(kernel, (problem.sheets * deep * down, 1, 1), (threads, 1, 1), scalars, True)
+    launch = Prepared(kernel, (problem.sheets * deep * down, 1, 1), (threads, 1, 1), scalars, True)
+    return wire(launch, problem.windows, 0, 1, TABLE, 2)

@@ -18,7 +18,7 @@ from numba.extending import register_jitable
 from ..._backend.cuda import cuda
 from ..._backend.dtypes import FLOAT64, INT64, decoder, encoded_type, encoder
 from ..._backend.errors import Refusal
-from ..._backend.views import NOTHING, View, packed
+from ..._backend.views import View, packed
 from ..._core.indices import REASON, find_on_gpu
 from ..._core.operator import Family, Problem
 from ..axes import (
@@ -39,6 +39,7 @@ from ..axes import (
 from ..rows import Kernel, Planner
 from .grid import (
     BLOCK,
+    TABLE,
     Variant,
     Walk,
     cover_runs,
@@ -48,8 +49,8 @@ from .grid import (
     plan_walk,
     points,
     sum_dtype,
-    table_maker,
     take_together,
+    wire,
 )
 from .packs import load_pack, pack_size, store_pack
 from .reduce import plan_lp, raised
@@ -184,7 +185,9 @@ def _plan_gather(
     kernel = _gather_kernel(
         variant, by_index, uneven, real, source, problem.dtypes[-1], decode_input
     )
-    return prepare(kernel, scale, problem.options[0] if lp else 0.0)
+    launch = prepare(kernel, scale, problem.options[0] if lp else 0.0)
+    places = 0, 1 if by_index else None, TABLE, 1 + by_index if lp else None, 1 + by_index + lp
+    return wire(launch, problem.windows, *places)
 
 
 @cuda.jit
@@ -221,27 +224,25 @@ def _holds(own: int, ends: tuple[int, int], place: int, axis: Axis, table: Any) 
 
 
 def plan_max_backward(problem: Problem) -> Kernel:
-    gather = _plan_gather(problem, describe(problem.windows), problem.dtypes[0], by_index=True)
-    return lambda gradient, indices, table, result: gather(
-        gradient, indices, table, NOTHING, result
-    )
+    return _plan_gather(problem, describe(problem.windows), problem.dtypes[0], by_index=True)
 
 
 def plan_in_windows(plan: Planner, problem: Problem) -> Kernel:
     """Plan a maximum's backward pass that looks for each index only inside its window."""
-    axes, table, spread = describe(problem.windows), table_maker(problem.windows), plan(problem)
-    check = plan_walk(problem, axes, points(problem.windows), 1, 1, 16)[1](find_strays)
-    check = dataclasses.replace(check, reason=REASON)
+    windows, spread = problem.windows, plan(problem)
+    if problem.trusted:
+        return spread
+    search = plan_walk(problem, describe(windows), points(windows), 1, 1, 16)[1](find_strays)
+    check = wire(dataclasses.replace(search, reason=REASON), windows, 0, TABLE, 1)
 
     def run(grad_output: View, indices: View, grad_input: View) -> None:
-        bounds = table(grad_output)
-        if not problem.trusted and (stray := find_on_gpu(check, indices, bounds)):
+        if stray := find_on_gpu(check, indices):
             raise Refusal(
                 IndexError,
                 f"indices holds {stray - 1}, which is outside that output's window",
                 'Pass the forward call\'s arguments. use_kernels("reference") takes any index.',
             )
-        spread(grad_output, indices, bounds, grad_input)
+        spread(grad_output, indices, grad_input)
 
     return run
 
@@ -289,15 +290,14 @@ def _plan_shares(problem: Problem, axes: Axes, dtype: np.dtype, whole: float, po
     pooled = points(problem.windows)[1]
     variant, prepare = plan_walk(problem, axes, (pooled, pooled), 2 * TOGETHER)
     kernel = _shares_kernel(variant, bool(power), dtype, decoder(problem.dtypes[0]))
-    return prepare(kernel, whole, power)
+    return wire(prepare(kernel, whole, power), problem.windows, 0, TABLE, 1)
 
 
 def plan_average_backward(problem: Problem) -> Kernel:
     count_padding, divisor = problem.averaging
-    axes, table = describe(problem.windows, count_padding), table_maker(problem.windows)
+    axes = describe(problem.windows, count_padding)
     if (count := divisor or common_count(axes)) or all(map(_counts_cheaply, axes)):
-        gather = _plan_gather(problem, axes, problem.dtypes[0], False, 1 / (count or 1), not count)
-        return lambda gradient, result: gather(gradient, NOTHING, table(gradient), NOTHING, result)
+        return _plan_gather(problem, axes, problem.dtypes[0], False, 1 / (count or 1), not count)
 
     dtype = sum_dtype(problem.dtypes[0], 1)
     divide = _plan_shares(problem, axes, dtype, 1.0, 0.0)
@@ -305,9 +305,9 @@ def plan_average_backward(problem: Problem) -> Kernel:
     each_window = packed((problem.batches * problem.channels * points(problem.windows)[1],), dtype)
 
     def run(grad_output: View, grad_input: View) -> None:
-        bounds, shares = table(grad_output), grad_output.place.scratch(each_window)
-        divide(grad_output, bounds, shares)
-        gather(shares, NOTHING, bounds, NOTHING, grad_input)
+        shares = grad_output.place.scratch(each_window)
+        divide(grad_output, shares)
+        gather(shares, grad_input)
 
     return run
 
@@ -327,10 +327,10 @@ def plan_lp_backward(problem: Problem) -> Kernel:
         if picks:
             winners = place.scratch(packed(shape, INT64))
             pool(input, norms, winners)
-            gather(grad_output, winners, NOTHING, input, grad_input)
+            gather(grad_output, winners, input, grad_input)
         else:
             pool(input, norms)
-            divide(grad_output, NOTHING, norms)
-            gather(norms, NOTHING, NOTHING, input, grad_input)
+            divide(grad_output, norms)
+            gather(norms, input, grad_input)
 
     return run

@@ -8,6 +8,7 @@ loads are in flight at once. Neighbouring threads take neighbouring points, and 
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,18 +19,19 @@ from numba.extending import intrinsic, overload, register_jitable
 from ..._backend.device import Prepared
 from ..._backend.dtypes import FLOAT32, FLOAT64, HALVES
 from ..._backend.transfer import upload
-from ..._backend.views import NOTHING, View
 from ..._core.operator import Problem
 from ..._core.windows import Windows
 from ...intervals import Triple
 from ...launch import blocks_for
 from ..axes import Axes, bounds_table, cover, window
+from ..rows import Kernel
 
 BLOCK = 256
-FULL_GPU = 2**19  # threads: twice what the largest GPUs run at once
+FULL_GPU = 2**17  # threads: about what the largest GPUs run at once with these kernels
 LEAP = 4096  # elements. Smaller sheets lie side by side under the grid, to fill cache lines.
 SHORT_SUM = 64  # terms, beyond which a sum is kept in float64
 NARROW_LIMIT = 2**31  # elements, below which an offset fits one register
+TABLE = -1
 
 
 class Walk(NamedTuple):
@@ -215,7 +217,12 @@ def points(windows: Windows) -> tuple[int, int]:
     return math.prod(windows.shape), math.prod(windows.out_shape)
 
 
-def table_maker(windows: Windows) -> Callable[[View], View]:
-    """Give a function that puts the table of listed windows, if any, beside an array."""
+def wire(launch: Prepared, windows: Windows, *places: int | None) -> Kernel:
+    """Say which of a call's arrays each of the kernel's is: a number, `TABLE` or None.
+
+    `TABLE` is that of listed windows, and is put on the GPU only if there are such.
+    """
     table = bounds_table(windows)
-    return lambda array: upload(array.place, table) if table.size else NOTHING
+    own = 1 + max(place or 0 for place in places) if table.size else None
+    wired = replace(launch, wiring=tuple(own if place == TABLE else place for place in places))
+    return wired if own is None else lambda *arrays: wired(*arrays, upload(arrays[0].place, table))

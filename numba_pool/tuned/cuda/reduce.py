@@ -26,6 +26,7 @@ from ..rows import Kernel
 from .grid import (
     BLOCK,
     FULL_GPU,
+    TABLE,
     Variant,
     Walk,
     divide,
@@ -34,13 +35,13 @@ from .grid import (
     plan_walk,
     points,
     sum_dtype,
-    table_maker,
     take_together,
     window_runs,
+    wire,
 )
 from .packs import load_pack, pack_size, store_pack, zero_pack
 
-TOGETHER = 4  # sheets whose loads a thread has in flight
+TOGETHER = 4  # sheets whose loads a thread has in flight; twice as many for a lone average
 TURNS = 8  # sheets for each thread, at most
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
 AT_ONCE = 6  # taps of a wide window whose loads are in flight too
@@ -58,7 +59,7 @@ def _team_size(problem: Problem, axes: Axes, pack: int) -> int:
     if problem.interleaved:  # threads are side by side already, and a team only makes up numbers
         targets = problem.batches * problem.channels // pack * points(problem.windows)[1]
         abreast = min(max(SEGMENT // (pack * problem.dtypes[0].itemsize), 1), problem.inner // pack)
-        wanted = min(columns // LEAST_SHARE, FULL_GPU // 2 // targets, BLOCK // abreast)
+        wanted = min(columns // LEAST_SHARE, 2 * FULL_GPU // targets, BLOCK // abreast)
     elif min(columns, apart) >= TEAM_WIDTH:
         # Small teams keep the merge short. Very wide windows are few, and need more threads each.
         wanted = max(min(columns // 2, 8), min(columns // 16, BLOCK), TOGETHER)
@@ -88,11 +89,13 @@ def _is_wide(axes: Axes, team: int) -> bool:
 def _plan_walk(
     problem: Problem, axes: Axes, team: int, pack: int, most: int
 ) -> tuple[Variant, Kernel]:
-    """A thread has registers for the `most` elements."""
-    # A lone thread in a wide window comes back to each cache line several times. Fewer sheets at
-    # once leave the line there until it does.
-    together = TOGETHER // 2 if team == 1 and _is_wide(axes, team) else TOGETHER
-    together = 1 if team > 1 and problem.interleaved else min(together, max(most // pack, 1))
+    """A thread has registers for the `most` elements, and for the places of half as many sheets."""
+    if team > 1:
+        together = 1 if problem.interleaved else TOGETHER
+    else:
+        # A lone thread in a wide window comes back to each cache line several times. Fewer sheets
+        # at once leave the line there until it does.
+        together = min(TOGETHER // 2 if _is_wide(axes, team) else most // 2, max(most // pack, 1))
     sizes = points(problem.windows)
     return plan_walk(problem, axes, sizes, together, team, TURNS // together, pack)
 
@@ -237,10 +240,8 @@ def plan_max(problem: Problem, coding: tuple[Any, Any, Any] | None = None) -> Ke
     variant, prepare = _plan_walk(problem, axes, team, pack, 2 * TOGETHER)
     encoded = encoded_type(problem.dtypes[1], real)
     kernel = _max_kernel(variant, team, rank, real, decode, encode, encoded)
-    launch, table = prepare(kernel, int(problem.with_indices)), table_maker(problem.windows)
-    if rank:
-        return lambda input, samples, *outputs: launch(input, NOTHING, samples, *outputs)
-    return lambda input, *outputs: launch(input, table(input), NOTHING, *outputs)
+    launch = prepare(kernel, int(problem.with_indices))
+    return wire(launch, problem.windows, *((0, None, 1, 2, 3) if rank else (0, TABLE, None, 1, 2)))
 
 
 @register_jitable
@@ -350,12 +351,11 @@ def _plan_sum(problem: Problem, axes: Axes, divisor: float, power: float) -> Ker
     team = _team_size(problem, axes, pack)
     terms = math.prod(min(axis.kernel, axis.size) for axis in axes) // team
     real: Any = (FLOAT64 if target == FLOAT64 or is_steep(power) else sum_dtype(source, terms)).type
-    variant, prepare = _plan_walk(problem, axes, team, pack, 4 * TOGETHER)
+    variant, prepare = _plan_walk(problem, axes, team, pack, (2 if power else 4) * TOGETHER)
     plain = not power and axes[2].dilation == 1
     at_once = AT_ONCE if plain and _is_wide(axes, team) else 1
     kernel = _sum_kernel(variant, team, at_once, bool(power), real, source, target)
-    launch, table = prepare(kernel, divisor, power), table_maker(problem.windows)
-    return lambda input, output: launch(input, table(input), output)
+    return wire(prepare(kernel, divisor, power), problem.windows, 0, TABLE, 1)
 
 
 def plan_average(problem: Problem) -> Kernel:

@@ -13,7 +13,7 @@ from ...launch import blocks_for
 from ..axes import Axes, describe, shapes
 from ..rows import Kernel
 from ..ties import is_tied, settled
-from .grid import BLOCK, Walk, locate, offset_type, points, table_maker, window_runs
+from .grid import BLOCK, TABLE, Walk, locate, offset_type, points, window_runs, wire
 
 EACH = 4  # results for each thread
 RESIDENT = 6  # blocks on a multiprocessor: the rare second look must not hoard registers
@@ -52,11 +52,11 @@ def _kernel(offset: Any) -> Any:
 
 
 def plan(problem: Problem, magnitude: int, infinity: int) -> Kernel:
-    axes, table = describe(problem.windows, flatten=False), table_maker(problem.windows)
+    axes = describe(problem.windows, flatten=False)
     sizes = [count * problem.inner for count in points(problem.windows)]
     walk = Walk(problem.sheets, problem.inner, sizes[0], sizes[1], 1, 0, 0, 1)
     threads = blocks_for(problem.sheets * sizes[1], EACH)
     grid, block = (blocks_for(threads, BLOCK), 1, 1), (min(threads, BLOCK), 1, 1)
     kernel = _kernel(offset_type(problem.sheets * max(sizes)))
     launch = Prepared(kernel, grid, block, (axes, walk, problem.scan, (magnitude, infinity)), True)
-    return lambda input, output: launch(input, table(input), output)
+    return wire(launch, problem.windows, 0, TABLE, 1)
