@@ -20,7 +20,8 @@ _ON_CUDA = {2, 13}  # ordinary, and managed
 _LEGACY_STREAM = 1  # CUDA's default stream, as both protocols spell it
 _MOST_AXES = 64  # that NumPy allows
 _NUMPY_PROTOCOLS = "__array__", "__array_interface__", "__array_struct__"
-_SCALARS = int | float | complex | str | bytes | np.generic
+_MASKLESS = int, float, complex, str, bytes, range, np.generic
+_USUAL = {bool, int, float, np.ndarray}
 
 
 class Loan(NamedTuple):
@@ -89,15 +90,17 @@ def on_host(name: str, array: Any) -> np.ndarray:
 
 def _unmasked(name: str, value: Any, axes: int) -> Any:
     """Give an array, or nested lists of arrays and numbers, in which no element is masked."""
-    if isinstance(value, _SCALARS | range):
+    if isinstance(value, _MASKLESS):
         return value
     if _is_read_by_item(value):
         if not axes:
             raise ValueError("its sequences are nested too deeply")
-        if all(issubclass(kind, _SCALARS) or kind is np.ndarray for kind in set(map(type, value))):
+        kinds = set(map(type, value)) - _USUAL
+        if not kinds or all(issubclass(kind, _MASKLESS) for kind in kinds):
             return value
         return [_unmasked(name, item, axes - 1) for item in value]
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
         value = value.clone()  # a tensor that NumPy has seen can never be resized again
     array = np.asanyarray(value)  # a netCDF variable, for one, turns into a masked array
     for mask in np.ma.getmask(value), np.ma.getmask(array):
