@@ -93,7 +93,8 @@ def stub(name):
         if hasattr(value, "__wrapped__"):
             stubs.append(stub_of(value, KINDS[name]))
         else:
-            home = f"{name}._modules" if value.__module__ == name else value.__module__
+            # These claim the package as their module, which is the name that a pickle stores.
+            home = f"{name}._modules" if inspect.isclass(value) else value.__globals__["__name__"]
             imports.append(f"from {home} import {public} as {public}\n")
     torch = name.endswith("torch")
     head = HEADER + IMPORTS.format(tensor="from torch import Tensor\n" * torch) + "".join(imports)

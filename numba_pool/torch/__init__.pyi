@@ -35,7 +35,7 @@ from numba_pool.torch._modules import RegionMaxPool1d as RegionMaxPool1d
 from numba_pool.torch._modules import RegionMaxPool2d as RegionMaxPool2d
 from numba_pool.torch._modules import RegionMaxPool3d as RegionMaxPool3d
 from numba_pool.torch._modules import replace_pooling as replace_pooling
-from numba_pool.torch._modules import restore_pooling as restore_pooling
+from numba_pool.torch._restore import restore_pooling as restore_pooling
 
 __all__ = ['AdaptiveAvgPool1d', 'AdaptiveAvgPool2d', 'AdaptiveAvgPool3d', 'AdaptiveMaxPool1d',
     'AdaptiveMaxPool2d', 'AdaptiveMaxPool3d', 'AvgPool1d', 'AvgPool2d', 'AvgPool3d',
