@@ -67,7 +67,8 @@ class Place:
         """Tell the library that one of its arrays was changed behind its back."""
 
     def _allocate(self, spec: Spec) -> tuple[Array, int]:
-        array = np.ndarray(spec.shape, external(spec.dtype), None, 0, spec.strides)
+        dtype = external(spec.dtype) if spec.dtype is BFLOAT16 else spec.dtype
+        array = np.ndarray(spec.shape, dtype, None, 0, spec.strides)
         return array, array.ctypes.data
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import BFLOAT16, INT64, stored_as
+from .dtypes import BFLOAT16, INT64
 
 Shape = tuple[int, ...]
 ALIGNMENT = 16  # bytes in the widest load
@@ -60,13 +60,12 @@ def packed(shape: Shape, dtype: np.dtype, order: Shape | None = None) -> Spec:
     return Spec(shape, tuple(strides), dtype)
 
 
+@dataclass(slots=True, eq=False)
 class View:
-    """`place` says where work on it is queued, and `owner` keeps the memory alive."""
-
-    __slots__ = ("owner", "place", "pointer", "spec")
-
-    def __init__(self, spec: Spec, place: Any, pointer: int, owner: object) -> None:
-        self.spec, self.place, self.pointer, self.owner = spec, place, pointer, owner
+    spec: Spec
+    place: Any  # says where work on it is queued
+    pointer: int
+    owner: object  # keeps the memory alive
 
     @property
     def shape(self) -> Shape:
@@ -97,7 +96,7 @@ class View:
             "data": (self.pointer or ALIGNMENT, read_only),
             "shape": self.shape,
             "strides": self.spec.strides,
-            "typestr": stored_as(self.dtype).str,
+            "typestr": self.dtype.str,
         }
         array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
         return array.view(BFLOAT16) if self.dtype == BFLOAT16 else array

@@ -1,37 +1,35 @@
-"""An operator, and its way through PyTorch. This is where PyTorch's private API is used.
+"""An operator, and its way through PyTorch.
 
 Each operator is registered as ``torch.ops.numba_pool.<name>``, which is what tracers, `torch.func`
 and tensor subclasses see. Two trips through the dispatcher cost more than a small pooling, so an
 eager call on ordinary tensors goes straight to the same autograd function and the same kernel.
 """
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch._C._dynamo import eval_frame
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 
 from .._backend.errors import Refusal
-from .._backend.settings import settings
-from .._backend.views import ALIGNMENT
-from .._core import memo
 from .._core.layout import axis_order
 from . import _schema
+from ._autograd import Derivatives, Step
 from ._eager import Pooling, Setting
+from ._private import (
+    are_ordinary,
+    below_autograd,
+    check_value,
+    forward_mode,
+    hide_from_dynamo,
+    in_forward_mode,
+    needs_grad,
+    one_level_at_a_time,
+    value_and_tangent,
+)
 from ._schema import Options
 
 _LIBRARY = torch.library.Library("numba_pool", "DEF")
-
-_any_autocast = torch._C._is_any_autocast_enabled
-_is_special = torch._C._dispatch_isTensorSubclassLike  # also true under a dispatch mode
-_is_transformed = torch._C._are_functorch_transforms_active
-_is_traced = torch._C._is_tracing
 
 
 class Operator:
@@ -73,7 +71,7 @@ class Operator:
         torch.library.register_fake(self.op, self._fake_kernel, lib=_LIBRARY)
         torch.library.register_vmap(self.op, self._vmap_kernel, lib=_LIBRARY)
         # A class of its own gives grad_fn a telling name.
-        self.function: Any = type("Numba" + name.title().replace("_", ""), (_Function,), {})
+        self.function: Any = type("Numba" + name.title().replace("_", ""), (Derivatives,), {})
 
     def function_name(self, rank: int) -> str:
         """Name the package's function that does the work."""
@@ -104,10 +102,11 @@ class Operator:
             return self.op(*self._encode(setting, options, tensors))
         return self._eager(setting, options, tensors)
 
+    @hide_from_dynamo
     def _eager(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
-        if not _are_ordinary(tensors):
+        if not are_ordinary(tensors):
             return self.op(*self._encode(setting, options, tensors))
-        if forward_ad._current_level < 0 and not _needs_grad(tensors):
+        if not in_forward_mode() and not needs_grad(tensors):
             return self.pool.run(setting, options, tensors)
         return self._apply(setting, options, None, tensors)
 
@@ -136,19 +135,20 @@ class Operator:
     # ---- What the dispatcher calls
 
     def _backend_kernel(self, *flat: Any) -> Any:
-        with torch.no_grad(), forward_ad._set_fwd_grad_enabled(False):
+        with torch.no_grad(), forward_mode(False):
             return self.pool.run(*self._decode(flat))
 
     def _autograd_kernel(self, *flat: Any) -> Any:
         # torch.library.register_autograd would give a tangent of zero in forward mode.
         tensors = flat[: len(self.tensors)]
-        if not (_needs_grad(tensors) or any(map(_has_tangent, tensors))):
-            if _are_ordinary(tensors):  # as when compiled code runs
+        tangents = (value_and_tangent(each)[1] for each in tensors if each.is_floating_point())
+        if not needs_grad(tensors) and all(tangent is None for tangent in tangents):
+            if are_ordinary(tensors):  # as when compiled code runs
                 return self.pool.run(*self._decode(flat))
-            with torch._C._AutoDispatchBelowAutograd():
+            with below_autograd():
                 return self.op(*flat)
         setting, options, _ = self._decode(flat)
-        with enable_single_level_autograd_function():
+        with one_level_at_a_time():
             return self._apply(setting, options, flat, tensors)
 
     def _fake_kernel(self, *flat: Any) -> Any:
@@ -161,7 +161,7 @@ class Operator:
         else:
             pooled = self.sizes(first.shape[-rank:], options)
         for size in pooled:
-            torch._check_value(size >= 0, lambda: f"{name}: {options} do not fit {first.shape}.")
+            check_value(size >= 0, lambda: f"{name}: {options} do not fit {first.shape}.")
         order = axis_order(first.dim(), rank, False, channels_last)
         shape = *first.shape[:-rank], *pooled
         results = tuple(
@@ -190,187 +190,3 @@ class Operator:
             own_shape = (1,) * missing + tuple(samples.shape[1 - min(missing, 0) :])
             tensors[1] = samples.reshape(info.batch_size, *own_shape)
         return self.op(*tensors, *flat[count:]), (0, 0) if self.results > 1 else 0
-
-
-class Call(NamedTuple):
-    """What a public function makes of its arguments: ``operator(setting, options, *tensors)``."""
-
-    operator: Any
-    setting: Setting
-    options: Options
-    tensors: tuple[Tensor, ...]
-
-
-class Step:
-    """A call whose derivatives may be wanted, apart from its tensors.
-
-    `flat` holds its arguments if it came through the dispatcher. A `planned` one is kept, and
-    serves every call like it.
-    """
-
-    def __init__(
-        self,
-        called: Operator,
-        setting: Setting,
-        options: Options,
-        first: Tensor,
-        flat: Any = None,
-        planned: bool = False,
-    ) -> None:
-        self.operator = operator = called.differentiable or called
-        self.values_only, self.setting, self.flat = operator is not called, setting, flat
-        self.options, self.pooled = options, tuple(first.shape)[-setting.rank :]
-        self.pool = operator.private_pool if self.values_only else operator.pool
-        self.run = self.pool.plan(setting, options, [first]) if planned else None
-        if planned:
-            self.copy_options()
-
-    def copy_options(self) -> None:
-        """Keep them for the derivatives. Edges can be long, so this follows their check."""
-        self.options = {name: _snapshot(value) for name, value in self.options.items()}
-        self.backward_options = self.options | {"output_size": self.pooled}
-
-
-def call_eagerly(
-    function: Callable[..., Call], rank: int, input: Tensor, args: Any, kwargs: Any
-) -> Any:
-    """Do ``function(rank, input, ...)`` and the call that it gives, planned once if that can be.
-
-    A GPU waits for this function in most of a model's layers, so every microsecond shows.
-    """
-    if not _are_ordinary((input,)) or input.is_neg() or forward_ad._current_level >= 0:
-        return make(function(rank, input, *args, **kwargs))
-    pointer, needs_grad = input.data_ptr(), input.requires_grad and torch.is_grad_enabled()
-    autocast = _any_autocast() and (
-        torch.is_autocast_enabled("cpu"),
-        torch.is_autocast_enabled("cuda"),
-    )
-    where = pointer % ALIGNMENT if pointer else None
-    shape, strides, dtype, device = input.shape, input.stride(), input.dtype, input.device
-    head = (
-        function,
-        rank,
-        settings.choice,
-        needs_grad,
-        autocast,
-        shape,
-        strides,
-        dtype,
-        device,
-        where,
-    )
-    planned = memo.recall(head, (args, kwargs))
-    if planned is None:
-        call = function(rank, input, *args, **kwargs)
-        operator, setting, options, tensors = call
-        alone = len(tensors) == 1 and tensors[0] is input and isinstance(operator, Operator)
-        if not alone:
-            return make(call)
-        if needs_grad:
-            plan = functools.partial(Step, operator, setting, options, input, planned=True)
-        else:
-            plan = functools.partial(operator.pool.plan, setting, options, tensors)
-        planned = memo.remember(head, (args, kwargs), plan)
-    if needs_grad:
-        return planned.operator.function.apply(planned, input)
-    return planned(((pointer, input),))
-
-
-def make(call: Call) -> Any:
-    return call.operator(call.setting, call.options, *call.tensors)
-
-
-class _Function(_SingleLevelFunction):
-    """Serves one level of `torch.func` at a time, as the derivative of a built-in operator does."""
-
-    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
-
-    @staticmethod
-    def forward(ctx: Any, step: Step, *tensors: Tensor) -> Any:  # type: ignore[override]
-        if step.run is not None:
-            result = step.run(((tensors[0].data_ptr(), tensors[0]),))
-        elif step.flat is None:
-            result = step.pool.run(step.setting, step.options, tensors)
-        else:
-            # Autograd has just switched both modes off, but outer levels still need them.
-            with (
-                torch.enable_grad(),
-                forward_ad._set_fwd_grad_enabled(True),
-                torch._C._AutoDispatchBelowAutograd(),
-            ):
-                result = step.operator.op(*step.flat)
-        if saved := step.operator.saved(tensors, result):
-            ctx.save_for_backward(*saved)
-        if step.run is None:
-            step.copy_options()
-            ctx.save_for_forward(*saved)
-        ctx.set_materialize_grads(False)
-        ctx.step = step
-        return result[0] if step.values_only else result
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor | None, *_: Any) -> Any:  # type: ignore[override]
-        step, gradients = ctx.step, ()
-        if gradient is not None:
-            tensors = gradient, *ctx.saved_tensors
-            if step.run is not None and _is_last_derivative(tensors):
-                pool = step.operator.transpose.pool
-                return None, pool.run(step.setting, step.backward_options, tensors, step)
-            gradients = step.operator.vjp(step.setting, step.backward_options, *tensors)
-        return None, *gradients, *[None] * (len(step.operator.tensors) - len(gradients))
-
-    @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:  # type: ignore[override]
-        step = ctx.step
-        # Without forward mode, the tangent of this tangent would be zero at an outer level.
-        with forward_ad._set_fwd_grad_enabled(True):
-            saved = [torch._unpack_dual(tensor, 0)[0] for tensor in ctx.saved_tensors]
-            tangent = step.operator.jvp(step.setting, step.options, tangents, *saved)
-        return tangent if step.values_only or step.operator.results == 1 else (tangent, None)
-
-
-# Where it has given up on a caller, Dynamo would go on to compile the package's own Python.
-_SKIP = eval_frame._FrameExecStrategy(eval_frame._FrameAction.SKIP, eval_frame._FrameAction.SKIP)
-for _eager in call_eagerly, Operator._eager, Pooling.run:
-    eval_frame.set_code_exec_strategy(_eager.__code__, _SKIP)
-
-
-def _is_last_derivative(tensors: Sequence[Tensor]) -> bool:
-    """Tell whether a backward pass is an ordinary one, which nothing will differentiate again."""
-    if torch.compiler.is_compiling() or torch.is_grad_enabled() or forward_ad._current_level >= 0:
-        return False
-    return _are_ordinary(tensors)
-
-
-def version_of(tensor: Tensor) -> int | None:
-    """Give the count of writes to an eager tensor, if PyTorch keeps one."""
-    if torch.compiler.is_compiling() or not _are_ordinary((tensor,)) or tensor.is_inference():
-        return None
-    return tensor._version
-
-
-def _are_ordinary(tensors: Sequence[Tensor]) -> bool:
-    """Tell whether these tensors have memory, and nothing is watching what is done with them."""
-    for tensor in tensors:
-        if type(tensor) is not Tensor or _is_special(tensor) or tensor._is_zerotensor():
-            return False
-    return not (_is_transformed() or _is_traced())
-
-
-def _needs_grad(tensors: Sequence[Tensor]) -> bool:
-    return torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
-
-
-def _has_tangent(tensor: Tensor) -> bool:
-    return tensor.is_floating_point() and torch._unpack_dual(tensor, 0)[1] is not None
-
-
-def _snapshot(value: Any) -> Any:
-    """Copy an argument that its owner could change before the backward pass."""
-    if type(value) is int or type(value) is bool or value is None:
-        return value
-    if isinstance(value, tuple | list):
-        return tuple([_snapshot(item) for item in value])
-    if isinstance(value, np.ndarray):
-        return value.copy()
-    return value.clone() if isinstance(value, Tensor) else value

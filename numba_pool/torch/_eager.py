@@ -19,6 +19,7 @@ from .._core.operator import Job
 from .._core.plan import plan
 from .._core.ranks import check_one_device
 from .._core.request import Function
+from ._private import hide_from_dynamo
 from ._schema import Options
 
 Run = Callable[[Sequence[Any]], Any]  # a plan in its place, which lacks only the sources
@@ -55,6 +56,7 @@ class Pooling:
         function = Function(pool_nd, 1)
         self.sampled, self.bulky = function.sampled, function.bulky
 
+    @hide_from_dynamo
     def run(
         self, setting: Setting, options: Options, tensors: Sequence[Tensor], token: object = None
     ) -> Any:

@@ -22,9 +22,9 @@ from .._core.checks import OutputSize, Padding, Size, is_sequence
 from .._core.layout import Planes
 from .._core.windows import Edges, unpooled
 from . import _operators as operators
-from ._dispatch import Call, make, version_of
 from ._eager import Setting
-from ._ranks import each_rank, with_indices
+from ._private import version_of
+from ._ranks import Call, each_rank, make, with_indices
 from ._schema import encode
 from ._strides import is_channels_last
 

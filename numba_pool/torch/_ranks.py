@@ -1,16 +1,34 @@
-"""Turn ``pool_nd(rank, input, ...)`` into the public functions."""
+"""Turn ``pool_nd(rank, input, ...)`` into the public functions, which plan an eager call once."""
 
+import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, strided
 from torch.compiler import is_compiling
 from torch.overrides import handle_torch_function, has_torch_function
 
-from ._dispatch import Call, call_eagerly, make
+from .._backend.settings import settings
+from .._backend.views import ALIGNMENT
+from .._core import memo
+from ._autograd import Step
+from ._dispatch import Operator
+from ._eager import Setting
+from ._private import any_autocast, are_ordinary, hide_from_dynamo, in_forward_mode
+from ._schema import Options
 
 Public = Callable[..., Any]  # __init__.pyi has the exact types
+
+
+class Call(NamedTuple):
+    """What a public function makes of its arguments: ``operator(setting, options, *tensors)``."""
+
+    operator: Any
+    setting: Setting
+    options: Options
+    tensors: tuple[Tensor, ...]
 
 
 def each_rank(pool: Callable[..., Call]) -> tuple[Public, Public, Public]:
@@ -48,7 +66,7 @@ def _with_rank(pool: Callable[..., Call], rank: int, suffix: str = "") -> Public
         try:
             if is_compiling() or bulky:
                 return make(pool(rank, input, *args, **kwargs))
-            return call_eagerly(pool, rank, input, args, kwargs)
+            return _call_eagerly(pool, rank, input, args, kwargs)
         except TypeError as error:
             # Python's own message for a wrong call names the private function.
             error.args = (str(error).replace(f"{pool.__name__}()", f"{name}:"),)
@@ -62,3 +80,39 @@ def _with_rank(pool: Callable[..., Call], rank: int, suffix: str = "") -> Public
         "the arguments." + (" Always returns ``(values, indices)``." if suffix else "")
     )
     return function
+
+
+@hide_from_dynamo
+def _call_eagerly(
+    function: Callable[..., Call], rank: int, input: Tensor, args: Any, kwargs: Any
+) -> Any:
+    """Do ``function(rank, input, ...)`` and the call that it gives, planned once if that can be.
+
+    A GPU waits for this function in most of a model's layers, so every microsecond shows.
+    """
+    if not are_ordinary((input,)) or input.is_neg() or in_forward_mode():
+        return make(function(rank, input, *args, **kwargs))
+    pointer, needs_grad = input.data_ptr(), input.requires_grad and torch.is_grad_enabled()
+    autocast = any_autocast() and tuple(map(torch.is_autocast_enabled, ("cpu", "cuda")))
+    where = pointer % ALIGNMENT if pointer else None
+    tensor = input.shape, input.stride(), input.dtype, input.device, where
+    head = function, rank, settings.choice, needs_grad, autocast, tensor
+    planned = memo.recall(head, (args, kwargs))
+    if planned is None:
+        call = function(rank, input, *args, **kwargs)
+        operator, setting, options, tensors = call
+        alone = len(tensors) == 1 and tensors[0] is input and isinstance(operator, Operator)
+        if not alone:
+            return make(call)
+        if needs_grad:
+            plan = functools.partial(Step, operator, setting, options, input, planned=True)
+        else:
+            plan = functools.partial(operator.pool.plan, setting, options, tensors)
+        planned = memo.remember(head, (args, kwargs), plan)
+    if needs_grad:
+        return planned.operator.function.apply(planned, input)
+    return planned(((pointer, input),))
+
+
+def make(call: Call) -> Any:
+    return call.operator(call.setting, call.options, *call.tensors)

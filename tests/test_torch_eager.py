@@ -1,0 +1,69 @@
+"""An eager call is planned once. Whatever could change its result must lead to another plan."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import torch.nn.functional as F  # noqa: E402
+from torch.testing import assert_close  # noqa: E402
+from torch_calls import PLACES, channels_last, distinct  # noqa: E402
+
+import numba_pool.torch as ours  # noqa: E402
+
+pytestmark = pytest.mark.parametrize("device", PLACES)
+
+
+def gradient(function, x, grad_output, *arguments):
+    x = x.detach().requires_grad_()
+    return torch.autograd.grad(function(x, *arguments), x, grad_output)[0]
+
+
+@pytest.mark.parametrize(("width", "on_gpu"), [(2**14 - 1, torch.int16), (2**14, torch.int32)])
+@pytest.mark.parametrize("name", ["max_pool2d", "adaptive_max_pool2d"])
+def test_indices_that_no_caller_sees_are_as_narrow_as_the_plane_allows(device, name, width, on_gpu):
+    x = distinct((1, 2, 2, width), device, torch.float32)
+    x[..., -1, -1] = 2  # the largest index wins
+    y = getattr(ours, name)(x.requires_grad_(), 1 if "adaptive" in name else (2, 1))
+    assert y.grad_fn.saved_tensors[0].dtype == (on_gpu if x.is_cuda else torch.int32)
+    arguments = torch.rand_like(y), 1 if "adaptive" in name else (2, 1)
+    assert_close(*(gradient(getattr(each, name), x, *arguments) for each in (ours, F)))
+
+
+@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
+def test_arrays_that_start_anywhere_and_gradients_in_any_order(device, name):
+    memory = distinct((2 * 6 * 6 * 8 + 4,), device, torch.float32)
+    for start in 0, 1, 2, 4, 0:
+        x = memory[start : start + 576].view(2, 6, 6, 8).movedim(-1, 1)
+        assert_close(getattr(ours, name)(x, 2), getattr(F, name)(x, 2))
+        dense = memory[start : start + 144].view(2, 3, 3, 8).movedim(-1, 1)
+        for each in (
+            dense,
+            dense.contiguous(),
+            dense[:1, :1].expand(dense.shape),
+            torch._neg_view(dense),
+        ):
+            assert_close(*(gradient(getattr(library, name), x, each, 2) for library in (ours, F)))
+
+
+def test_saved_indices_may_come_back_in_another_order(device):
+    x, grad_output = distinct((2, 3, 6, 6), device), distinct((2, 3, 3, 3), device)
+    wanted = gradient(F.max_pool2d, x, grad_output, 2)
+    for unpack in torch.clone, lambda saved: channels_last(saved, 2), torch.Tensor.long:
+        with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved, unpack):
+            assert_close(gradient(ours.max_pool2d, x, grad_output, 2), wanted)
+
+
+def test_autocast_and_the_grad_mode_count_at_each_call(device):
+    x = distinct((1, 2, 4, 4, 4), device, torch.bfloat16).requires_grad_()
+    for autocast, grad in [(False, False), (True, False), (False, True), (True, True)] * 2:
+        with torch.autocast(device, enabled=autocast), torch.set_grad_enabled(grad):
+            y, wanted = ours.lp_pool3d(x, 2, 2), torch.float32 if autocast else x.dtype
+            assert (y.dtype, y.requires_grad) == (wanted, grad)
+
+
+def test_a_list_may_change_between_calls_and_before_the_backward_pass(device):
+    x, kernel = distinct((1, 2, 6, 6), device).requires_grad_(), [2, 3]
+    y = ours.avg_pool2d(x, kernel)
+    kernel.reverse()
+    assert_close(ours.avg_pool2d(x, kernel), F.avg_pool2d(x, (3, 2)))
+    assert_close(torch.autograd.grad(y, x, y)[0], gradient(F.avg_pool2d, x, y, (2, 3)))
