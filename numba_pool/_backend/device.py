@@ -117,8 +117,7 @@ class RealGpu:
             with self.current():
                 return self.launch(launch, arrays, stream)
 
-        bound = launch.bound.get(self.index)
-        if bound is None:
+        if (bound := launch.bound.get(self.index)) is None:
             function = _load(launch.kernel, signature(launch, arrays), self.index)
             bound = launch.bound[self.index] = _Bound(function, launch, arrays)
         with bound.lock:

@@ -41,6 +41,15 @@ def are_ordinary(tensors: Sequence[Tensor]) -> bool:
     return not (_is_transformed() or _is_traced())
 
 
+def is_plain(tensor: Tensor) -> bool:
+    """Tell, as quickly as can be, that an ordinary tensor is just its memory, with no tangent."""
+    if type(tensor) is not Tensor or _is_special(tensor) or tensor._is_zerotensor():
+        return False
+    return not (
+        tensor.is_neg() or _is_transformed() or _is_traced() or forward_ad._current_level >= 0
+    )
+
+
 def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 

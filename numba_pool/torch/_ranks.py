@@ -16,7 +16,7 @@ from .._core import memo
 from ._autograd import Step
 from ._dispatch import Operator
 from ._eager import Setting
-from ._private import any_autocast, are_ordinary, hide_from_dynamo, in_forward_mode
+from ._private import any_autocast, hide_from_dynamo, is_plain
 from ._schema import Options
 
 Public = Callable[..., Any]  # __init__.pyi has the exact types
@@ -90,7 +90,7 @@ def _call_eagerly(
 
     A GPU waits for this function in most of a model's layers, so every microsecond shows.
     """
-    if not are_ordinary((input,)) or input.is_neg() or in_forward_mode():
+    if not is_plain(input):
         return make(function(rank, input, *args, **kwargs))
     pointer, needs_grad = input.data_ptr(), input.requires_grad and torch.is_grad_enabled()
     autocast = any_autocast() and tuple(map(torch.is_autocast_enabled, ("cpu", "cuda")))

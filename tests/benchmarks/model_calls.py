@@ -25,7 +25,7 @@ import torch
 import numba_pool.torch
 
 LIBRARIES = numba_pool.torch, torch.nn.functional  # every pair below is in this order
-ROUNDS = {"cpu": 9, "cuda": 5}
+ROUNDS = {"cpu": 9, "cuda": 15}
 TURN = 0.002  # seconds of back-to-back calls in one turn
 WORST = 5
 

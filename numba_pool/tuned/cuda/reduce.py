@@ -304,8 +304,8 @@ def _sum_kernel(
                         for _ in range(at_once):
                             inside = tap < offset(row + columns.stop)
                             for member in range(together):
-                                at = offset(base + member * walk.source_leap + tap * inner)
-                                loaded = load_pack(input, pinned(at), _parts) if inside else zeros
+                                at = pinned(offset(base + member * walk.source_leap + tap * inner))
+                                loaded = load_pack(input, at, _parts) if inside else zeros
                                 for part in range(pack):
                                     value = real(decode(loaded[part]))
                                     total[member, part] += (
