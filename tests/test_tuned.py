@@ -97,19 +97,21 @@ def exercise(backend, family, shape, window, seed=0, dtype=np.float32, channels_
 
 
 EDGES = [[1, 2, 5, 9], [0, 3, 4, 11, 12, 13, 14, 20, 27, 28, 30]]
-LAST = {"channels_last": True}
+LAST, BYTES = {"channels_last": True}, {"dtype": np.uint8}
+TURNED_MAX = "max_across_channels[registers=4, turned"
+TURNED_SUM = "add_across_channels[registers=4, turned"
 HALF_LAST = LAST | {"dtype": np.float16}
 
 CPU_CHOICES = [
-    ("slide_along_rows[phases=(0,), stride=1", "max", (2, 3, 9, 30), (2, 1), {}),
+    ("(0,), phases=(0,), stride=1", "max", (2, 3, 9, 30), (2, 1), {}),
     ("padded=True, phases=(0, 1), stride=2", "max", (2, 3, 9, 30), (3, 2, 1), {}),
     ("stride=2, width=2", "max", (1, 2, 5, 150), (2,), {"dtype": np.uint8}),
     ("stride=3, width=3", "max", (2, 3, 10, 61), (3, 3, 1, 1, True), {}),
     ("stride=8, width=8", "max", (2, 3, 150), (8,), {}),
     ("columns_first", "max", (2, 3, 150), (9,), {}),
-    ("slide_along_rows[phases=(0,), with_indices", "max", (2, 3, 13, 61), (6, 5), {}),
+    ("(0,), phases=(0,), with_indices", "max", (2, 3, 13, 61), (6, 5), {}),
     ("columns_first", "max", (2, 3, 15, 71), (7, 6), {}),
-    ("slide_along_rows[phases=(0,), with_indices", "max", (2, 3, 9, 30), (2, 2, 0, 2), {}),
+    ("(0,), phases=(0,), with_indices", "max", (2, 3, 9, 30), (2, 2, 0, 2), {}),
     ("columns_first", "max", (2, 3, 9, 30), (2, 2, 1, 2), {}),
     ("columns_first", "adaptive_max", (2, 3, 9, 30), ((4, 47),), {}),
     ("columns_first", "region_max", (2, 3, 9, 30), (EDGES, True), {}),
@@ -131,16 +133,48 @@ CPU_CHOICES = [
     ("max_by_doubling", "fractional_max", (1, 2, 40, 50), (9, (25, 31)), {}),
     ("doubling[per_channel", "fractional_max", (2, 11, 40, 50), (9, (25, 31)), LAST),
     ("doubling[per_channel", "fractional_max", (1, 3, 12, 14, 20), (5, (7, 8, 15)), LAST),
-    ("across_channels[registers=1", "max", (2, 31, 7, 9), (3, 2, 1), LAST),
-    ("across_channels[registers=2", "max", (2, 35, 7, 9), (3, 2, 1), LAST),
-    ("across_channels[rank=2", "fractional_max", (2, 11, 40, 50), (4, (25, 31)), LAST),
-    ("rows_then_columns[stride=1", "avg", (2, 3, 9, 30), (3, 1, 1), {}),
-    ("rows_then_columns[stride=2, uneven", "avg", (2, 3, 9, 30), (3, 2, 1, True, False), {}),
-    ("rows_then_columns ", "avg", (2, 3, 9, 30), (3, 3, 1, False, True, 5), {}),
-    ("rows_then_columns ", "avg", (1, 2, 3, 3), (7, 1, 3), {}),
-    ("rows_then_columns[uneven", "adaptive_avg", (1, 2, 150, 100), (3,), {}),
-    ("rows_then_columns[uneven", "region_avg", (2, 3, 9, 30), (EDGES, True), {}),
-    ("rows_then_columns[interleaved", "adaptive_avg", (2, 11, 9, 30), ((4, 7),), LAST),
+    ("doubling[per_channel", "fractional_max", (2, 11, 9, 10), (2, (5, 7)), LAST),
+    ("max_across_channels[registers=1", "max", (2, 3, 7, 30), (3, 2, 1), LAST),
+    ("max_across_channels[registers=1", "max", (2, 15, 7, 9), (3, 2, 1), LAST),
+    ("max_across_channels[registers=1", "max", (1, 3, 7, 90), (3, 4, 1), LAST),
+    ("max_across_channels[registers=2", "max", (2, 16, 7, 31), (3, 2, 1, 2), LAST),
+    ("max_across_channels[registers=2", "max", (1, 31, 7, 9), (3, 2, 1), LAST),
+    ("max_across_channels[registers=4, with", "region_max", (1, 32, 9, 30), (EDGES, True), LAST),
+    ("max_across_channels[registers=4, with", "max", (1, 33, 12, 13), ((5, 7), 1, (2, 3)), LAST),
+    ("max_by_doubling", "max", (1, 33, 12, 13), ((5, 9), 1, (2, 4)), LAST),
+    ("max_across_channels[registers=4, with", "adaptive_max", (1, 100, 9, 9), (1,), LAST),
+    ("max_across_channels[registers=4, with", "adaptive_max", (2, 70, 1, 1), (1,), {}),
+    ("slide_along_rows[channels=(0, 1, 2),", "max", (2, 3, 7, 31), (3, 2, 1), LAST),
+    ("slide_along_rows[channels=(0, 1, 2),", "max", (2, 3, 5, 91), (2,), LAST | BYTES),
+    ("13, 14), padded", "max", (1, 15, 3, 16), (3, 1, 1), LAST),
+    ("slide_along_rows", "max", (3, 5, 9, 30), (3, 2, 1), {}),
+    ("max_across_channels[registers=2, turned", "max", (4, 4, 9, 30), (3, 2, 1), {}),
+    (TURNED_MAX, "max", (3, 11, 8, 30), (2,), {}),
+    ("slide_along_rows", "max", (3, 11, 8, 32), (2,), {}),
+    (TURNED_MAX, "adaptive_max", (3, 11, 8, 100), ((3, 7),), {}),
+    (TURNED_MAX, "adaptive_max", (1, 32, 64, 128), ((3, 7),), {}),
+    ("columns_first", "adaptive_max", (1, 32, 65, 128), ((3, 7),), {}),
+    (TURNED_MAX, "adaptive_max", (11, 3, 1, 1), (1,), {}),
+    (TURNED_MAX, "max", (1, 33, 9, 30), (3, 2, 1), {"dtype": np.float16}),
+    ("add_across_channels[registers=2]", "avg", (2, 16, 7, 33), (3, 2, 1), LAST),
+    ("rows_then_columns[channels=(0,)]", "avg", (2, 15, 7, 9), (3, 2, 1), LAST),
+    ("rows_then_columns[channels=(0,)]", "avg", (2, 3, 7, 30), (3, 2, 1), LAST),
+    ("columns[channels=(0, 1, 2), few=3", "avg", (2, 3, 7, 31), (3, 2, 1, True, False), LAST),
+    ("add_across_channels[registers=4]", "adaptive_avg", (1, 100, 7, 9), (1,), LAST),
+    ("add_across_channels[registers=4]", "adaptive_avg", (1, 100, 8, 9), (1,), LAST),
+    ("add_across_channels[registers=4]", "adaptive_avg", (2, 70, 1, 1), (1,), {}),
+    ("add_across_channels[registers=4, uneven", "region_avg", (1, 33, 9, 30), (EDGES, True), LAST),
+    (TURNED_SUM, "adaptive_avg", (2, 17, 7, 7), (7,), {}),
+    (TURNED_SUM, "avg", (1, 32, 3, 70), ((1, 7),), {}),
+    ("rows_then_columns", "avg", (1, 32, 3, 70), ((1, 8),), {}),
+    (TURNED_SUM, "avg", (1, 32, 3, 24), ((1, 8),), {}),
+    ("few=1, stride=1", "avg", (2, 3, 9, 30), (3, 1, 1), {}),
+    ("few=1, stride=2, uneven", "avg", (2, 3, 9, 30), (3, 2, 1, True, False), {}),
+    ("columns[channels=(0,), few=1]", "avg", (2, 3, 9, 30), (3, 3, 1, False, True, 5), {}),
+    ("columns[channels=(0,), few=1]", "avg", (1, 2, 3, 3), (7, 1, 3), {}),
+    ("few=1, uneven", "adaptive_avg", (1, 2, 150, 100), (3,), {}),
+    ("few=1, uneven", "region_avg", (2, 3, 9, 30), (EDGES, True), {}),
+    ("columns[channels=(0,), uneven", "adaptive_avg", (2, 11, 9, 30), ((4, 7),), LAST),
     ("add_along_runs[uneven", "adaptive_avg", (1, 2, 150, 200), (3,), {}),
     ("add_along_runs ", "avg", (2, 3, 150), (21, 20, 4), {}),
     ("spread_along_runs[uneven", "adaptive_avg", (2, 1, 2048), (3,), {}),
@@ -149,19 +183,25 @@ CPU_CHOICES = [
     ("sum_by_doubling ", "avg", (1, 2, 20, 30), ((8, 8), 1, 4), {}),
     ("sum_by_doubling ", "avg", (1, 1, 9, 11, 20), ((5, 7, 11), (1, 2, 1), 3, True, True, 4), {}),
     ("sum_by_doubling[uneven", "avg", (2, 3, 20, 30), (13, (1, 2), 6, True, False), LAST),
-    ("rows_then_columns[stride=2, terms=1", "lp", (2, 3, 9, 30), (2, 3, 2), {}),
-    ("rows_then_columns[stride=2]", "lp", (2, 3, 9, 31), (1, 3, 2), {}),
-    ("rows_then_columns[terms=2", "lp", (2, 3, 9, 31), (4, 3, 3, True), {}),
-    ("rows_then_columns[terms=3", "lp", (2, 3, 9, 31), (10, 3, 3, True), {}),
+    ("few=1, stride=2, terms=1", "lp", (2, 3, 9, 30), (2, 3, 2), {}),
+    ("few=1, stride=2]", "lp", (2, 3, 9, 31), (1, 3, 2), {}),
+    ("few=1, terms=2", "lp", (2, 3, 9, 31), (4, 3, 3, True), {}),
+    ("few=1, terms=3", "lp", (2, 3, 9, 31), (10, 3, 3, True), {}),
     ("spread_along_runs[terms=1", "lp", (2, 1, 2048), (2, 100), {}),
     ("sum_by_doubling[terms=1", "lp", (1, 2, 60, 70), (2, 15, 1), {}),
     ("doubling[by_magnitude", "lp", (2, 3, 9, 30), (np.inf, 3, 2, True), {}),
     ("doubling[by_magnitude", "lp", (2, 3, 9, 30), (-np.inf, 7, 1), LAST),
     ("doubling[by_magnitude", "lp", (2, 3, 9, 30), (np.inf, 2), {"dtype": np.int8}),
-    ("average_whole_planes", "adaptive_avg", (5, 7, 7, 7), (1,), {}),
-    ("average_whole_planes", "adaptive_avg", (1, 3, 40, 41), (1,), {}),
+    ("planes[registers=2] tuned.fill_whole", "adaptive_avg", (5, 7, 1, 2), (1,), {}),
+    ("planes[registers=2] tuned.fill_whole", "adaptive_avg", (5, 7, 15, 17), (1,), {}),
+    ("planes[registers=4] tuned.fill_whole", "adaptive_avg", (1, 3, 16, 16), (1,), {}),
+    ("planes[registers=4] tuned.fill_whole", "avg", (1, 3, 50, 51), ((50, 51),), {}),
     ("scatter_in_cache[add=True, halves", "max", (2, 3, 9, 30), (3, 2, 1), {"dtype": np.float16}),
 ]
+
+
+SMALL_TASKS = {"cpu_threads__PARALLEL_WORK": 0, "cpu_tiles__LEAST_TASK": 16}
+SMALL_TASKS |= {"cpu_tiles__GOOD_TASK": 16}
 
 
 def label(choice):
@@ -173,8 +213,8 @@ def label(choice):
 def test_each_cpu_kernel(choice, tiled, limits):
     kernel, family, shape, window, options = choice
     if tiled:
-        limits(cpu_tiles__LEAST_TASK=16, cpu_tiles__ROW=16, cpu_doubling__SCRATCH=64)
-        limits(cpu_scatter__LEAST_TASK=16, cpu_scatter__SCRATCH=100, cpu_runs__ROW=32)
+        limits(**SMALL_TASKS, cpu_tiles__ROW=16, cpu_runs__ROW=32, cpu_channels__CACHED=0)
+        limits(cpu_doubling__SCRATCH=64, cpu_scatter__SCRATCH=100)
     without_indices_too = "doubling" in kernel or "runs" in kernel
     for seed in (0, 1, 3, 5) if without_indices_too else (0, 2, 6, 10):
         assert kernel in exercise(CPU_TUNED, family, shape, window, seed, **options) + " "
@@ -320,7 +360,7 @@ def test_a_gather_refuses_an_index_that_it_would_not_find(name, window, stray):
 @pytest.mark.parametrize("scattered", [False, True], ids=["nearby", "anywhere"])
 @pytest.mark.parametrize(("planes", "size"), [(7, 20), (2, 50), (2, 130), (1, 700)])
 def test_unpool_with_repeated_indices(backend, channels_last, scattered, planes, size, limits):
-    limits(cuda_unpool__TILE=512, cuda_unpool__EACH=7, cpu_scatter__LEAST_TASK=16)
+    limits(cuda_unpool__TILE=512, cuda_unpool__EACH=7, **SMALL_TASKS)
     rng = np.random.default_rng(size)
     shape = (size // 2, planes) if channels_last else (planes, size // 2)
     indices = rng.integers(0, size, shape)
@@ -345,7 +385,7 @@ def test_a_steep_lp_power_does_not_overflow(backend, power):
 
 
 @st.composite
-def calls(draw, longest):
+def calls(draw, longest, channels=(1, 2, 3, 4, 5, 8)):
     """Draw an operator, a shape and windows, with sizes that straddle vectors, tiles and blocks."""
     rank = draw(st.integers(1, 3))
     sizes = [draw(st.integers(2, longest // rank**2 + 3)) for _ in range(rank - 1)]
@@ -360,7 +400,7 @@ def calls(draw, longest):
     else:
         stride = tuple(draw(st.integers(1, k + 1)) for k in kernel)
         window = kernel, stride, [(draw(st.integers(0, k - 1)), k // 2) for k in kernel]
-    shape = draw(st.integers(1, 3)), draw(st.sampled_from([1, 2, 3, 4, 5, 8])), *sizes
+    shape = draw(st.integers(1, 3)), draw(st.sampled_from(channels)), *sizes
     return family, shape, window, draw(st.integers(0, 99)), np.float32, draw(st.booleans())
 
 
@@ -368,6 +408,48 @@ def calls(draw, longest):
 @given(calls(70))
 def test_any_cpu_call(call):
     assert "tuned." in exercise(CPU_TUNED, *call)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(calls(20, channels=(32, 33, 48, 63, 64, 70)))
+def test_any_cpu_call_with_many_channels(call):
+    assert "tuned." in exercise(CPU_TUNED, *call)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("family", ["avg", "adaptive_avg"])
+def test_sums_do_not_depend_on_where_tasks_are_cut(family, channels_last, limits):
+    shape, window = (1, 70, 9, 11), (3, 1, 1, False, False) if family == "avg" else (1,)
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    x = np.ascontiguousarray(np.moveaxis(x, 1, -1)) if channels_last else x
+
+    def both_ways():
+        run = functools.partial(CPU_TUNED.run, channels_last=channels_last)
+        y = run(f"{family}_pool2d", x, *window)
+        return y, run(f"{family}_pool2d_backward", y, x.shape, *window * (family == "avg"))
+
+    whole = both_ways()
+    limits(**SMALL_TASKS, cpu_channels__THREADS=64)
+    for pair in zip(both_ways(), whole, strict=True):
+        assert_same_bits(*pair)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("parts", [1, 3])
+@pytest.mark.parametrize("reach", [(0, 30000), (0, 100), (20000, 20100)], ids=str)
+def test_a_scatter_zeroes_everything_once_in_any_order(channels_last, parts, reach, limits):
+    limits(**SMALL_TASKS, cpu_scatter__THREADS=parts)
+    rng, shape = np.random.default_rng(0), (50, 2) if channels_last else (1, 50)
+    indices, values = rng.integers(*reach, shape), rng.random(shape, np.float32)
+    expected = np.zeros((30000, 2) if channels_last else (1, 30000), np.float32)
+    for place in np.ndindex(shape):
+        at = (indices[place], place[1]) if channels_last else (0, indices[place])
+        expected[at] = values[place]
+    out = np.full_like(expected, np.nan)
+    with numba_pool.use_kernels("tuned"):
+        options = {"output_size": 30000, "channels_last": channels_last, "out": out}
+        numba_pool.max_unpool1d(values, indices, **options)
+    assert_same_bits(out, expected)
 
 
 @settings(max_examples=6 if SIMULATED else 150, deadline=None, derandomize=True, database=None)

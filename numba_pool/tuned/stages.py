@@ -22,11 +22,6 @@ MOST_SHEETS = 32  # on the CPU, beyond which there are tasks enough
 LEAST_SHEET = 2**18  # elements, for the CPU to gain more than a second stage costs
 
 
-def _run(problem: Problem) -> int:
-    """A CPU kernel takes all the channels that are stored together, so its runs are shorter."""
-    return RUN if problem.on_gpu else max(RUN // problem.inner, min(RUN, 64))
-
-
 def applies(problem: Problem) -> bool:
     points = math.prod(problem.windows.shape)
     if problem.on_gpu:
@@ -34,12 +29,12 @@ def applies(problem: Problem) -> bool:
     else:
         few = problem.sheets <= MOST_SHEETS and points * problem.inner >= LEAST_SHEET
     whole = all(axis.kind == WHOLE for axis in describe(problem.windows))
-    return whole and few and points >= LEAST_RUNS * _run(problem)
+    return whole and few and points >= LEAST_RUNS * RUN
 
 
 def plan(part: Planner, problem: Problem) -> Kernel | None:
     points = math.prod(problem.windows.shape)
-    runs = strided((points,), _run(problem), ceil_mode=True)
+    runs = strided((points,), RUN, ceil_mode=True)
     first = problem._replace(windows=runs)
     second = problem._replace(windows=adaptive(runs.pooled, 1))
     planes = problem.batches * problem.channels

@@ -41,6 +41,7 @@ from .simd import (
 from .threads import runner
 from .tiles import (
     LARGEST_SHEET,
+    aligned,
     inlined,
     list_corners,
     list_offsets,
@@ -118,7 +119,7 @@ def _kernel(real: Any, with_indices: bool, per_channel: bool, by_magnitude: bool
         """
         axes, tile = unpack(layout, task)
         shape, inner, wanted = shapes(axes)[0], tile.inner, tile.extent[2] * tile.inner
-        like = lowest(np.empty(0, real), 1)
+        like = lowest(np.empty(0, real), 2)
         lanes, numbers = len(like), lane_numbers(like)
         fronts, tops = np.empty(tile.extent[0], np.int32), np.empty(tile.extent[1], np.int32)
         lefts, picks = np.empty(tile.extent[2], np.int32), np.zeros(wanted + lanes, np.int32)
@@ -152,8 +153,8 @@ def _kernel(real: Any, with_indices: bool, per_channel: bool, by_magnitude: bool
                 # Once a row is pooled only its start matters, so the next may overwrite the rest.
                 pitch = (span * inner + lanes - 1) // lanes * lanes
                 size = deep * high * pitch + wide + 4 * lanes
-                values = np.empty(size, real)
-                winners = np.empty(size if with_indices else 0, np.int32)
+                values = aligned(size, real)
+                winners = aligned(size if with_indices else 0, np.int32)
 
             sums = splat(0, like)  # NaN survives any sum
             for slab in range(deep):
@@ -219,7 +220,7 @@ def fits(problem: Problem, axes: Axes) -> bool:
         if too_long or axis.kind in (ADAPTIVE, LISTED):
             return False
     if axes[2].kind == FRACTIONAL and problem.interleaved:  # picks are int32, in rounded-up rows
-        return axes[0].size * axes[1].size * (axes[2].size * problem.inner + 32) <= LARGEST_SHEET
+        return axes[0].size * axes[1].size * (axes[2].size * problem.inner + 64) <= LARGEST_SHEET
     return sheet_fits(problem, axes)
 
 
@@ -243,7 +244,8 @@ def tile_shape(axes: Axes, inner: int, backward: bool = False) -> Triple:
         if not slack.any():
             break
         along = np.argmax(slack / (1, 1, 3))  # long rows suit the vectors and the prefetcher
-        box[along] = -(-box[along] // 2)
+        half = -(-box[along] // 2)
+        box[along] = half + (-half % 16 if along == 2 and half >= 16 else 0)  # whole vectors
     return int(box[0]), int(box[1]), int(box[2])
 
 

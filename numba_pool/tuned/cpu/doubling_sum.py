@@ -35,14 +35,14 @@ from .simd import (
     zeros,
 )
 from .terms import list_taps, root, term, times_slope
-from .tiles import Tile, inlined, row_start, unpack
+from .tiles import Tile, aligned, inlined, row_start, unpack
 
 
 @inlined
 def _double(scratch: Any, first: int, length: int, axis: Axis, pitch: int) -> int:
     """Sum along one axis, in place, and give how much of `length` is left."""
     sums, singles = scratch
-    like, step, digits = zeros(sums), axis.dilation * pitch, 0
+    like, step, digits = zeros(sums, 2), axis.dilation * pitch, 0
     while axis.kernel >> digits > 1:
         digits += 1
     for at in range(0, length if axis.kernel > 1 << digits else 0, len(like)):
@@ -96,12 +96,12 @@ def kernel(real: Any, backward: bool, terms: int, uneven: bool) -> Any:
         slabs = _list_sources(axes[0], tile, 0, backward, 1)
         rows = _list_sources(axes[1], tile, 1, backward, 1)
         columns = _list_sources(axes[2], tile, 2, backward, inner)
-        nothing = zeros(np.empty(0, real))
+        nothing = zeros(np.empty(0, real), 2)
         lanes, numbers, wide = len(nothing), lane_numbers(nothing), len(columns)
         # Once a row is summed only its start matters, so the next may overwrite the rest.
         pitch = (((tile.extent[2] - 1) * strides[2] + 1) * inner + lanes - 1) // lanes * lanes
         size = len(slabs) * len(rows) * pitch
-        sums, singles = np.zeros(size + wide + lanes, real), np.zeros(size + wide + lanes, real)
+        sums, singles = aligned(size + wide + lanes, real), aligned(size + wide + lanes, real)
         # Going forward, or back at stride 1, the columns are one run of the source.
         left = (tile.first[2] * axes[2].stride - axes[2].before) * inner
         if backward:

@@ -5,9 +5,9 @@ half the time. Vectors select instead. What the lanes hold depends on the call:
 
 - `slide_along_rows`: neighbouring windows of a row, if they are narrow and of one width.
 - `columns_first`: the columns under a row of windows, which may be wide or uneven.
-- `across_channels`: the channels of one window, for channels-last data.
 
-Windows that overlap a great deal go to `doubling`, and very wide ones to `runs`.
+Many channels and small planes go to `channels`, windows that overlap a great deal to `doubling`,
+and very wide ones to `runs`.
 """
 
 import functools
@@ -31,6 +31,7 @@ from .simd import (
     lowest,
     prefetch,
     put,
+    register_lanes,
     short_loop,
     splat,
     store,
@@ -39,9 +40,9 @@ from .simd import (
 from .threads import runner
 from .tiles import (
     NO_SAMPLES,
+    few_channels,
     inlined,
     largest,
-    list_corners,
     list_fractional,
     list_lines,
     list_offsets,
@@ -50,7 +51,6 @@ from .tiles import (
     plan_tiles,
     row_fits,
     row_start,
-    sheet_fits,
     span_of,
     unpack,
 )
@@ -60,7 +60,7 @@ BLOCK = 8  # columns up to which windows that lie edge to edge get a kernel for 
 
 
 @inlined
-def _take(value: Any, tap: Any, best: Any, winner: Any, exact: bool) -> tuple[Any, Any]:
+def take(value: Any, tap: Any, best: Any, winner: Any, exact: bool) -> tuple[Any, Any]:
     """Apply the rule of max pooling. Without its part about NaN, it is one instruction."""
     takes = (value > best) | (value != value) if exact else value > best
     return where(takes, value, best), where(takes, tap, winner)
@@ -72,23 +72,23 @@ def _scan(rows: Any, left: int, window: Any, at_border: bool, exact: bool) -> tu
 
     Unless `exact`, this must stay inside the array, and reports NaN instead of handling it.
     """
-    input, base, lines, count, ahead = rows
-    width, phases, dilation, size = window
-    stride = len(phases)
-    best = losing = lowest(input, 1)
-    columns, sums = lane_numbers(best) * stride + left, splat(0, best)
+    input, base, lines, count, ahead, losing = rows
+    width, phases, channels, dilation, size = window
+    stride, inner, best = len(phases), len(channels), losing
+    columns, sums = lane_numbers(best) // inner * stride + left, splat(0, best)
     # Taps are counted from each lane's own column. Until one wins, the first real one stands.
     winner = first_tap = splat(0, columns)
     winner = (where(columns < 0, winner - columns, winner) if at_border else winner) + lines[0]
     for line in range(count):
         short_loop()
-        source = base + lines[np.uint64(line)] + left
-        for part in range(0, stride, 2):  # two vectors fill a cache line
+        source = base + (lines[np.uint64(line)] + left) * inner
+        for part in range(stride):  # a vector fills a cache line
             prefetch(input, source + ahead + part * len(best))
         # Each line finds its own winner, so that the processor can work on several at once.
         line_best, line_winner, line_sum = losing, first_tap, losing
         for group in range(0, width, stride):
-            values = load_phases(input, source + group * dilation, best, exact, phases)
+            first = source + group * dilation * inner
+            values = load_phases(input, first, best, exact, phases, channels)
             for phase in range(stride):
                 tap, value = group + phase, values[phase]
                 if tap >= width:
@@ -97,12 +97,12 @@ def _scan(rows: Any, left: int, window: Any, at_border: bool, exact: bool) -> tu
                 if at_border:
                     value = where((columns >= -tap) & (columns < size - tap), value, losing)
                 if tap:
-                    line_best, line_winner = _take(
+                    line_best, line_winner = take(
                         value, tap * dilation, line_best, line_winner, exact
                     )
                 else:
                     line_best = value
-        best, winner = _take(line_best, line_winner + lines[np.uint64(line)], best, winner, exact)
+        best, winner = take(line_best, line_winner + lines[np.uint64(line)], best, winner, exact)
         sums = sums + line_sum
     return best, winner + columns, any_lane(sums != sums)
 
@@ -110,9 +110,10 @@ def _scan(rows: Any, left: int, window: Any, at_border: bool, exact: bool) -> tu
 @inlined
 def _pool_vector(rows: Any, left: int, window: Any, padded: bool, safe: bool) -> tuple[Any, Any]:
     """Try the quick way, if the loads are `safe`, and fall back on the exact one."""
-    width, stride, size = window[0], len(window[1]), window[3]
+    width, phases, channels, _, size = window
+    last = left + (len(rows[-1]) // len(channels) - 1) * len(phases)
     if safe:
-        if padded and (left < 0 or left + (len(lowest(rows[0], 1)) - 1) * stride + width > size):
+        if padded and (left < 0 or last + width > size):
             best, winner, met_nan = _scan(rows, left, window, True, False)
         else:
             best, winner, met_nan = _scan(rows, left, window, False, False)
@@ -122,8 +123,10 @@ def _pool_vector(rows: Any, left: int, window: Any, padded: bool, safe: bool) ->
 
 
 @functools.cache
-def _sliding_kernel(real: Any, stride: int, width: int, padded: bool, with_indices: bool) -> Any:
-    phases = tuple(range(max(stride, 1)))
+def _sliding_kernel(
+    real: Any, stride: int, width: int, padded: bool, few: int, with_indices: bool
+) -> Any:
+    phases, channels = tuple(range(max(stride, 1))), tuple(range(few))
 
     @njit
     def slide_along_rows(
@@ -139,17 +142,18 @@ def _sliding_kernel(real: Any, stride: int, width: int, padded: bool, with_indic
         """Each tap of neighbouring windows is every `stride`-th element of a plain load.
 
         A `stride` of 0 pools at every column, and then picks out the windows that are wanted.
-        A `width` of 0 is read at run time.
+        A `width` of 0 is read at run time. Each window takes a lane for each of its `channels`.
         """
         axes, tile = unpack(layout, task)
         shape, axis, wanted = shapes(axes)[0], axes[2], tile.extent[2]
         fronts, depths = list_windows(axes, 0, tile, table)
         tops, heights = list_windows(axes, 1, tile, table)
-        lines, ahead = np.empty(largest(depths) * largest(heights), np.int32), look_ahead(axes, 1)
-        like = lowest(input, 1)
+        lines = np.empty(largest(depths) * largest(heights), np.int32)
+        like, inner = lowest(input, 2), len(channels)
         lanes, numbers, step = len(like), lane_numbers(like), len(phases)
+        each, ahead = lanes // inner, look_ahead(axes, inner)  # `each` vector's windows
         taps, dilation = (width, 1) if width else (axis.kernel, axis.dilation)
-        window = taps, phases, dilation, axis.size
+        window = taps, phases, channels, dilation, axis.size
         leftmost, pooled = tile.first[2] * stride - axis.before, wanted
         lefts = np.empty(0 if stride else wanted + lanes, np.int32)
         values, winners = np.empty(0, real), np.empty(0, np.int32)
@@ -162,28 +166,29 @@ def _sliding_kernel(real: Any, stride: int, width: int, padded: bool, with_indic
                 if pooled + lanes > len(values):
                     values = np.empty(pooled + lanes, real)
                     winners = np.empty(pooled + lanes, np.int32)
-            base = sheet * shape[0] * shape[1] * shape[2]
-            reach = leftmost + max(pooled, lanes) * step + taps * dilation
+            base = sheet * shape[0] * shape[1] * shape[2] * inner
+            reach = leftmost + (max(pooled, each) + 1) * step + taps * dilation
             for slab in range(tile.extent[0]):
                 for row in range(tile.extent[1]):
                     slabs = fronts[slab], depths[slab], axes[0].dilation
                     down = tops[row], heights[row], axes[1].dilation
                     count = list_lines(lines, slabs, down, shape)
-                    rows = input, base, lines, count, ahead
-                    safe = base + lines[0] + leftmost >= 0
-                    safe &= base + lines[np.uint64(count - 1)] + reach <= len(input)
+                    rows = input, base, lines, count, ahead, like
+                    safe = base + (lines[0] + leftmost) * inner >= 0
+                    safe &= base + (lines[np.uint64(count - 1)] + reach) * inner <= len(input)
                     target = row_start(tile, sheet, slab, row)
+                    stop = target + wanted * inner
 
-                    for start in range(0, pooled, lanes):
+                    for start in range(0, pooled, each):
                         # The last vector steps back over finished outputs rather than hang over.
-                        at = min(start, max(pooled - lanes, 0))
+                        at = min(start, max(pooled - each, 0))
                         best, winner = _pool_vector(
                             rows, leftmost + at * step, window, padded, safe
                         )
                         if stride:
-                            store(output, target + at, target + wanted, best)
+                            store(output, target + at * inner, stop, best)
                             if with_indices:
-                                store(indices, target + at, target + wanted, winner)
+                                store(indices, target + at * inner, stop, winner)
                         else:
                             put(values, at, best)
                             if with_indices:
@@ -196,8 +201,8 @@ def _sliding_kernel(real: Any, stride: int, width: int, padded: bool, with_indic
                         best = gather(values, 0, picks, like)
                         if with_indices:
                             winner = gather(winners, 0, picks, numbers)
-                            store(indices, target + at, target + wanted, winner)
-                        store(output, target + at, target + wanted, best)
+                            store(indices, target + at, stop, winner)
+                        store(output, target + at, stop, best)
 
     return slide_along_rows
 
@@ -232,11 +237,11 @@ def _columns_kernel(real: Any) -> Any:
                     slabs = fronts[slab], depths[slab], axes[0].dilation
                     down = tops[row], heights[row], axes[1].dilation
                     count = list_lines(lines, slabs, down, shape)
-                    rows = input, base, lines, count, ahead
+                    rows = input, base, lines, count, ahead, like
                     safe = base + lines[count - 1] + leftmost + span + lanes <= len(input)
                     for at in range(0, span, lanes):
                         best, winner = _pool_vector(
-                            rows, leftmost + at, (1, (0,), 1, 0), False, safe
+                            rows, leftmost + at, (1, (0,), (0,), 1, 0), False, safe
                         )
                         put(values, at, best)
                         put(winners, at, winner)
@@ -264,76 +269,6 @@ def _columns_kernel(real: Any) -> Any:
     return columns_first
 
 
-@functools.cache
-def _channels_kernel(registers: int, rank: int, with_indices: bool) -> Any:
-    @njit
-    def across_channels(
-        task: int,
-        input: np.ndarray,
-        samples: np.ndarray,
-        output: np.ndarray,
-        indices: np.ndarray,
-        table: np.ndarray,
-        layout: np.ndarray,
-    ) -> None:
-        """All channels share a window and lie side by side, so every tap is a plain load.
-
-        `rank` is 0 unless the windows are fractional. They are then listed as if they started at
-        0, and each channel adds its own corner.
-        """
-        axes, tile = unpack(layout, task)
-        shape, inner, dilation = shapes(axes)[0], tile.inner, axes[2].dilation
-        fronts, depths = list_windows(axes, 0, tile, table)
-        tops, heights = list_windows(axes, 1, tile, table)
-        lefts, widths = list_windows(axes, 2, tile, table)
-        lines = np.empty(largest(depths) * largest(heights), np.int32)
-        like = lowest(input, registers)
-        lanes, numbers = len(like), lane_numbers(like)
-
-        for sheet in range(tile.first_sheet, tile.stop_sheet):
-            if rank:
-                area = shape[1] * shape[2]
-                front_corners = list_corners(axes, 0, tile, samples, sheet, rank, area)
-                top_corners = list_corners(axes, 1, tile, samples, sheet, rank, shape[2])
-                left_corners = list_corners(axes, 2, tile, samples, sheet, rank, 1)
-            base = sheet * shape[0] * shape[1] * shape[2] * inner
-            for slab in range(tile.extent[0]):
-                for row in range(tile.extent[1]):
-                    slabs = fronts[slab], depths[slab], axes[0].dilation
-                    down = tops[row], heights[row], axes[1].dilation
-                    count = list_lines(lines, slabs, down, shape)
-                    # A vector may hang over into the next point, which is written afterwards.
-                    target = row_start(tile, sheet, slab, row)
-                    stop = target + tile.extent[2] * inner
-                    for column in range(tile.extent[2]):
-                        left, width = lefts[np.uint64(column)], widths[np.uint64(column)]
-                        for at in range(0, inner, lanes):
-                            corner = offsets = splat(0, numbers)
-                            if rank:
-                                corner = load(front_corners, slab * inner + at, numbers)
-                                corner = corner + load(top_corners, row * inner + at, numbers)
-                                corner = corner + load(left_corners, column * inner + at, numbers)
-                                own = corner * inner + numbers
-                                offsets = where(numbers < inner - at, own, offsets)
-                            best, winner = like, splat(lines[0] + left, numbers)
-                            for line in range(count):
-                                for place in range(width):
-                                    short_loop()
-                                    tap = lines[np.uint64(line)] + left + place * dilation
-                                    source = base + tap * inner + at
-                                    if rank:
-                                        value = gather(input, source, offsets, like)
-                                    else:
-                                        value = load_edge(input, source, like, True)
-                                    best, winner = _take(value, tap, best, winner, True)
-                            store(output, target + at, stop, best)
-                            if with_indices:
-                                store(indices, target + at, stop, winner + corner)
-                        target += inner
-
-    return across_channels
-
-
 def _axes(problem: Problem) -> Axes:
     return describe(problem.windows, flatten=not problem.interleaved)
 
@@ -354,24 +289,14 @@ def _sampled(problem: Problem, run: Kernel) -> Kernel:
 
 
 def doubling_applies(problem: Problem) -> bool:
-    return doubling.pays(problem, _axes(problem))
+    """It also serves channels that lie side by side but have fractional windows of their own."""
+    axes, apart = _axes(problem), problem.interleaved and _rank(problem)
+    return doubling.fits(problem, axes) if apart else doubling.pays(problem, axes)
 
 
 def plan_doubling(problem: Problem) -> Kernel:
     real = compare_type(problem.dtypes[0])
     return _sampled(problem, doubling.plan_max(problem, _axes(problem), real, _rank(problem)))
-
-
-def channels_apply(problem: Problem) -> bool:
-    return problem.interleaved and sheet_fits(problem, _axes(problem))
-
-
-def plan_channels(problem: Problem) -> Kernel:
-    rank, real = _rank(problem), compare_type(problem.dtypes[0])
-    wide = not rank and problem.inner * np.dtype(real).itemsize >= 128
-    registers = (2 if problem.with_indices else 4) if wide else 1
-    kernel = _channels_kernel(registers, rank, problem.with_indices)
-    return _sampled(problem, _tiled(problem, kernel))
 
 
 def runs_apply(problem: Problem) -> bool:
@@ -399,17 +324,21 @@ def _slide(width: Axis) -> tuple[int, int, bool] | None:
 
 
 def sliding_applies(problem: Problem) -> bool:
-    return columns_apply(problem) and _slide(_axes(problem)[2]) is not None
+    axes, lanes = _axes(problem), 2 * register_lanes(compare_type(problem.dtypes[0]))
+    slide = _slide(axes[2])
+    if slide is None or (problem.interleaved and not slide[0]):  # picking out knows no channels
+        return False
+    return few_channels(problem, axes, lanes) and row_fits(problem, axes)
 
 
 def plan_sliding(problem: Problem) -> Kernel:
     real, slide = compare_type(problem.dtypes[0]), _slide(_axes(problem)[2]) or ()
-    kernel = _sliding_kernel(real, *slide, problem.with_indices)
+    kernel = _sliding_kernel(real, *slide, problem.inner, problem.with_indices)
     return _sampled(problem, _tiled(problem, kernel, _rank(problem)))
 
 
 def columns_apply(problem: Problem) -> bool:
-    return row_fits(problem, _axes(problem))
+    return not problem.interleaved and row_fits(problem, _axes(problem))
 
 
 def plan_columns(problem: Problem) -> Kernel:

@@ -30,6 +30,7 @@ from .simd import (
     store,
     total,
     where,
+    write,
     zeros,
 )
 from .terms import PLAIN, list_taps, root, term, times_slope
@@ -47,6 +48,7 @@ from .tiles import (
 WIDE = 10  # columns for each row of a window, from which runs pay
 WIDEST = 64  # columns from which they pay however many the rows
 LONG_LINE = 2**11  # elements in a 1d plane, from which listing each one's windows costs too much
+LONG_RUN = 256  # elements in a plane, from which longer vectors make up for a slower ending
 ROW = 2**18  # elements under a task's row of windows
 
 
@@ -133,26 +135,41 @@ def _add_run(added: Any, input: np.ndarray, first: int, size: int, terms: int, p
     added = where(lane_numbers(added) < first + size - stop, added + tail, added)
     for at in range(first, stop, lanes):
         short_loop()
-        prefetch(input, at + AHEAD)
+        for part in range(0, lanes, 16):
+            prefetch(input, at + part + AHEAD)
         added = added + term(load(input, at, added), terms, power)
     return added
 
 
 @functools.cache
-def planes_kernel(real: Any) -> Any:
+def planes_kernel(real: Any, registers: int) -> Any:
     @njit
     def average_whole_planes(
         task: int, input: np.ndarray, output: np.ndarray, layout: np.ndarray, divisor: float
     ) -> None:
         """A plane that is one window is one run, however short its rows, and needs no lists."""
         axes, tile = unpack(layout, task)
-        size, nothing = axes[2].size, zeros(np.empty(0, real))
+        size, nothing = axes[2].size, zeros(np.empty(0, real), registers)
         for plane in range(tile.first_sheet, tile.stop_sheet):
             added = _add_run(nothing, input, plane * size, size, PLAIN, 1.0)
-            # The other lanes spill onto planes that are still to come.
-            store(output, plane, tile.stop_sheet, total(added) / divisor)
+            write(output, plane, total(added) / divisor)
 
     return average_whole_planes
+
+
+@njit
+def fill_whole_planes(
+    task: int, source: np.ndarray, target: np.ndarray, layout: np.ndarray, divisor: float
+) -> None:
+    """Give every element of a plane that is one window the same share of its gradient."""
+    _, tile = unpack(layout, task)
+    like, wanted = lowest(source, 2), tile.extent[2]
+    for plane in range(tile.first_sheet, tile.stop_sheet):
+        share, first = splat(read(source, plane) / divisor, like), row_start(tile, plane, 0, 0)
+        for at in range(first, first + wanted, len(like)):
+            short_loop()
+            prefetch(target, at + AHEAD)
+            store(target, at, first + wanted, share)
 
 
 @functools.cache

@@ -1,15 +1,15 @@
 """Following indices on the CPU: the backward pass of a maximum, unpooling, and its backward pass.
 
-These do next to no arithmetic, so the gains are small ones. A sheet is zeroed just before it is
-filled, while it is in cache. Indices are flat, and need no unravelling. And each kernel counts the
-indices outside the plane as it goes, which saves checking them in a pass of their own.
+These do next to no arithmetic, so the gains are small ones. A result is zeroed a stretch at a
+time, when an index first reaches it, and so is filled while in cache. Indices are flat, and need no
+unravelling. And each kernel counts the indices outside the plane as it goes, which saves checking
+them in a pass of their own.
 """
 
 import functools
 import math
 from typing import Any
 
-import numba
 import numpy as np
 from numba import njit
 
@@ -18,10 +18,19 @@ from ..._core.operator import Family, Problem
 from ..rows import Kernel
 from .simd import load_edge, prefetch, read, store, zeros
 from .threads import runner
-from .tiles import AHEAD, LEAST_TASK, TASKS
+from .tiles import AHEAD, THREADS, inlined, task_size
 
 SCRATCH = 2**20  # elements, for sums that cannot be kept in a 16-bit result
 MOST_PARTS = 64
+STRETCH = 2**12  # elements that are zeroed at once
+
+
+@inlined
+def _clear(part: np.ndarray, start: int, stop: int) -> int:
+    stop = min(stop, len(part))
+    for place in range(start, stop):
+        part[np.uint64(place)] = 0
+    return stop
 
 
 @functools.cache
@@ -34,7 +43,7 @@ def _scatter_kernel(add: bool, interleaved: bool, halves: bool) -> Any:
         target: np.ndarray,
         points: int,
         pooled: int,
-        inner: int,
+        channels: int,
         sheets_each: int,
         parts: int,
     ) -> int:
@@ -42,26 +51,28 @@ def _scatter_kernel(add: bool, interleaved: bool, halves: bool) -> Any:
 
         Every element thus has one owner, who meets its sources in order.
         """
+        inner, run = (channels, channels) if interleaved else (1, pooled)
         size, first_sheet = points * inner, task // parts * sheets_each
         start, stop = task % parts * size // parts, (task % parts + 1) * size // parts
         sums, strays = np.empty(stop - start if halves else 0, np.float32), 0
         for sheet in range(first_sheet, min(first_sheet + sheets_each, len(target) // size)):
             part = sums if halves else target[sheet * size + start : sheet * size + stop]
-            for place in range(len(part)):
-                part[np.uint64(place)] = 0
-            channel = 0
-            for element in range(sheet * pooled * inner, (sheet + 1) * pooled * inner):
-                index, value = indices[np.uint64(element)], read(source, element)
-                at = np.uint64((index * inner + channel if interleaved else index) - start)
-                # The next sheet's zeros and this one's sources then arrive while we work.
-                prefetch(target, (sheet + 1) * size + start + np.int64(at))
-                prefetch(indices, element + AHEAD // 2)
-                valid = np.uint64(index) < np.uint64(points)
-                if at < np.uint64(len(part)) and (valid or not interleaved):
-                    part[at] = part[at] + value if add else value
-                elif not valid:
-                    strays += 1
-                channel = channel + 1 if channel + 1 < inner else 0
+            cleared = _clear(part, 0, STRETCH)
+            for first in range(sheet * pooled * inner, (sheet + 1) * pooled * inner, run):
+                for place in range(run):
+                    index, value = indices[np.uint64(first + place)], read(source, first + place)
+                    if np.uint64(index) >= np.uint64(points):
+                        strays += 1
+                        continue
+                    at = (index * inner + place if interleaved else index) - start
+                    if np.uint64(at) >= np.uint64(cleared):
+                        if not 0 <= at < len(part):
+                            continue
+                        cleared = _clear(part, cleared, at + STRETCH)
+                    prefetch(part, at + 2 * STRETCH)
+                    prefetch(indices, first + place + AHEAD // 2)
+                    part[np.uint64(at)] = part[np.uint64(at)] + value if add else value
+            _clear(part, cleared, len(part))
             if halves:
                 like = zeros(sums)
                 for place in range(0, len(sums), len(like)):
@@ -79,8 +90,8 @@ def _sizes(problem: Problem) -> tuple[int, int, int]:
 def plan_scatter(problem: Problem) -> Kernel:
     sheets, sizes, halves = problem.sheets, _sizes(problem), problem.dtypes[-1] in HALVES
     size = sizes[0] * problem.inner
-    each = max(sheets // TASKS, LEAST_TASK // size, 1)
-    parts = min(-(-numba.config.NUMBA_NUM_THREADS // sheets), -(-size // LEAST_TASK))
+    share = task_size(sheets * size)
+    each, parts = -(-share // size), min(-(-THREADS // sheets), -(-size // share))
     if halves:
         parts = max(parts, min(-(-size // SCRATCH), MOST_PARTS))
     kernel = _scatter_kernel(problem.family is Family.MAX_BACKWARD, problem.interleaved, halves)
@@ -120,5 +131,6 @@ def _take_kernel(interleaved: bool) -> Any:
 
 def plan_take(problem: Problem) -> Kernel:
     sizes = _sizes(problem)
-    tasks = -(-problem.sheets * sizes[1] * problem.inner // LEAST_TASK)
-    return runner(problem, _take_kernel(problem.interleaved), tasks, *sizes, LEAST_TASK)
+    results = problem.sheets * sizes[1] * problem.inner
+    each = task_size(results)
+    return runner(problem, _take_kernel(problem.interleaved), -(-results // each), *sizes, each)

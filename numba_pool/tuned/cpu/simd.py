@@ -1,7 +1,7 @@
 """Short vectors for CPU kernels: a few *lanes* of numbers that one instruction works on.
 
 LLVM vectorises plain loops by itself, but only long ones, and a row of a feature map is short. With
-this type a kernel says what it wants. Vectors take ``+ - * / ** & |``, comparisons and ``len``,
+this type a kernel says what it wants. Vectors take ``+ - * / // ** & |``, comparisons and ``len``,
 and a scalar on the right goes to every lane. LLVM picks the instructions, for any processor.
 
 You need only the docstrings here to read the kernels.
@@ -20,6 +20,8 @@ from numba.extending import intrinsic, models, register_model
 
 from ..._backend.dtypes import lowest_value
 from . import simd_halves
+
+SQUARE = 16  # elements along a side, for which `transpose_square` stays in registers
 
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 
@@ -49,9 +51,9 @@ def _stored_type(context: Any, array: Any, lanes: int) -> Any:
     return ir.VectorType(ir.IntType(16) if half else context.get_data_type(array.dtype), lanes)
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+def _shuffle(builder: Any, vector: Any, lanes: list[int], second: Any = None) -> Any:
     order = ir.Constant(ir.VectorType(_LANE, len(lanes)), lanes)
-    return builder.shuffle_vector(vector, vector, order)
+    return builder.shuffle_vector(vector, second or vector, order)
 
 
 def _to_vector(context: Any, builder: Any, value: Any, kind: Any, wanted: Vector) -> Any:
@@ -78,6 +80,13 @@ def _decode(context: Any, builder: Any, stored: Any, array: Any, like: Vector) -
     elif array.dtype == types.boolean:  # any byte but 0 is True, and Pillow uses 255
         stored = builder.zext(builder.icmp_unsigned("!=", stored, stored.type(None)), stored.type)
     return _to_vector(context, builder, stored, Vector(_number_type(array.dtype), like.lanes), like)
+
+
+def _encode(context: Any, builder: Any, value: Any, kind: Vector, array: Any) -> Any:
+    value = _to_vector(context, builder, value, kind, Vector(_number_type(array.dtype), kind.lanes))
+    if isinstance(array.dtype, types.Record):
+        return simd_halves.narrow(builder, value, *array.dtype.fields)
+    return value
 
 
 def _address(builder: Any, data: Any, at: Any, stored: Any) -> Any:
@@ -144,6 +153,14 @@ def _load(context: Any, builder: Any, kind: Any, values: Any, lanes: int) -> Any
     return value
 
 
+def _put(context: Any, builder: Any, kind: Any, array: Any, at: Any, stored: Any) -> None:
+    target = context.make_array(kind)(context, builder, array)
+    for lane in 0, stored.type.count - 1:
+        _check_bounds(context, builder, builder.add(at, _INDEX(lane)), target.nitems)
+    pointer = _address(builder, target.data, at, stored.type)
+    builder.store(stored, builder.bitcast(pointer, stored.type.as_pointer()), align=1)
+
+
 def _fence(builder: Any) -> None:
     """Emit no instruction, as an operation that LLVM may neither move nor copy."""
     nothing = builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
@@ -156,6 +173,11 @@ def _check_bounds(context: Any, builder: Any, at: Any, size: Any) -> None:
         cgutils.do_boundscheck(context, builder, at, size)
 
 
+def register_lanes(dtype: Any) -> int:
+    """Count the lanes that `lowest` gives for each register."""
+    return max(32 // np.dtype(dtype).itemsize, 8)
+
+
 @intrinsic(prefer_literal=True)
 def lowest(typing: Any, array: Any, registers: Any) -> Any:
     """Make a vector for comparing an array's elements, full of the value that loses to all.
@@ -163,7 +185,7 @@ def lowest(typing: Any, array: Any, registers: Any) -> Any:
     It spans a constant number of 32-byte `registers`. More of them share a loop's overhead.
     """
     number = _number_type(array.dtype)
-    vector = Vector(number, max(256 // number.bitwidth, 8) * registers.literal_value)
+    vector = Vector(number, register_lanes(number.name) * registers.literal_value)
     value = lowest_value(np.dtype(number.name)).item()
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -172,11 +194,12 @@ def lowest(typing: Any, array: Any, registers: Any) -> Any:
     return vector(array, registers), emit
 
 
-@intrinsic
-def zeros(typing: Any, array: Any) -> Any:
-    """Make a vector of zeros, for adding up an array's elements."""
-    vector = Vector(_number_type(array.dtype), 8)
-    return vector(array), lambda context, *_: context.get_value_type(vector)(None)
+@intrinsic(prefer_literal=True)
+def zeros(typing: Any, array: Any, registers: Any = None) -> Any:
+    """Make a vector of zeros, for adding up an array's elements: 8 lanes for each register."""
+    vector = Vector(_number_type(array.dtype), 8 * getattr(registers, "literal_value", 1))
+    signature = vector(array, registers or types.none)
+    return signature, lambda context, *_: context.get_value_type(vector)(None)
 
 
 @intrinsic
@@ -219,21 +242,26 @@ def load_edge(typing: Any, array: Any, at: Any, like: Any, guard: Any) -> Any:
 
 
 @intrinsic
-def load_phases(typing: Any, array: Any, at: Any, like: Any, guard: Any, phases: Any) -> Any:
+def load_phases(
+    typing: Any, array: Any, at: Any, like: Any, guard: Any, phases: Any, channels: Any = None
+) -> Any:
     """Like `load_edge`, but read n times as far, and give the vectors ``[0::n], [1::n], ...``.
 
-    n is the length of the tuple `phases`, because that is known when a kernel is compiled.
+    n is the length of the tuple `phases`, because that is known when a kernel is compiled. With
+    a tuple of `channels`, so many elements stay together, and lanes that are left over are junk.
     """
-    step = len(phases)
+    step, inner = len(phases), getattr(channels, "count", 1)
     vectors, lanes = types.UniTuple(like, step), step * like.lanes
+    firsts = [lane // inner * step * inner + lane % inner for lane in range(like.lanes)]
+    picks = [[(first + phase * inner) % lanes for first in firsts] for phase in range(step)]
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         whole = _load(context, builder, array, arguments, lanes)
-        parts = [_shuffle(builder, whole, list(range(first, lanes, step))) for first in range(step)]
+        parts = [_shuffle(builder, whole, pick) for pick in picks]
         decoded = [_decode(context, builder, part, array, like) for part in parts]
         return context.make_tuple(builder, vectors, decoded)
 
-    return vectors(array, types.int64, like, types.boolean, phases), emit
+    return vectors(array, types.int64, like, types.boolean, phases, channels or types.none), emit
 
 
 @intrinsic
@@ -273,13 +301,10 @@ def read(typing: Any, array: Any, at: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, at: Any, stop: Any, vector: Any) -> Any:
     """Write a vector, converted, at ``array[at:]``, leaving out lanes from `stop` on."""
-    number = Vector(_number_type(array.dtype), vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         target = context.make_array(array)(context, builder, arguments[0])
-        value = _to_vector(context, builder, arguments[3], vector, number)
-        if isinstance(array.dtype, types.Record):
-            value = simd_halves.narrow(builder, value, *array.dtype.fields)
+        value = _encode(context, builder, arguments[3], vector, array)
         pointer = _address(builder, target.data, arguments[1], value.type)
         room = builder.sub(arguments[2], arguments[1])
         _check_bounds(context, builder, arguments[1], target.nitems)
@@ -289,12 +314,27 @@ def store(typing: Any, array: Any, at: Any, stop: Any, vector: Any) -> Any:
             with whole:
                 builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
             with part:
-                spare = builder.bitcast(cgutils.alloca_once_value(builder, value), pointer.type)
-                cgutils.raw_memcpy(
-                    builder, pointer, spare, room, context.get_abi_sizeof(value.type.element)
-                )
+                numbers = Vector(types.int32, vector.lanes)
+                limit = _to_vector(context, builder, room, types.int64, numbers)
+                mask = builder.icmp_signed("<", limit.type(list(range(vector.lanes))), limit)
+                given = value, pointer, _LANE(1), mask
+                kind = ir.FunctionType(ir.VoidType(), [each.type for each in given])
+                name = f"llvm.masked.store.v{vector.lanes}{value.type.element.intrinsic_name}.p0"
+                builder.call(cgutils.get_or_insert_function(builder.module, kind, name), given)
 
     return types.none(array, types.int64, types.int64, vector), emit
+
+
+@intrinsic
+def write(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Write a vector's first lane, converted, at ``array[at]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, single = _shuffle(builder, arguments[2], [0]), Vector(vector.dtype, 1)
+        stored = _encode(context, builder, first, single, array)
+        _put(context, builder, array, arguments[0], arguments[1], stored)
+
+    return types.none(array, types.int64, vector), emit
 
 
 @intrinsic
@@ -302,16 +342,47 @@ def put(typing: Any, scratch: Any, at: Any, vector: Any) -> Any:
     """Write a whole vector into an array of its own type, which must have room for it."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        target, value = context.make_array(scratch)(context, builder, arguments[0]), arguments[2]
-        for lane in 0, vector.lanes - 1:
-            _check_bounds(context, builder, builder.add(arguments[1], _INDEX(lane)), target.nitems)
         _fence(builder)  # or an update in place becomes a masked store, which is slow on AMD
-        pointer = builder.gep(target.data, [arguments[1]])
-        builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+        _put(context, builder, scratch, *arguments)
 
     return (
         (types.none(scratch, types.int64, vector), emit) if scratch.dtype == vector.dtype else None
     )
+
+
+@intrinsic(prefer_literal=True)
+def transpose_square(
+    typing: Any, target: Any, to: Any, source: Any, at: Any, pitches: Any, side: Any
+) -> Any:
+    """Copy a square from ``source[at:]`` to ``target[to:]``, transposed and converted.
+
+    `pitches` say how far apart its rows are in each. `side` is a constant power of two.
+    """
+    lanes = side.literal_value
+    row = Vector(_number_type(source.dtype), lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def starts(first: Any, which: int) -> list[Any]:
+            pitch = builder.extract_value(arguments[4], which)
+            return [builder.add(first, builder.mul(pitch, _INDEX(n))) for n in range(lanes)]
+
+        rows = []
+        for start in starts(arguments[3], 1):
+            stored = _load(context, builder, source, (arguments[2], start, None), lanes)
+            rows.append(_decode(context, builder, stored, source, row))
+        # Each round swaps one bit of the row's number with the same bit of the lane's.
+        for bit in [1 << place for place in range(lanes.bit_length() - 1)]:
+            low = [n - bit + lanes if n & bit else n for n in range(lanes)]
+            rows = [
+                _shuffle(builder, rows[n & ~bit], [m + (n & bit) for m in low], rows[n | bit])
+                for n in range(lanes)
+            ]
+        for start, value in zip(starts(arguments[1], 0), rows, strict=True):
+            value = _encode(context, builder, value, row, target)
+            _put(context, builder, target, arguments[0], start, value)
+
+    pair = types.UniTuple(types.int64, 2)
+    return types.none(target, types.int64, source, types.int64, pair, side), emit
 
 
 @intrinsic
@@ -423,6 +494,7 @@ _OPERATORS: dict[Any, Any] = {
     operator.sub: ("fsub", "sub"),
     operator.mul: ("fmul", "mul"),
     operator.truediv: ("fdiv", None),
+    operator.floordiv: (None, "sdiv"),
     operator.pow: ("pow", None),
     operator.and_: (None, "and_"),
     operator.or_: (None, "or_"),

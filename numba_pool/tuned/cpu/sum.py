@@ -6,7 +6,8 @@ rows that it draws on into one row of scratch, with plain vector loads, and then
 The backward pass is the same sum the other way round: an element's sources are the windows that
 cover it, each weighed by one over its taps. So nothing is scattered, and nothing zeroed first.
 
-Windows that overlap a great deal go to `doubling_sum`, and very wide ones to `runs`.
+Averages of many channels or of small planes go to `channels`, windows that overlap a great deal
+to `doubling_sum`, and very wide ones to `runs`.
 """
 
 import functools
@@ -18,7 +19,7 @@ from numba import njit
 
 from ..._core.operator import Family, Problem
 from ...intervals import Triple
-from ..axes import STRIDED, WHOLE, Axes, Axis, bounds_table, describe, most_covers, shapes
+from ..axes import STRIDED, WHOLE, Axes, Axis, bounds_table, describe, shapes
 from ..rows import Kernel
 from . import doubling, doubling_sum, runs
 from .simd import (
@@ -30,21 +31,33 @@ from .simd import (
     load_phases,
     prefetch,
     put,
+    register_lanes,
     short_loop,
     splat,
     store,
     where,
     zeros,
 )
-from .terms import PLAIN, Summing, list_taps, root, summing, term, times_slope, working_type
+from .terms import (
+    PLAIN,
+    cover_sources,
+    list_divisors,
+    list_line_taps,
+    root,
+    summing,
+    term,
+    terms_each,
+    times_slope,
+    window_sources,
+    working_type,
+)
 from .threads import runner
 from .tiles import (
     NO_SAMPLES,
+    few_channels,
     inlined,
     largest,
-    list_covers,
     list_lines,
-    list_windows,
     look_ahead,
     plan_tiles,
     row_fits,
@@ -57,23 +70,25 @@ DOUBLING = 2  # additions that cost as much as one pass of doubling
 
 
 @inlined
-def _add_along_row(sums: np.ndarray, column: int, stride: int, axis: Axis) -> Any:
+def _add_along_row(
+    added: Any, sums: np.ndarray, column: int, stride: int, axis: Axis, channels: Any
+) -> Any:
     """Add up a vector of neighbouring windows of stride 1 or 2, from a padded row."""
-    added = zeros(sums)
     for tap in range(0, axis.kernel, stride):
         short_loop()
+        first = (stride * column + tap * axis.dilation) * len(channels)
         if stride == 1:
-            added = added + load(sums, column + tap * axis.dilation, added)
+            added = added + load(sums, first, added)
         else:
-            even, odd = load_phases(sums, 2 * column + tap, added, False, (0, 1))
+            even, odd = load_phases(sums, first, added, False, (0, 1), channels)
             added = added + (even + odd if tap + 1 < axis.kernel else even)
     return added
 
 
 @inlined
-def _add_listed(sums: np.ndarray, taps: Any, counts: Any, most: int, step: int) -> Any:
+def _add_listed(added: Any, sums: np.ndarray, taps: Any, counts: Any, most: int, step: int) -> Any:
     """Add up a vector of any ranges. A lane that has run out reads the row's last zero."""
-    added, last = zeros(sums), splat(len(sums) - 1, taps)
+    last = splat(len(sums) - 1, taps)
     for tap in range(most):
         short_loop()
         added = added + gather(sums, 0, where(counts > tap, taps, last), added)
@@ -82,9 +97,9 @@ def _add_listed(sums: np.ndarray, taps: Any, counts: Any, most: int, step: int) 
 
 
 @functools.cache
-def _kernel(
-    real: Any, backward: bool, interleaved: bool, stride: int, terms: int, uneven: bool
-) -> Any:
+def _kernel(real: Any, backward: bool, few: int, stride: int, terms: int, uneven: bool) -> Any:
+    channels = tuple(range(max(few, 1)))
+
     @njit
     def rows_then_columns(
         task: int,
@@ -98,40 +113,27 @@ def _kernel(
     ) -> None:
         """Divide by `divisor` and, if windows are `uneven`, by each one's taps as well.
 
-        A `stride` of 0 stands for any windows. Only Lp's backward pass reads `input`.
+        A `stride` of 0 stands for any windows. A vector holds whole windows, each of `few`
+        channels, or if that is 0, channels of one window. Only Lp's backward pass reads `input`.
         """
         axes, tile = unpack(layout, task)
-        depth, height, width = axes
-        inner, across = tile.inner if interleaved else 1, tile.extent[2]
-        if backward:
-            shape, steps = shapes(axes)[1], (depth.period, height.period, width.period)
-            fronts, depths = list_covers(axes, 0, tile, table)
-            tops, heights = list_covers(axes, 1, tile, table)
-            lefts, widths = list_covers(axes, 2, tile, table)
-        else:
-            shape, steps = shapes(axes)[0], (depth.dilation, height.dilation, width.dilation)
-            fronts, depths = list_windows(axes, 0, tile, table)
-            tops, heights = list_windows(axes, 1, tile, table)
-            lefts, widths = list_windows(axes, 2, tile, table)
+        width = axes[2]
+        inner, across = few if few else tile.inner, tile.extent[2]
+        sources = (cover_sources if backward else window_sources)(axes, tile, table)
+        shape, steps, (fronts, depths), (tops, heights), (lefts, widths) = sources
         lines, widest = np.empty(largest(depths) * largest(heights), np.int32), largest(widths)
         (leftmost, span), ahead = span_of(lefts, widths, steps[2]), look_ahead(axes, inner)
         length, wanted = span * inner, across * inner
 
         # With a known stride the scratch row holds the padding too. It always ends in zeros.
-        margin = leftmost - (tile.first[2] * stride - width.before) if stride else 0
-        room = margin + length + (width.kernel * width.dilation if stride else 0) + 32
+        margin = (leftmost - (tile.first[2] * stride - width.before)) * inner if stride else 0
+        room = margin + length + (width.kernel * width.dilation * inner if stride else 0) + 64
         sums = np.zeros(room, real)
-        nothing = zeros(sums)
+        nothing = zeros(sums, 2) if few else zeros(sums)
         lanes, numbers = len(nothing), lane_numbers(nothing)
-        if uneven:  # taps belong to windows: the targets going forward, the sources going back
-            front, deep = (
-                span_of(fronts, depths, steps[0]) if backward else (tile.first[0], len(fronts))
-            )
-            top, high = span_of(tops, heights, steps[1]) if backward else (tile.first[1], len(tops))
-            left, wide = (leftmost, span) if backward else (tile.first[2], across)
-            slab_taps = list_taps(depth, table, front, deep, 1, sums)
-            row_taps = list_taps(height, table, top, high, 1, sums)
-            column_taps = list_taps(width, table, left, wide, inner, sums)
+        if uneven:
+            divisors = list_divisors(axes, tile, table, sources, backward, inner, sums)
+            _, slab_taps, row_taps, column_taps = divisors
             line_taps = np.empty(len(lines), real)
 
         for sheet in range(tile.first_sheet, tile.stop_sheet):
@@ -148,13 +150,7 @@ def _kernel(
                     rows = tops[row], heights[row], steps[1]
                     count = list_lines(lines, slabs, rows, shape)
                     if backward and uneven:
-                        for z in range(slabs[1]):
-                            for y in range(rows[1]):
-                                short_loop()
-                                area = slab_taps[slabs[0] + z * slabs[2] - front]
-                                line_taps[z * rows[1] + y] = (
-                                    area * row_taps[rows[0] + y * rows[2] - top]
-                                )
+                        list_line_taps(line_taps, slabs, rows, divisors)
                     # Hardware follows only a few rows at once. If many make one block, the next
                     # block is asked for from end to end, and not in the order of our loads.
                     block = count >= 8 and lines[count - 1] - lines[0] == (count - 1) * span
@@ -178,7 +174,7 @@ def _kernel(
 
                     column = channel = 0
                     while column < across:
-                        if interleaved:  # a vector may hang over, onto a point still to come
+                        if not few:  # a vector may hang over, onto a point still to come
                             at, result = column * inner + channel, nothing
                             place = (lefts[np.uint64(column)] - leftmost) * inner + channel
                             for tap in range(widths[np.uint64(column)]):
@@ -190,13 +186,17 @@ def _kernel(
                             if channel >= inner:
                                 column, channel = column + 1, 0
                         else:
-                            at, column = min(column, max(across - lanes, 0)), column + lanes
+                            each = lanes // len(channels)
+                            at, column = min(column, max(across - each, 0)), column + each
                             if stride:
-                                result = _add_along_row(sums, at, stride, width)
+                                result = _add_along_row(nothing, sums, at, stride, width, channels)
+                                at *= inner
                             else:
                                 starts = load_edge(lefts, at, numbers, across < lanes) - leftmost
                                 counts = load_edge(widths, at, numbers, across < lanes)
-                                result = _add_listed(sums, starts, counts, widest, steps[2])
+                                result = _add_listed(
+                                    nothing, sums, starts, counts, widest, steps[2]
+                                )
 
                         if not backward:
                             if uneven:
@@ -213,18 +213,9 @@ def _kernel(
 
 
 def _axes(problem: Problem) -> Axes:
-    windows = problem.windows
-    if problem.family is Family.AVERAGE_BACKWARD:
-        return describe(windows, problem.averaging[0], math.prod(windows.shape) <= 1024)
-    count_padding = problem.family is Family.AVERAGE and problem.averaging[0]
+    count_padding = problem.family not in (Family.LP, Family.LP_BACKWARD) and problem.averaging[0]
     flatten = problem.family is not Family.LP_BACKWARD and not problem.interleaved
-    return describe(windows, count_padding, flatten)
-
-
-def _terms_each(axes: Axes, how: Summing) -> tuple[int, int]:
-    """Count the lines that a result draws on, and the columns."""
-    deep, high, wide = (most_covers(a) if how.backward else min(a.kernel, a.size) for a in axes)
-    return deep * high, wide
+    return describe(problem.windows, count_padding, flatten)
 
 
 def _tiled(problem: Problem, kernel: Any, box: Triple | None = None, row: int = 0) -> Kernel:
@@ -239,20 +230,23 @@ def _tiled(problem: Problem, kernel: Any, box: Triple | None = None, row: int = 
 
 
 def whole_planes_apply(problem: Problem) -> bool:
-    return not problem.interleaved and all(axis.kind == WHOLE for axis in _axes(problem))
+    whole = all(axis.kind == WHOLE for axis in _axes(problem))
+    return whole and not problem.interleaved and math.prod(problem.windows.shape) > 1
 
 
 def plan_whole_planes(problem: Problem) -> Kernel:
-    axes = _axes(problem)
-    kernel = runs.planes_kernel(working_type(problem.dtypes, axes[2].size // 8))
-    tasks, layout = plan_tiles(problem, axes, (1, 1, 1))
-    return runner(problem, kernel, tasks, layout, summing(problem, axes).divisor)
+    how = summing(problem, axes := _axes(problem))
+    registers = 2 if axes[2].size < runs.LONG_RUN else 4
+    real = working_type(problem.dtypes, axes[2].size // (8 * registers))
+    kernel = runs.fill_whole_planes if how.backward else runs.planes_kernel(real, registers)
+    tasks, layout = plan_tiles(problem, axes, shapes(axes)[not how.backward], row=runs.ROW)
+    return runner(problem, kernel, tasks, layout, how.divisor)
 
 
 def doubling_applies(problem: Problem) -> bool:
     """Weigh adding some lines, and then some columns, against doubling at every place."""
     how = summing(problem, axes := _axes(problem))
-    width, (lines, wide) = axes[2], _terms_each(axes, how)
+    width, (lines, wide) = axes[2], terms_each(axes, how)
     if how.backward:  # columns are gathered, which counts double
         each = 2 * (lines * width.windows / width.size + wide)
     else:
@@ -277,7 +271,7 @@ def spread_runs_apply(problem: Problem) -> bool:
 
 def plan_spread_runs(problem: Problem) -> Kernel:
     how = summing(problem, axes := _axes(problem))
-    real = working_type(problem.dtypes, sum(_terms_each(axes, how)), how.power)
+    real = working_type(problem.dtypes, sum(terms_each(axes, how)), how.power)
     return _tiled(problem, runs.spread_kernel(real, how.terms, how.uneven))
 
 
@@ -287,7 +281,7 @@ def runs_apply(problem: Problem) -> bool:
 
 def plan_runs(problem: Problem) -> Kernel:
     how = summing(problem, axes := _axes(problem))
-    lines, wide = _terms_each(axes, how)
+    lines, wide = terms_each(axes, how)
     real = working_type(problem.dtypes, lines * -(-wide // 8), how.power)
     return _tiled(problem, runs.sum_kernel(real, how.terms, how.uneven), row=runs.ROW)
 
@@ -298,10 +292,11 @@ def rows_apply(problem: Problem) -> bool:
 
 def plan_rows(problem: Problem) -> Kernel:
     how = summing(problem, axes := _axes(problem))
-    real, width = working_type(problem.dtypes, sum(_terms_each(axes, how)), how.power), axes[2]
+    real, width = working_type(problem.dtypes, sum(terms_each(axes, how)), how.power), axes[2]
     # A padded scratch row is worth it only while the window is mostly real.
     known = width.kind == STRIDED and width.kernel * width.dilation <= 2 * width.size
-    known &= not (how.backward or problem.interleaved)
+    known &= not how.backward and few_channels(problem, axes, 2 * register_lanes(real))
     stride = width.stride if known and width.stride <= (2 if width.dilation == 1 else 1) else 0
-    kernel = _kernel(real, how.backward, problem.interleaved, stride, how.terms, how.uneven)
+    few = problem.inner if stride or not problem.interleaved else 0
+    kernel = _kernel(real, how.backward, few, stride, how.terms, how.uneven)
     return _tiled(problem, kernel)

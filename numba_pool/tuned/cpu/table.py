@@ -5,20 +5,15 @@ from functools import partial
 from ..._core.operator import Family, Problem
 from .. import stages, ties
 from ..rows import Kernel, Row, always, kernel_from
-from . import lp, max, scatter, sum, transpose
+from . import channels, lp, max, scatter, sum, transpose
 from .ties import plan as plan_settling
 
 MAX = {Family.MAX}
+AVERAGES = {Family.AVERAGE, Family.AVERAGE_BACKWARD}
 FORWARD_SUMS = {Family.AVERAGE, Family.LP}
 BACKWARD_SUMS = {Family.AVERAGE_BACKWARD, Family.LP_BACKWARD}
 
 SUMS = [
-    Row(
-        {Family.AVERAGE},
-        sum.whole_planes_apply,
-        sum.plan_whole_planes,
-        "each plane is one window, and so one run of memory",
-    ),
     Row(
         FORWARD_SUMS | BACKWARD_SUMS,
         sum.doubling_applies,
@@ -62,14 +57,32 @@ TABLE: list[Row] = [
         "a few huge windows keep all cores busy only if they are pooled in parts",
     ),
     Row(
+        AVERAGES,
+        sum.whole_planes_apply,
+        sum.plan_whole_planes,
+        "each plane is one window, and so one run of memory",
+    ),
+    Row(
+        MAX | AVERAGES,
+        channels.many_channels_apply,
+        channels.plan_side_by_side,
+        "channels lie side by side and fill vectors",
+    ),
+    Row(
+        MAX | AVERAGES,
+        channels.turning_applies,
+        channels.plan,
+        "planes are small and many, so they fill vectors best side by side",
+    ),
+    Row(
         MAX,
         max.doubling_applies,
         max.plan_doubling,
-        "windows overlap so much that doubling their length takes fewer comparisons",
+        "windows overlap much, or differ by channel, so it pays to pool at every place",
     ),
-    Row(MAX, max.channels_apply, max.plan_channels, "channels lie side by side and fill vectors"),
     Row(MAX, max.runs_apply, max.plan_runs, "windows are wide enough to fill vectors"),
     Row(MAX, max.sliding_applies, max.plan_sliding, "windows are narrow and all of one width"),
+    Row(MAX, channels.any_channels_apply, channels.plan, "channels share their windows"),
     Row(MAX, max.columns_apply, max.plan_columns, "windows are wide or uneven"),
     Row({Family.LP}, lp.is_infinite, lp.plan_extremes, "an infinite power is a maximum of sizes"),
     Row(

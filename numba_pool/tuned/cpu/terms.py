@@ -13,9 +13,10 @@ from numba.extending import register_jitable
 
 from ..._backend.dtypes import FLOAT32, HALVES
 from ..._core.operator import Family, Problem
-from ..axes import Axes, Axis, common_count, is_steep, taps
+from ...intervals import Triple
+from ..axes import Axes, Axis, common_count, is_steep, most_covers, shapes, taps
 from .simd import load_edge, short_loop, sqrt, where
-from .tiles import inlined
+from .tiles import Tile, inlined, list_covers, list_windows, span_of
 
 SHORT_SUM = 64  # additions in a row, beyond which float32 would start to drift
 LONGEST_PRODUCT = 8  # whole powers up to this are multiplied out
@@ -41,6 +42,12 @@ def summing(problem: Problem, axes: Axes) -> Summing:
     multiplied = PRODUCTS if power in range(LONGEST_PRODUCT + 1) else POWERS
     terms = {1.0: PLAIN, 2.0: SQUARES}.get(power, multiplied)
     return Summing(backward, terms, power, (count or 1) / whole, not count)
+
+
+def terms_each(axes: Axes, how: Summing) -> tuple[int, int]:
+    """Count the lines that a result draws on, and the columns."""
+    deep, high, wide = (most_covers(a) if how.backward else min(a.kernel, a.size) for a in axes)
+    return deep * high, wide
 
 
 def working_type(dtypes: tuple[np.dtype, ...], additions: int, power: float = 1.0) -> Any:
@@ -83,10 +90,58 @@ def list_taps(
     axis: Axis, table: np.ndarray, first: int, count: int, repeat: int, like: np.ndarray
 ) -> np.ndarray:
     """List what some windows divide by along one axis, each `repeat` times, with room to spare."""
-    listed = np.empty(count * repeat + 8, like.dtype)
+    listed = np.empty(count * repeat + 16, like.dtype)
     for place in range(len(listed)):
         short_loop()
         if place % repeat == 0:
             divisor = taps(first + place // repeat, axis, table) if place < count * repeat else 1
         listed[place] = divisor
     return listed
+
+
+@register_jitable
+def window_sources(axes: Axes, tile: Tile, table: np.ndarray) -> Any:
+    """List what a tile's results draw on: the shape of that plane, and steps and ranges in it."""
+    slabs, rows = list_windows(axes, 0, tile, table), list_windows(axes, 1, tile, table)
+    steps = axes[0].dilation, axes[1].dilation, axes[2].dilation
+    return shapes(axes)[0], steps, slabs, rows, list_windows(axes, 2, tile, table)
+
+
+@register_jitable
+def cover_sources(axes: Axes, tile: Tile, table: np.ndarray) -> Any:
+    """The same going backward, where an element draws on the windows that cover it."""
+    slabs, rows = list_covers(axes, 0, tile, table), list_covers(axes, 1, tile, table)
+    steps = axes[0].period, axes[1].period, axes[2].period
+    return shapes(axes)[1], steps, slabs, rows, list_covers(axes, 2, tile, table)
+
+
+@register_jitable
+def list_divisors(
+    axes: Axes, tile: Tile, table: np.ndarray, sources: Any, backward: bool, repeat: int, like: Any
+) -> Any:
+    """Give the first of a tile's windows, and `list_taps` from there along each axis.
+
+    The windows are the results going forward, and the sources going backward.
+    """
+    first, counts = tile.first, tile.extent
+    if backward:
+        _, steps, slabs, rows, columns = sources
+        front, deep = span_of(slabs[0], slabs[1], steps[0])
+        top, high = span_of(rows[0], rows[1], steps[1])
+        left, wide = span_of(columns[0], columns[1], steps[2])
+        first, counts = (front, top, left), (deep, high, wide)
+    slab_taps = list_taps(axes[0], table, first[0], counts[0], 1, like)
+    row_taps = list_taps(axes[1], table, first[1], counts[1], 1, like)
+    return first, slab_taps, row_taps, list_taps(axes[2], table, first[2], counts[2], repeat, like)
+
+
+@inlined
+def list_line_taps(line_taps: np.ndarray, slabs: Triple, rows: Triple, divisors: Any) -> None:
+    """For each of `list_lines`' rows of windows, list what it divides by, apart from widths."""
+    first, slab_taps, row_taps, _ = divisors
+    for slab in range(slabs[1]):
+        deep = slab_taps[np.uint64(slabs[0] + slab * slabs[2] - first[0])]
+        for row in range(rows[1]):
+            short_loop()
+            high = row_taps[np.uint64(rows[0] + row * rows[2] - first[1])]
+            line_taps[np.uint64(slab * rows[1] + row)] = deep * high

@@ -19,11 +19,12 @@ from numba import njit, prange, types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from ... import launch
 from ..._backend import cpu
 from ..._backend.dtypes import FLOAT16
 from ..._backend.views import View
 from ..._core.operator import Problem
+
+PARALLEL_WORK = 2**17  # elements, below which waking threads takes longer than they save
 
 _FLOAT16_RECORD = np.dtype([("float16", np.uint16)])  # Numba has no float16, but `simd` reads this
 _WORD = ir.IntType(64)
@@ -31,14 +32,18 @@ _EACH = 3  # words for an argument: an array's address, length and item size, or
 _KINDS = {"a": types.uint8[::1], "i": types.int64, "f": types.float64}
 
 
+def in_parallel(problem: Problem) -> bool:
+    """An element that is read again, by another window, counts half."""
+    each = max(math.prod(problem.windows.shape), problem.windows.reads // 2)
+    return problem.batches * problem.channels * each >= PARALLEL_WORK
+
+
 def runner(problem: Problem, kernel: Any, tasks: int, *constants: Any) -> Callable[..., int]:
     """Give a function that runs every task on its views, flattened, and then the `constants`.
 
     It returns the sum of what the tasks return. The views' types and sizes must not change.
     """
-    windows = problem.windows
-    work = problem.batches * problem.channels * max(math.prod(windows.shape), windows.reads // 4)
-    parallel = tasks > 1 and work >= launch.PARALLEL_SIZE
+    parallel = tasks > 1 and in_parallel(problem)
     bound: Any = None
 
     def run(*views: View) -> int:

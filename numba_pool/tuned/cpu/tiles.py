@@ -8,10 +8,10 @@ The axes and the tiling reach a kernel as one int64 array, the *layout*.
 """
 
 import math
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import config
 from numba.extending import register_jitable
 
 from ..._backend.views import NOTHING
@@ -19,10 +19,14 @@ from ..._core.operator import Problem
 from ...intervals import Triple, fractional_start, unravel
 from ..axes import FRACTIONAL, Axes, Axis, cover, window
 from .simd import short_loop
+from .threads import in_parallel
 
-TASKS = max(64, 4 * (os.cpu_count() or 1))
-LEAST_TASK = 2**15  # elements read or written
+THREADS = config.NUMBA_NUM_THREADS
+LEAST_TASK = 2**14  # elements read or written
+GOOD_TASK = 2**17  # the same, from which a task's listing of its windows is lost in its work
+MOST_ROUNDS = 32  # tasks for each thread, which are enough to even out their shares
 ROW = 2**13  # elements in a row of scratch, unless one window needs more
+MANY_WINDOWS = 16  # in a row, from which a few channels are worth a kernel for their number
 AHEAD = 1024  # elements, the least distance at which to prefetch
 LONGEST_ROW = 2**18  # beyond which a call is left to the reference kernel, which needs no scratch
 LARGEST_SHEET = 2**31 - 2**20  # vectors hold places in a sheet as int32
@@ -41,6 +45,12 @@ class Tile(NamedTuple):
     extent: Triple
 
 
+def task_size(elements: int) -> int:
+    """Share out some work, so that every thread gets as many tasks."""
+    rounds = min(max(elements // (THREADS * GOOD_TASK), 1), MOST_ROUNDS)
+    return max(-(-elements // (THREADS * rounds)), LEAST_TASK)
+
+
 def plan_tiles(
     problem: Problem, axes: Axes, shape: Triple, box: Triple | None = None, row: int = 0
 ) -> tuple[int, np.ndarray]:
@@ -49,7 +59,7 @@ def plan_tiles(
     `box` is a tile's shape. Without it, a tile's row covers at most `row` elements, or `ROW`.
     """
     work = problem.inner * math.prod(max(axis.size, axis.windows) for axis in axes)
-    share = max(problem.sheets * work // TASKS, LEAST_TASK)
+    share = task_size(problem.sheets * work) if in_parallel(problem) else problem.sheets * work
     if box is None:
         across = math.ceil(max(axes[2].size, axes[2].windows) * problem.inner / (row or ROW))
         across = max(across, math.ceil(work / (share * shape[0] * shape[1])))
@@ -57,7 +67,7 @@ def plan_tiles(
         deep = math.ceil(work / (share * across * down))
         box = (-(-shape[0] // deep), -(-shape[1] // down), -(-shape[2] // across))
     cuts = [-(-size // length) for size, length in zip(shape, box, strict=True)]
-    sheets = min(max(share * math.prod(cuts) // work, 1), problem.sheets)
+    sheets = min(max(share * math.prod(cuts) // work, -(-share // work)), problem.sheets)
     tasks = -(-problem.sheets // sheets) * math.prod(cuts)
     tiling = problem.sheets, sheets, problem.inner, *shape, *box, *cuts
     return tasks, np.array([*tiling, *(field for axis in axes for field in axis)], np.int64)
@@ -66,6 +76,11 @@ def plan_tiles(
 def sheet_fits(problem: Problem, axes: Axes) -> bool:
     """Tell whether a sheet's places fit an int32."""
     return problem.inner * math.prod(max(a.size, a.windows) for a in axes) <= LARGEST_SHEET
+
+
+def few_channels(problem: Problem, axes: Axes, lanes: int) -> bool:
+    """Tell whether a vector of so many `lanes` should hold whole windows, channels and all."""
+    return not problem.interleaved or (problem.inner < lanes and axes[2].windows >= MANY_WINDOWS)
 
 
 def row_fits(problem: Problem, axes: Axes) -> bool:
@@ -101,6 +116,14 @@ def _triple(layout: np.ndarray, at: int) -> Triple:
 def _axis(layout: np.ndarray, at: int) -> Axis:
     front = _triple(layout, at) + _triple(layout, at + 3)
     return Axis(*(front + _triple(layout, at + 6) + _triple(layout, at + 9)))
+
+
+@register_jitable
+def aligned(size: int, dtype: Any) -> np.ndarray:
+    """Make an array that starts on a cache line, so that no vector lies across two."""
+    spare = np.empty(size + 64, dtype)
+    first = np.int64(-spare.ctypes.data & 63) // spare.itemsize
+    return spare[first : first + size]
 
 
 @register_jitable

@@ -1,48 +1,15 @@
 """A `transposition` on the CPU."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
 from ..._core.operator import Problem
 from ..rows import Kernel
 from ..transposition import describe, offsets
+from .simd import SQUARE, transpose_square
 from .threads import runner
 
-SQUARE = 16  # rows and columns that are turned in registers
 SIDE = 128  # of a tile, unless the other side is shorter
-
-
-@intrinsic
-def _turn_square(
-    typing: Any, source: Any, at: Any, pitch: Any, target: Any, to: Any, rows: Any
-) -> Any:
-    """Copy the square at ``source[at]`` to ``target[to]``, rows for columns, given both pitches."""
-
-    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        kind = ir.VectorType(context.get_data_type(source.dtype), SQUARE)
-
-        def row(square: Any, number: int) -> Any:
-            array, first, step = square
-            data = context.make_array(source)(context, builder, array).data
-            place = builder.add(first, builder.mul(step, step.type(number)))
-            return builder.bitcast(builder.gep(data, [place]), kind.as_pointer())
-
-        half, order = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
-        zips = [
-            order([start + n // 2 + n % 2 * SQUARE for n in range(SQUARE)]) for start in (0, half)
-        ]
-        vectors = [builder.load(row(given[:3], number), align=1) for number in range(SQUARE)]
-        for _ in range(half.bit_length()):  # a perfect shuffle for each bit of a row's number
-            pairs = zip(vectors[:half], vectors[half:], strict=True)
-            vectors = [builder.shuffle_vector(*pair, lanes) for pair in pairs for lanes in zips]
-        for number, vector in enumerate(vectors):
-            builder.store(vector, row(given[3:], number), align=1)
-
-    return types.none(source, types.int64, types.int64, target, types.int64, types.int64), emit
 
 
 @njit
@@ -83,7 +50,7 @@ def transpose_in_tiles(
             before[np.uint64(row * wide + column)] = source[np.uint64(at + column)]
     for first in range(0, across, SQUARE):
         for row in range(0, down, SQUARE):
-            _turn_square(before, row * wide + first, wide, after, row, high)
+            transpose_square(after, row, before, row * wide + first, (high, wide), SQUARE)
         for column in range(min(SQUARE, across - first)):
             to = writes[first + column]
             for row in range(down):
