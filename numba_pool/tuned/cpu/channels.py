@@ -37,7 +37,6 @@ from .simd import (
     load,
     load_edge,
     lowest,
-    prefetch,
     register_lanes,
     short_loop,
     splat,
@@ -60,6 +59,7 @@ from .tiles import (
     LARGEST_SHEET,
     THREADS,
     aligned,
+    fetch,
     inlined,
     largest,
     list_lines,
@@ -103,15 +103,6 @@ def _part(channels: int, lanes: int, part: int, parts: int) -> range:
     """Give the channels at which a task's vectors start, if a tile is shared by several."""
     vectors = (channels + lanes - 1) // lanes
     return range(part * vectors // parts * lanes, (part + 1) * vectors // parts * lanes, lanes)
-
-
-@inlined
-def _fetch(array: np.ndarray, first: int, count: int, line: int = 16) -> int:
-    """Prefetch some elements, and give the place after them."""
-    for at in range(first, first + count, line):
-        short_loop()
-        prefetch(array, at)
-    return first + count
 
 
 @inlined
@@ -189,9 +180,9 @@ def _max_kernel(real: Any, registers: int, turned: bool, with_indices: bool) -> 
                             if with_indices:
                                 store(winners, first + at, stop, winner)
                             if pace:
-                                upcoming = _fetch(input, upcoming, pace)
-                                _fetch(output, later + first + at, lanes)
-                                _fetch(indices, later + first + at, lanes * with_indices, 8)
+                                upcoming = fetch(input, upcoming, pace)
+                                fetch(output, later + first + at, lanes)
+                                fetch(indices, later + first + at, lanes * with_indices, 8)
                         first += inner
             if turned:
                 _turn(output, plane * results, maxima, 0, results, lanes)
@@ -286,8 +277,8 @@ def _sum_kernel(real: Any, registers: int, turned: bool, backward: bool, uneven:
                             added = added if weighted else added / divisor
                             store(sums, first + at, first + at + lanes, added)
                             if pace:
-                                upcoming = _fetch(source, upcoming, pace)
-                                _fetch(target, later + first + at, lanes)
+                                upcoming = fetch(source, upcoming, pace)
+                                fetch(target, later + first + at, lanes)
                         first += inner
             if turned:
                 _turn(target, plane * results, sums, 0, results, lanes)

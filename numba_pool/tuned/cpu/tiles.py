@@ -18,7 +18,7 @@ from ..._backend.views import NOTHING
 from ..._core.operator import Problem
 from ...intervals import Triple, fractional_start, unravel
 from ..axes import FRACTIONAL, Axes, Axis, cover, window
-from .simd import short_loop
+from .simd import prefetch, short_loop
 from .threads import in_parallel
 
 THREADS = config.NUMBA_NUM_THREADS
@@ -259,6 +259,15 @@ def look_ahead(axes: Axes, inner: int) -> int:
     """
     rows = (axes[1].size + axes[1].windows - 1) // axes[1].windows
     return max(rows * axes[2].size * inner, AHEAD)
+
+
+@inlined
+def fetch(array: np.ndarray, first: int, count: int, line: int = 16) -> int:
+    """Prefetch some elements, of which `line` fill a cache line, and give the place after them."""
+    for at in range(first, first + count, line):
+        short_loop()
+        prefetch(array, at)
+    return first + count
 
 
 @register_jitable

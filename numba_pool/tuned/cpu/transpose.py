@@ -8,6 +8,7 @@ from ..rows import Kernel
 from ..transposition import describe, offsets
 from .simd import SQUARE, transpose_square
 from .threads import runner
+from .tiles import fetch
 
 SIDE = 128  # of a tile, unless the other side is shorter
 
@@ -44,8 +45,10 @@ def transpose_in_tiles(
 
     wide, high = -(-across // SQUARE) * SQUARE, -(-down // SQUARE) * SQUARE
     before, after = np.empty(high * wide, source.dtype), np.empty(SQUARE * high, source.dtype)
+    line = 64 // source.itemsize  # hardware cannot guess where the next short row starts
     for row in range(down):
         at = reads[row]
+        fetch(source, reads[min(row + SQUARE // 2, down - 1)], across, line)
         for column in range(across):
             before[np.uint64(row * wide + column)] = source[np.uint64(at + column)]
     for first in range(0, across, SQUARE):
@@ -53,6 +56,7 @@ def transpose_in_tiles(
             transpose_square(after, row, before, row * wide + first, (high, wide), SQUARE)
         for column in range(min(SQUARE, across - first)):
             to = writes[first + column]
+            fetch(target, writes[min(first + column + SQUARE, across - 1)], down, line)
             for row in range(down):
                 target[np.uint64(to + row)] = after[np.uint64(column * high + row)]
 
