@@ -2,10 +2,11 @@
 
 from ._core.control import explain, use_kernels
 from ._core.ranks import export as _export
+from .reduce import reduce_windows
 from .region_pool import fractional_edges
 
 __version__ = "0.2.0"
-__all__ = ["explain", "fractional_edges", "use_kernels"]
+__all__ = ["explain", "fractional_edges", "reduce_windows", "use_kernels"]
 
 _export(
     globals(),

@@ -13,7 +13,7 @@ from ._backend import cpu
 from ._backend.cuda import cuda
 from ._backend.device import Prepared
 from ._backend.transfer import upload
-from ._backend.views import View
+from ._backend.views import View, packed
 from .intervals import Triple
 
 # What an operator's launch is given for each array, always with five axes: a NumPy array on the
@@ -57,10 +57,10 @@ def on_cpu(array: Buffer) -> bool:
     return isinstance(array, np.ndarray)
 
 
-def run_cpu(kernel: Any, *arguments: Any) -> Any:
+def run_cpu(kernel: Any, *arguments: Any, serial: bool = False) -> Any:
     """Run an ``@njit(parallel=True)`` kernel. Small arrays get a serial build of it."""
     size = max([argument.size for argument in arguments if on_cpu(argument)])
-    return cpu.run(kernel, arguments, parallel=size >= PARALLEL_SIZE)
+    return cpu.run(kernel, arguments, parallel=size >= PARALLEL_SIZE and not serial)
 
 
 def run_cuda(kernel: Any, grid: Triple, block: Triple, *arguments: Any) -> None:
@@ -100,3 +100,8 @@ def fill_zero(array: Buffer) -> None:
 def beside(array: Buffer, table: np.ndarray) -> Buffer:
     """Put a small NumPy array on the device that `array` is on."""
     return table if on_cpu(array) else upload(array.place, table)
+
+
+def scratch(array: Buffer, shape: tuple[int, ...], dtype: np.dtype) -> Buffer:
+    """Allocate working room on the GPU that `array` is on."""
+    return array.place.scratch(packed(shape, dtype))

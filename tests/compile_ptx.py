@@ -104,6 +104,41 @@ def call_channels_last(gpu):
             pool.avg_pool2d_backward(values, shape, 3, 2, 1, False, False, channels_last=True)
 
 
+def spread(window):
+    low = high = window[0, 0]
+    for row in range(window.shape[0]):
+        for column in range(window.shape[1]):
+            low, high = min(low, window[row, column]), max(high, window[row, column])
+    return high - low
+
+
+def middle(window):
+    return np.median(window)
+
+
+def call_reducers(gpu):
+    """Reach each reducer, each conversion, and each way to find windows."""
+    calls = [
+        (np.float32, "mean", {"size": 2, "nodata": -1, "dtype": np.int16}),
+        (np.float16, "max", {"size": 3, "padding": "same", "skipna": True}),
+        (np.uint64, "sum", {"output_size": (3, 2), "dtype": np.int8}),
+        (np.bool_, "min", {"edges": [None, [0, 5, 64]]}),
+        (BFLOAT16, "median", {"size": 2}),
+        (np.int8, "mode", {"size": 2, "nodata": 0}),
+        (np.float32, spread, {"size": 2, "dtype": np.uint8}),
+    ]
+    for choice in ("reference", "tuned"):
+        for dtype, reducer, arguments in calls:
+            with pool.use_kernels(choice):
+                pool.reduce_windows(gpu.wrap(np.zeros((8, 64), dtype)), reducer, **arguments)
+    try:
+        pool.reduce_windows(gpu.wrap(np.zeros(8)), middle, 2)
+    except TypeError as error:
+        assert "np.median(window)" in str(error), error
+    else:
+        sys.exit("A function that a GPU cannot run was not refused.")
+
+
 def kernels_in_source():
     for path in Path(pool.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -130,6 +165,7 @@ def main():
             with pool.use_kernels(choice):
                 call_everything(gpu, dtype, rank, kernel)
     call_large(gpu)
+    call_reducers(gpu)
     call_channels_last(gpu)
     compiled = {kernel.py_func.__name__ for kernel, _ in gpu.ptx}
     if missed := set(kernels_in_source()) - compiled:

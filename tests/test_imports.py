@@ -69,8 +69,9 @@ def test_the_window_helpers_stand_alone():
     [
         ("_backend", {"intervals"}),
         ("_core", {"intervals", "_backend", "launch", "tuned", "_dask"}),
-        ("tuned", {"intervals", "_backend", "launch", "reductions", "_core"}),
-        ("_dask", {"intervals", "_backend", "launch", "reductions", "_core"}),
+        ("tuned", {"intervals", "_backend", "launch", "reductions", "_core", "_reduce"}),
+        ("_dask", {"intervals", "_backend", "launch", "reductions", "_core", "_reduce"}),
+        ("_reduce", {"_backend", "_core", "_dask"}),
     ],
 )
 def test_the_plumbing_imports_no_operator(layer, may_import):
@@ -104,9 +105,11 @@ def test_pooling_on_the_cpu_imports_no_framework():
         import numba_pool
 
         unwanted = {"numba.cuda", "torch", "cupy", "dask", "PIL", "matplotlib", "ml_dtypes"}
+        unwanted.add("xarray")
         assert "numba" in attempts
         print(sorted(attempts & unwanted))
         numba_pool.max_pool1d([1.0, 2.0], 2)
+        numba_pool.reduce_windows([1.0, 2.0], "max", 2)
         print(sorted(attempts & unwanted))
     """
     assert run_python(script).split() == ["[]", "[]"]

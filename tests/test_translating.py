@@ -58,11 +58,21 @@ def scikit_image(names):
     return {"block_reduce": pytest.importorskip("skimage.measure").block_reduce}
 
 
+def xarray(names):
+    return {"field": pytest.importorskip("xarray").DataArray(names["image"], dims=("y", "x"))}
+
+
+def jax(names):
+    return {"lax": pytest.importorskip("jax.lax")}
+
+
 LIBRARIES = {
     "PyTorch": pytorch,
     "TensorFlow": tensorflow,
     "ONNX": onnx,
     "scikit-image": scikit_image,
+    "xarray": xarray,
+    "JAX": jax,
 }
 
 
@@ -73,9 +83,10 @@ def test_every_library_has_rows():
 @pytest.mark.parametrize(("library", "theirs", "ours"), ROWS, ids=[row[1] for row in ROWS])
 def test_row(library, theirs, ours):
     names = run_page(PAGE)
-    result = eval(ours, names)
-    expected = eval(theirs, names | LIBRARIES[library](names))
+    their_names = names | LIBRARIES[library](names)
+    result = eval(ours, their_names if library == "xarray" else names)
+    expected = eval(theirs, their_names)
     if isinstance(result, tuple):
         assert_same(result, tuple(map(np.asarray, expected)))
     else:
-        assert_same(result, np.asarray(expected), exact="max" in ours)
+        assert_same(np.asarray(result), np.asarray(expected), exact="max" in ours)

@@ -32,6 +32,8 @@ def safe_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) ->
 
 def cached_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) -> Any:
     """Decorate `function`, a private copy of `original`. `tag` tells its builds apart."""
+    if hasattr(original, "off_disk"):
+        return jit(function)
     recipe = "".join(_ingredients(original, set())) + tag
     # The cache's file names come from this, and so does the name of the machine code.
     function.__qualname__ = f"{function.__name__}_{_digest(recipe.encode())[:16]}"
@@ -41,6 +43,12 @@ def cached_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) 
         return jit(function)
     dispatcher._cache._cache_file = _SealedFiles(dispatcher._cache._cache_file)
     return dispatcher
+
+
+def keep_off_disk(*kernels: Any) -> None:
+    """Mark kernels that hold a user's code. No name could account for the globals it reads."""
+    for kernel in kernels:
+        getattr(kernel, "py_func", kernel).off_disk = True
 
 
 def _digest(content: bytes) -> str:

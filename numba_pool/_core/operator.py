@@ -22,6 +22,10 @@ class Family(enum.Enum):
     LP_BACKWARD = enum.auto()
     UNPOOL = enum.auto()
     UNPOOL_BACKWARD = enum.auto()
+    # These serve `reduce_windows`. The options are a `Reduction`, and the lengths of its four runs.
+    FOLD = enum.auto()  # max, min, sum and mean, which merge two values at a time
+    SORT = enum.auto()  # median and mode
+    FUNCTION = enum.auto()
     COPY = enum.auto()  # into another memory order; the options describe both arrays
 
 
@@ -31,7 +35,7 @@ _MATCHED = {
     f"numba_pool.{name}"
     for name in (
         *("max_pool", "fractional_max_pool", "max_unpool"),
-        *("avg_pool", "adaptive_avg_pool", "lp_pool", "region_pool"),
+        *("avg_pool", "adaptive_avg_pool", "lp_pool", "region_pool", "reduce"),
     )
 }
 

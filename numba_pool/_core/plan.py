@@ -70,10 +70,10 @@ def _plan(
         problem = _problem(request, interleaved, reads, writes, targets)
         size = max(first.spec.size, results[0].size)
         if problem and (walked := _walked(request, problem, order, results[0])):
-            kernel, reason = _tuned_kernel(walked[0], choice, size)
+            kernel, reason = tuned_kernel(walked[0], choice, size)
             order = walked[1] if kernel else order
         if kernel is None:
-            kernel, reason = _tuned_kernel(problem, choice, size)
+            kernel, reason = tuned_kernel(problem, choice, size)
     tuned = kernel is not None
     if kernel is None:
         kernel = _reference_kernel(request, len(reads) + request.sampled)
@@ -140,7 +140,7 @@ def _walked(
     return None
 
 
-def _tuned_kernel(problem: Problem | None, choice: str, size: int) -> tuple[Kernel | None, str]:
+def tuned_kernel(problem: Problem | None, choice: str, size: int) -> tuple[Kernel | None, str]:
     """Give a tuned kernel, or None for the reference twins, and say why."""
     if choice == "reference":
         return None, 'use_kernels("reference") asks for it'
@@ -173,6 +173,15 @@ def _reference_kernel(request: Request, inputs: int) -> Kernel:
     return run
 
 
+def copying_feed(given: Spec, clean: Spec, seen: Spec, copy: Copy) -> Feed:
+    def feed(place: Place, pointer: int, owner: object) -> View:
+        scratch = place.scratch(clean)
+        copy(View(given, place, pointer, owner), scratch)
+        return scratch.seen_as(seen)
+
+    return feed
+
+
 @dataclass(frozen=True)
 class _Storage:
     """How arrays reach a kernel that works in the axis `order`: as they are, or as a copy."""
@@ -191,14 +200,7 @@ class _Storage:
         readable = given.regular and given.dtype == dtype and array.five_axes(given)
         if given.stored_like(clean) or (any_strides and readable):
             return functools.partial(View, self._seen(given, is_data))
-        copy, seen = self._copy(given, clean), self._seen(clean, is_data)
-
-        def feed(place: Place, pointer: int, owner: object) -> View:
-            scratch = place.scratch(clean)
-            copy(View(given, place, pointer, owner), scratch)
-            return scratch.seen_as(seen)
-
-        return feed
+        return copying_feed(given, clean, self._seen(clean, is_data), self._copy(given, clean))
 
     def result(self, target: Spec, dtype: np.dtype) -> Result:
         clean = packed(target.shape, dtype, self.order)
@@ -215,7 +217,7 @@ class _Storage:
     def _copy(self, source: Spec, target: Spec) -> Copy:
         bits, on_gpu, size = BITS[source.dtype.itemsize], self.request.on_gpu, source.size
         arrays = (bits, bits), False, True, plain((size,), (size,)), (source, target)
-        transpose = _tuned_kernel(
+        transpose = tuned_kernel(
             Problem(Family.COPY, on_gpu, 1, 1, False, *arrays), self.choice, size
         )[0]
         if transpose is None:

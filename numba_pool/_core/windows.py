@@ -88,6 +88,16 @@ class Regions(Windows):
         return _table([region_window(np.arange(m), e, n, bool(o)) for m, e, n, o in axes])
 
 
+@dataclass(frozen=True, eq=False)
+class Listed(Windows):
+    """Any windows whose starts and stops never go back along an axis."""
+
+    table: np.ndarray
+
+    def bounds(self) -> np.ndarray:
+        return self.table
+
+
 def _table(axes: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     return np.concatenate([np.stack(axis, axis=1) for axis in axes], dtype=np.int64)
 

@@ -44,7 +44,7 @@ def describe(function: Function, arrays: Sequence[Any], out: Any) -> tuple[list[
     descriptions, kept = [], list[Any]()
     for name, array in zip(function.arrays, arrays, strict=True):
         if isinstance(array, da.Array):
-            _check(name, array)
+            check_array(name, array)
             descriptions.append(
                 adopt(name, np.broadcast_to(np.zeros((), array.dtype), array.shape))[3]
             )
@@ -84,7 +84,7 @@ def _is_local(request: Request) -> bool:
 def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) -> da.Array:
     """Give the array whose chunks are what `tasks.pool` returns."""
     job, first, function = request.job, request.arrays[0], request.subject[0]
-    arrays = [_settled(da.asarray(array)) for array in given]
+    arrays = [settled(da.asarray(array)) for array in given]
     leader = next(i for i, array in enumerate(given) if isinstance(array, da.Array))
     planes, shares = _split(request, arrays[leader])
     described = job.operator.launch, vars(job.windows), job.options, job.return_indices
@@ -96,7 +96,7 @@ def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) ->
     def gather(number: int, box: list[range], key: list[int]) -> tuple[list[Any], list[Any]]:
         """Add tasks that cut a box from an array, so that only the box is kept or sent."""
         places, parts, array = [], [], arrays[number]
-        for chunk, shape, part, place in _overlaps(borders[number], box):
+        for chunk, shape, part, place in overlaps(borders[number], box):
             places.append(place)
             parts.append((f"{function}-cut-{token}", number, *key, *chunk))
             cut = partial(
@@ -105,7 +105,7 @@ def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) ->
             graph[parts[-1]] = (cut, (array.name, *chunk))
         return places, parts
 
-    for position, task_shares in _grid(shares):
+    for position, task_shares in combinations(shares):
         task_job, reads = job, [list(map(range, array.pooled)) for array in request.arrays]
         if _is_local(request):
             task_job = replace(job, windows=restrict(job.windows, task_shares))
@@ -113,7 +113,7 @@ def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) ->
         if isinstance(task_job.windows, Excerpt):
             task_job = replace(task_job, operator=excerpt_operator(job) or job.operator)
         common = replace(request, job=task_job), settings.choice, job.windows.shape, task_shares
-        for plane_position, task_planes in _grid(planes):
+        for plane_position, task_planes in combinations(planes):
             key = _in_order(first, plane_position, position)
             boxes = enumerate(_in_order(first, task_planes, read) for read in reads)
             places, parts = zip(*(gather(*box, key) for box in boxes), strict=True)
@@ -122,7 +122,7 @@ def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) ->
 
     written = [[share.outputs for share in axis] for axis in shares]
     chunks = [tuple(map(len, axis)) for axis in _in_order(first, planes, written)]
-    return _array(name, graph, arrays, tuple(chunks), dtype)
+    return from_tasks(name, graph, arrays, tuple(chunks), dtype)
 
 
 def _split(request: Request, leader: da.Array) -> tuple[list[list[range]], list[list[Share]]]:
@@ -136,14 +136,19 @@ def _split(request: Request, leader: da.Array) -> tuple[list[list[range]], list[
     else:
         sizes = zip(replace(first, spec=last).pooled, first.pooled, strict=True)
         shares = [[Share(range(written), range(read))] for written, read in sizes]
+    return fit_planes(leader, chunks[: -first.rank], shares, last.dtype), shares
 
-    # A task that takes more of a plane than a chunk holds makes up for it with fewer planes.
+
+def fit_planes(
+    leader: da.Array, chunks: Sequence[Shape], shares: Sequence[list[Share]], dtype: np.dtype
+) -> list[list[range]]:
+    """A task that takes more of a plane than a chunk holds makes up for it with fewer planes."""
     read = math.prod(max(len(share.inputs) for share in axis) for axis in shares)
     written = math.prod(max(len(share.outputs) for share in axis) for axis in shares)
-    plane_bytes = max(read * leader.dtype.itemsize, written * last.dtype.itemsize)
+    plane_bytes = max(read * leader.dtype.itemsize, written * dtype.itemsize)
     chunk_bytes = int(math.prod(map(max, leader.chunks))) * leader.dtype.itemsize
     budget = max(parse_bytes(dask.config.get("array.chunk-size")), 2 * chunk_bytes)
-    return split_planes(chunks[: -first.rank], budget // plane_bytes), shares
+    return split_planes(chunks, budget // plane_bytes)
 
 
 def _in_order(array: Planes, planes: Any, pooled: Any) -> list[Any]:
@@ -152,19 +157,19 @@ def _in_order(array: Planes, planes: Any, pooled: Any) -> list[Any]:
     return [items[axes.index(axis)] for axis in range(len(items))]
 
 
-def _check(name: str, array: da.Array) -> None:
+def check_array(name: str, array: da.Array) -> None:
     tasks.check_chunk(name, array._meta)
     if math.isnan(array.size):
         hint = f"Call {name}.compute_chunk_sizes() first."
         raise Refusal(ValueError, f"{name} has chunks of unknown size", hint)
 
 
-def _settled(array: Any) -> Any:
+def settled(array: Any) -> Any:
     """With query planning, an array's tasks get their names and chunks when it is optimized."""
     return array.optimize() if hasattr(array, "expr") else array
 
 
-def _grid(axes: Sequence[Sequence[Any]]) -> Iterator[tuple[Shape, tuple[Any, ...]]]:
+def combinations(axes: Sequence[Sequence[Any]]) -> Iterator[tuple[Shape, tuple[Any, ...]]]:
     """Yield every way to pick one item along each axis, after its position."""
     return zip(np.ndindex(*map(len, axes)), product(*axes), strict=True)
 
@@ -173,7 +178,7 @@ def _slices(box: Sequence[range]) -> tasks.Slices:
     return tuple(slice(axis.start, axis.stop) for axis in box)
 
 
-def _overlaps(borders: list[list[int]], box: Sequence[range]) -> Iterator[tuple[Any, ...]]:
+def overlaps(borders: list[list[int]], box: Sequence[range]) -> Iterator[tuple[Any, ...]]:
     """Yield each chunk in a box: its position, its shape, the part inside, and where that goes."""
     axes = []
     for edges, wanted in zip(borders, box, strict=True):
@@ -193,10 +198,10 @@ def _item(pairs: da.Array, index: int, label: str, dtype: np.dtype) -> da.Array:
     function, token = pairs.name.rsplit("-", 1)
     name, take = f"{function}-{label}-{token}", operator.itemgetter(index)
     graph = {(name, *key): (take, (pairs.name, *key)) for key in np.ndindex(pairs.numblocks)}
-    return _array(name, graph, [pairs], pairs.chunks, dtype)
+    return from_tasks(name, graph, [pairs], pairs.chunks, dtype)
 
 
-def _array(
+def from_tasks(
     name: str, graph: Any, sources: list[Any], chunks: tuple[Shape, ...], dtype: np.dtype
 ) -> da.Array:
     layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)

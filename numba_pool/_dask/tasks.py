@@ -41,7 +41,7 @@ def cut(
     return view.copy() if 2 * view.size <= chunk.size else view
 
 
-def _join(places: list[Slices], parts: list[np.ndarray]) -> np.ndarray:
+def join(places: list[Slices], parts: list[np.ndarray]) -> np.ndarray:
     if len(parts) == 1:
         return parts[0]
     block = np.empty([axis.stop for axis in places[-1]], parts[0].dtype.newbyteorder("="))
@@ -63,7 +63,7 @@ def pool(
 
     `request` has this task's windows, and `plane` is the shape of a whole one.
     """
-    views = [view_of(adopt("", block)) for block in map(_join, places, parts)]
+    views = [view_of(adopt("", block)) for block in map(join, places, parts)]
     blocks = [replace(a, spec=view.spec) for a, view in zip(request.arrays, views, strict=True)]
     sources: list[Any] = [(view.pointer, view.owner) for view in views]
     if samples is not None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .._core.windows import Fractional, Regions, Strided, Windows
+from .._core.windows import Fractional, Listed, Regions, Strided, Windows
 from ..intervals import Triple, adaptive_window, strided_window
 
 WHOLE, STRIDED, ADAPTIVE, LISTED, FRACTIONAL = range(5)
@@ -51,7 +51,7 @@ def _axis(windows: Windows, axis: int, count_padding: bool) -> Axis:
     size, count, kernel = windows.shape[axis], windows.out_shape[axis], windows.kernel[axis]
     if isinstance(windows, Fractional):
         return Axis(FRACTIONAL, size, count, kernel)
-    if isinstance(windows, Regions):
+    if isinstance(windows, Regions | Listed):
         return Axis(LISTED, size, count, kernel, listed_at=2 * sum(windows.out_shape[:axis]))
     if not isinstance(windows, Strided):
         if size % count:
@@ -71,7 +71,7 @@ def _axis(windows: Windows, axis: int, count_padding: bool) -> Axis:
 
 def bounds_table(windows: Windows) -> np.ndarray:
     """Give the table that listed axes look their windows up in. It is empty if there are none."""
-    return windows.bounds().ravel() if isinstance(windows, Regions) else _NO_TABLE
+    return windows.bounds().ravel() if isinstance(windows, Regions | Listed) else _NO_TABLE
 
 
 _NO_TABLE = np.empty(0, np.int64)

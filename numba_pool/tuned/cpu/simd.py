@@ -202,6 +202,17 @@ def zeros(typing: Any, array: Any, registers: Any = None) -> Any:
     return signature, lambda context, *_: context.get_value_type(vector)(None)
 
 
+@intrinsic(prefer_literal=True)
+def vector_of(typing: Any, value: Any, lanes: Any) -> Any:
+    """Make a vector with `value`, in its own type, in a constant number of `lanes`."""
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _to_vector(context, builder, arguments[0], vector.dtype, vector)
+
+    return vector(vector.dtype, lanes), emit
+
+
 @intrinsic
 def lane_numbers(typing: Any, like: Any) -> Any:
     """Make the int32 vector 0, 1, 2, ... with as many lanes as `like`."""
@@ -524,6 +535,7 @@ def _define(function: Any, how: Any) -> None:
 
     @lower_builtin(function, Vector, Vector)
     @lower_builtin(function, Vector, types.Number)
+    @lower_builtin(function, Vector, types.Boolean)
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind, left = signature.args[0], arguments[0]
         right = _to_vector(context, builder, arguments[1], signature.args[1], kind)

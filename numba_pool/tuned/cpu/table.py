@@ -3,9 +3,9 @@
 from functools import partial
 
 from ..._core.operator import Family, Problem
-from .. import stages, ties
+from .. import folds, stages, ties
 from ..rows import Kernel, Row, always, kernel_from
-from . import channels, lp, max, scatter, sum, transpose
+from . import channels, fold, function, lp, max, network, scatter, sum, transpose
 from .ties import plan as plan_settling
 
 MAX = {Family.MAX}
@@ -111,4 +111,19 @@ TABLE: list[Row] = [
         "a plane can be zeroed and filled while it is in cache",
     ),
     Row({Family.UNPOOL_BACKWARD}, always, scatter.plan_take, "flat indices need no unravelling"),
+    Row(
+        {Family.FOLD},
+        stages.applies,
+        partial(folds.plan_as_pooling, _part),
+        "this is a global pooling, and a few huge windows are best pooled in parts",
+    ),
+    Row(
+        {Family.FOLD},
+        fold.poorly_filled,
+        partial(folds.plan_as_pooling, _part),
+        "this is a plain pooling, whose kernels suit short rows and uneven windows better",
+    ),
+    Row({Family.FOLD}, always, fold.plan, "a fold can be taken one axis at a time"),
+    Row({Family.SORT}, network.applies, network.plan, "a vector of windows is sorted as one is"),
+    Row({Family.FUNCTION}, always, function.plan, "all rows have the same windows along them"),
 ]

@@ -3,9 +3,9 @@
 from functools import partial
 
 from ..._core.operator import Family, Problem
-from .. import stages, ties
+from .. import folds, stages, ties
 from ..rows import Kernel, Row, always, kernel_from
-from . import colours, gather, reduce, transpose, unpool
+from . import colours, fold, function, gather, reduce, transpose, unpool
 from .ties import plan as plan_settling
 
 _ACROSS_SHEETS = "a thread can find its window once, and pool it in many planes"
@@ -61,4 +61,14 @@ TABLE: list[Row] = [
         unpool.plan_unpool_backward,
         "a thread can keep the loads of several planes in flight",
     ),
+    Row(
+        {Family.FOLD},
+        stages.applies,
+        partial(folds.plan_as_pooling, _part),
+        "this is a global pooling, and a few huge windows are best pooled in parts",
+    ),
+    Row(
+        {Family.FOLD}, always, fold.plan, "a thread can keep the loads of several windows in flight"
+    ),
+    Row({Family.FUNCTION}, always, function.plan, "a window can be found without dividing"),
 ]

@@ -1,0 +1,162 @@
+"""Where the windows lie: which axes are pooled, and the windows along each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from .._backend.errors import SHAPE, Refusal, show
+from .._backend.views import Shape
+from .._core import checks as check
+from .._core.layout import triple
+from .._core.windows import Adaptive, Listed, Strided, Windows, adaptive, regions, strided
+
+MOST_AXES = 3
+COLOURS = "If the last axis holds colours, name the others, as in axis=(0, 1)."
+
+# For each pooled axis, in the array's order, its windows as if it were the only one.
+Along = dict[int, Any]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The arguments that place windows, as the caller gave them."""
+
+    size: Any
+    stride: Any
+    padding: Any
+    dilation: Any
+    ceil_mode: Any
+    output_size: Any
+    edges: Any
+
+    def along(self, shape: Shape, axes: Shape) -> Along:
+        """Check the arguments against an array, and give the windows of each of its `axes`."""
+        kinds = [k for k in ("size", "output_size", "edges") if getattr(self, k) is not None]
+        if len(kinds) != 1:
+            given = " and ".join(kinds) or "none"
+            raise Refusal(ValueError, f"give one of size, output_size and edges, not {given}")
+        if any(isinstance(value, dict) for value in vars(self).values()):
+            hint = "For other arrays, pass axis and a tuple."
+            raise Refusal(TypeError, "only an xarray.DataArray takes a dict of dimensions", hint)
+        make: Any
+        if self.size is not None:
+            make, arguments = strided, self._strided(shape, axes)
+        else:
+            self._check_unstrided(kinds[0])
+            make = adaptive if self.edges is None else _regions
+            given = self.output_size if self.edges is None else _each_edges(self.edges, len(axes))
+            arguments = [(each,) for each in check.per_axis(kinds[0], given, len(axes))]
+        each = zip(axes, arguments, strict=True)
+        return dict(sorted((axis, _one_axis(make, shape, axis, rest)) for axis, rest in each))
+
+    def _strided(self, shape: Shape, axes: Shape) -> list[tuple[Any, ...]]:
+        count = len(axes)
+        sizes = check.sizes("size", self.size, count)
+        strides, paddings = check.strides(self.stride, sizes), _paddings(self.padding, count)
+        dilations = check.sizes("dilation", self.dilation, count)
+        for place, axis in enumerate(axes):
+            changes = {
+                "stride": strides[place] > 1 and shape[axis] > 1,
+                "padding": paddings[place] not in (None, ((0, 0),)),
+            }
+            for name, changed in changes.items():
+                value = getattr(self, name)
+                one = not check.is_sequence(value) or len(value) == 1
+                if changed and one and sizes[place] == 1 < max(sizes):
+                    problem = f"{name} {show(value)} is ambiguous with size {sizes}"
+                    hint = f"Give a {name} for each axis, or name the pooled ones with axis."
+                    raise Refusal(ValueError, f"{problem}: it would change axis {axis} too", hint)
+        pads = [each or "same" for each in paddings]
+        ceil_modes = [check.flag("ceil_mode", self.ceil_mode)] * count
+        return list(zip(sizes, strides, pads, dilations, ceil_modes, strict=True))
+
+    def _check_unstrided(self, kind: str) -> None:
+        defaults: Any = {
+            "stride": [None],
+            "padding": [0, "valid"],
+            "dilation": [1],
+            "ceil_mode": [0],
+        }
+        for name, allowed in defaults.items():
+            value = getattr(self, name)
+            if check.is_sequence(value) or value not in allowed:
+                raise Refusal(ValueError, f"{name} {show(value)} goes with size, not with {kind}")
+
+
+def read_axes(axis: Any, ndim: int, has_bands: bool) -> Shape:
+    given = range(ndim - has_bands) if axis is None else axis if check.is_sequence(axis) else [axis]
+    axes = [check.integer("axis", each, -check.LIMIT) for each in islice(given, ndim + 1)]
+    if not axes:
+        raise Refusal(ValueError, f"there is no axis to pool, with axis={show(axis)} and {SHAPE}")
+    if outside := [each for each in axes if not -ndim <= each < ndim]:
+        raise Refusal(ValueError, f"axis {outside[0]} is out of bounds for {SHAPE}")
+    if len({each % ndim for each in axes}) < len(axes):
+        raise Refusal(ValueError, f"axis {show(axis)} names an axis twice")
+    return tuple(each % ndim for each in axes)
+
+
+def _paddings(padding: Any, count: int) -> list[Any]:
+    """Give each axis's padding by itself, with None for "same", which one axis may ask for."""
+    if check.is_sequence(padding) and len(padding) == count:
+        return [check.paddings(each if isinstance(each, str) else [each], 1) for each in padding]
+    pairs = check.paddings(padding, count)
+    return [pairs and (pairs[place],) for place in range(count)]
+
+
+def _each_edges(edges: Any, count: int) -> Any:
+    if not check.is_sequence(edges):
+        raise Refusal(TypeError, f"edges must hold a sequence for each axis, not {show(edges)}")
+    nested = getattr(edges, "ndim", 2) > 1 and all(
+        each is None or check.is_sequence(each) for each in edges
+    )
+    if nested and len(edges) == count:
+        return edges
+    if count == 1 and not (nested and len(edges)):
+        return [edges]
+    problem = f"edges must hold a sequence, or None, for each of the {count} pooled axes"
+    raise Refusal(ValueError, f"{problem}, not {show(edges)}")
+
+
+def _regions(pooled: Shape, edges: Any) -> Windows:
+    return adaptive(pooled, None) if edges is None else regions(pooled, [edges], False)
+
+
+def _one_axis(make: Any, shape: Shape, axis: int, arguments: tuple[Any, ...]) -> Windows:
+    length = shape[axis]
+    if length == 0:
+        if arguments[0] is None or (make is strided and arguments[0] == 1):
+            return adaptive((0,), None)
+        raise Refusal(ValueError, f"axis {axis} of {SHAPE} has length 0, and cannot be pooled")
+    try:
+        return make((length,), *arguments)
+    except Refusal as refusal:
+        problem = refusal.problem.replace("kernel_size", "size")
+        problem = problem.replace(f"the pooled axes {(length,)}", f"axis {axis}")
+        colours = axis == len(shape) - 1 > 1 and length <= 4 and f"axis {axis}" in problem
+        raise Refusal(refusal.kind, problem, COLOURS if colours else refusal.hint) from None
+
+
+def changes(windows: Windows) -> bool:
+    """Tell whether the windows of one axis do anything but copy it."""
+    (length,), (count,) = windows.plane, windows.pooled
+    return count != length or min(length, windows.kernel[2]) > 1
+
+
+def stacked(axes: Sequence[Any]) -> Windows:
+    """Put the windows of up to three single axes together, the slowest first."""
+
+    def gather(name: str, spare: int = 1) -> dict[str, Any]:
+        return {name: triple(tuple(getattr(axis, name)[2] for axis in axes), spare)}
+
+    fields: dict[str, Any] = {"rank": len(axes)}
+    fields |= gather("shape") | gather("out_shape") | gather("kernel")
+    if all(isinstance(axis, Strided) for axis in axes):
+        fields |= gather("stride") | gather("dilation") | gather("before", 0) | gather("after", 0)
+    elif not all(isinstance(axis, Adaptive) for axis in axes):
+        spare = np.tile([0, 1], (MOST_AXES - len(axes), 1))
+        tables = [spare, *(axis.bounds()[2:] for axis in axes)]
+        return Listed(**fields, table=np.concatenate(tables, dtype=np.int64))
+    return replace(axes[0], **fields)
