@@ -54,6 +54,92 @@ def test_one_thread(launch):
     assert not outlined(source)
 
 
+def hatched(axes):
+    [boxes] = [boxes for boxes in axes.collections if boxes.get_hatch()]
+    return [tuple(path.vertices[:4].mean(axis=0).round()[::-1]) for path in boxes.get_paths()]
+
+
+def test_turns(launch):
+    assert labels(learn.draw_touches(launch, "source", by="turn").axes[0]) == ["0"] * 3
+    assert labels(learn.draw_touches(launch, "target", by="turn").axes[0])[::3] == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "element", "box"),
+    [
+        (3, (3,), (0, 3)),
+        (3, (900,), (0, 6)),
+        (32, (33,), (2, 1)),  # a long row is folded
+        ((2, 2), (2, -7), (2, -4)),
+        ((3, 2, 2), (2, 0, 2), (0, 2)),  # not in the first plane
+        ((3, 2, 2), (3, 0, 0), None),  # not in any
+    ],
+)
+def test_an_access_out_of_bounds_is_in_the_picture(shape, element, box):
+    launch = learn.trace(lambda array: array[element])[1, 1](np.zeros(shape))
+    for figure in learn.draw_touches(launch), learn.draw_thread(launch, 0):
+        assert launch.out_of_bounds[0].message in figure.texts[0].get_text()
+        if box:
+            [axes] = figure.axes
+            assert hatched(axes) == [box]
+            assert axes.get_xlim()[0] < box[1] < axes.get_xlim()[1]
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        learn.draw_touches,
+        learn.draw_grid,
+        learn.draw_shuffles,
+        lambda subject: learn.draw_thread(subject, 0),
+        lambda subject: learn.draw_shared(subject, "tile"),
+        lambda subject: learn.draw_sectors({"it": subject}, "input"),
+    ],
+)
+def test_a_verdict_without_a_launch_can_be_drawn(draw):
+    verdict = learn.check("winner", len)
+    for subject in verdict, verdict.trace:
+        assert "no launch to draw" in draw(subject).texts[0].get_text()
+
+
+@cuda.jit
+def add_up(values):
+    tile = cuda.shared.array(4, np.int64)
+    thread = cuda.threadIdx.x
+    tile[thread] = total = values[thread]
+    for half in 2, 1:
+        cuda.syncthreads()
+        if thread < half:
+            tile[thread] += tile[thread + half]
+        total += cuda.shfl_xor_sync(0xF, total, half)
+
+
+@pytest.fixture(scope="module")
+def tree():
+    return learn.trace(add_up)[1, 4](np.array([1, 2, 4, 8]))
+
+
+def test_shared_memory_at_each_barrier(tree):
+    [axes] = learn.draw_shared(tree, "tile").axes
+    assert " ".join(labels(axes)) == "1 2 4 8 5 10 4 8 15 10 4 8"
+    assert axes.get_yticklabels()[-1].get_text() == "at the end"
+    lines = sorted(tuple(line.get_xdata()) for line in axes.lines)
+    assert lines == [(0, 0), (0, 0), (1, 0), (1, 1), (2, 0), (3, 1)]
+    phases = [" ".join(labels(axes)) for axes in learn.draw_touches(tree, "tile").axes]
+    assert phases == ["0 1 2 3", "0 1 0 1", "0 0"]
+
+
+def test_shuffles(tree):
+    [axes] = learn.draw_shuffles(tree).axes
+    assert " ".join(labels(axes)) == "1 2 4 8 5 10 5 10 10 5 10 5"
+    assert all(source ^ target in (1, 2) for source, target in (n.get_xdata() for n in axes.lines))
+
+
+def test_times():
+    [axes] = learn.draw_times("A card", {"rung": 6.0}, 3.0).axes
+    assert axes.texts[0].get_text() == "6 ms, 2.00 \u00d7 floor"
+
+
 def test_the_grid_crosses_out_idle_threads(launch):
     [axes] = learn.draw_grid(launch).axes
     assert [len(line.get_xdata()) for line in axes.lines] == [0, 1]
@@ -82,6 +168,8 @@ def test_a_picture_shows_itself_without_pyplot():
     ("mistake", "words"),
     [
         (lambda launch: learn.draw_thread(launch, 1, 1), "thread 1 of block 1 touched no element"),
+        (lambda launch: learn.draw_shared(launch, "source"), "not a 1d shared array"),
+        (lambda launch: learn.draw_shuffles(launch), "made no shuffle"),
         (lambda launch: learn.draw_touches(launch, "input"), "has no array 'input'"),
         (lambda launch: learn.draw_touches(launch, by="lane"), "by must be"),
         (lambda launch: learn.draw_sectors({"it": launch}, "source", 9), "it has 4 requests"),

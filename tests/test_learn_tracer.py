@@ -74,6 +74,14 @@ def test_a_flat_launch_is_reported_in_the_arrays_own_axes():
         assert event.value == x[row, column, channel]
 
 
+@pytest.mark.parametrize(("channels", "width"), [(32, 16), (2, 8), (1, 4)])
+def test_a_pack_of_channels_is_one_request(channels, width):
+    x = np.ones((1, 64 // channels, channels), np.float32)
+    _, [launch] = trace_call(pool.avg_pool2d, x, 1, channels_last=True)
+    assert {request.itemsize for request in launch.sectors().requests} == {width}
+    assert launch.sectors().used == 1
+
+
 def test_a_call_is_traced_without_touching_the_simulator():
     before = _arrays.Simulated.gpu, dict(vars(intervals))
     trace_call(pool.max_pool1d, [1.0, 2.0], 2)
@@ -246,6 +254,16 @@ def test_slices_and_negative_indices_work_as_in_numba():
     assert [problem.kind for problem in launch.problems] == ["negative index", "out of bounds"]
 
 
+def test_flat_indices_and_sums():
+    def kernel(source, target):
+        target.flat[cuda.grid(1)] = source.flat[cuda.grid(1)] + source[1].sum() + sum(source.flat)
+
+    source, target = np.arange(12.0).reshape(2, 3, 2), np.zeros((4, 3))
+    launch = run(kernel, 1, 13, source, target)
+    np.testing.assert_array_equal(target.ravel(), source.ravel() + 51 + 66)
+    assert [problem.element for problem in launch.problems] == [(2, 0, 0), (4, 0)]
+
+
 @pytest.mark.parametrize(
     ("start", "step", "sectors", "used"),
     [(0, 1, 4, 1), (1, 1, 5, 0.8), (0, 2, 8, 0.5), (0, 8, 32, 0.125), (0, 0, 1, 0.125)],
@@ -355,6 +373,18 @@ def test_an_endless_kernel_is_stopped(monkeypatch, limit):
     assert not array.any()
 
 
+def test_an_endless_while_that_touches_nothing_is_stopped(monkeypatch):
+    def kernel():
+        while cuda.grid(1) == 1:
+            pass
+
+    monkeypatch.setattr(_machine, "MAX_TURNS", 100)
+    before = sys.gettrace()
+    with pytest.raises(ValueError, match="limit of 100 turns"):
+        run(kernel, 1, 2)
+    assert sys.gettrace() is before
+
+
 @pytest.mark.parametrize(
     ("mistake", "error", "words"),
     [
@@ -371,7 +401,7 @@ def test_an_endless_kernel_is_stopped(monkeypatch, limit):
         (lambda: trace(count, "random"), ValueError, "order must be"),
         (lambda: trace(3), TypeError, "kernel must be a function"),
         (lambda: trace(lambda a: a.max())[1, 1](np.ones(2)), KernelError, "cannot follow a.max"),
-        (lambda: trace(lambda: cuda.shfl_sync(0, 0, 0))[1, 1](), KernelError, "no cuda.shfl_sync"),
+        (lambda: trace(lambda: cuda.cg.this_grid())[1, 1](), KernelError, "no cuda.cg"),
         (lambda: trace(count)[1, 1](np.ones(1)).select("sum"), ValueError, "has no array 'sum'"),
         (lambda: trace(count)[1, 1](np.ones(1)).select(thread=1), ValueError, "no thread 1"),
     ],
@@ -384,3 +414,4 @@ def test_mistakes_are_explained(mistake, error, words):
 def test_source_shows_the_code_that_ran():
     launch = trace(count)[1, 1](np.zeros(1))
     assert source(launch) == source(count) == "@cuda.jit\ndef count(total):\n    total[0] += 1"
+    assert source(count, body_only=True) == "# count\ntotal[0] += 1"

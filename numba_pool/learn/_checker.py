@@ -1,37 +1,46 @@
 """Run a reader's answer on an exercise's cases, and explain the first thing that is wrong."""
 
+import functools
+import inspect
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._backend.cuda import numba_cuda
-from ._events import Problem, counted, spell, who
+from ._cases import Case, Exercise, Mistake, Run
+from ._diagnosis import compare, refuse_problems, refuse_unfair_reads, refuse_unfair_writes
+from ._events import counted
 from ._gpu import gpu_name
-from ._machine import KernelError
-from ._rebinding import python_function
+from ._machine import KernelError, Mode, TooLong
+from ._memory import WholeArray
+from ._rebinding import Rebinding, python_function
+from ._rules import RULES, first_breach
+from ._scheduler import Stop
 from ._trace import Trace
-from ._tracer import trace
+from ._tracer import Launcher
+from ._watchdog import watching
 
-UNWRITTEN = -12345  # what an output holds before the launch
+LIMIT = 50_000  # of events, and of turns of loops, in one case
 
-_HINTS = {
-    "out of bounds": (
-        "Nothing stops a thread at the end of an array. Does every thread, the spare ones too, "
-        "compare its position with the right shape before it touches memory?"
-    ),
-    "negative index": "Numba counts a negative index from the far end, as NumPy does. Clamp it.",
-    "race": (
-        "Give each element a single thread that writes it. "
-        "In shared memory, put cuda.syncthreads() between the writes and the reads."
-    ),
-    "unwritten": (
-        "Shared memory starts as rubbish. Fill every element that will be read, and call "
-        "cuda.syncthreads() before any thread reads what another one wrote."
-    ),
-    "barrier": "Every thread of a block must reach the same cuda.syncthreads(): move it out.",
+_ENDLESS = "Does every loop end? The condition of a `while` must change on every turn."
+_INTEGERS = (
+    "An index or a range needs integers. Divide with //, not /, and put int() around math.floor "
+    "and math.ceil, which give floats on a GPU."
+)
+_ERROR_HINTS = {
+    "cannot return": RULES["return"],
+    "cannot follow": "Loop over the elements. " + RULES["library"],
+    "'TracedArray'": "That is a row or a slice, not one number. " + RULES["library"],
+    "the float": _INTEGERS,
+    "as an integer": _INTEGERS,
+    "indices must be integers": _INTEGERS,
+    "not defined": "Check the spelling, and run the cell that defines or imports that name.",
+    "local variable": "Give the variable a value on every path, before the first `if`.",
+    "too many for": "Give an array one index for each of its axes.",
+    "unpack": "cuda.grid(n) gives n numbers, and a shape has one for each axis.",
 }
 
 
@@ -41,7 +50,7 @@ class Verdict:
 
     passed: bool
     message: str
-    trace: Trace | None = None  # of the launch that failed, to draw
+    trace: Trace | None = None  # of the launch that failed, or else of the first, if there was one
 
     def __bool__(self) -> bool:
         return self.passed
@@ -50,158 +59,158 @@ class Verdict:
         return self.message
 
 
-@dataclass(frozen=True)
-class Case:
-    """One call of an answer. `expected` names the arrays that it must fill, or "result"."""
-
-    title: str
-    hint: str
-    arguments: dict[str, Any]
-    expected: dict[str, np.ndarray]
-    launch: tuple[Any, Any] | None = None  # the grid and block, for a CUDA kernel
-    tolerance: float = 0.0
-    rule: Callable[[Any], None] | None = None  # of the trace, or of the list of results
-    draws: int = 1  # how often to call a function whose result is random
-
-    def fresh(self) -> dict[str, Any]:
-        return {n: a.copy() if isinstance(a, np.ndarray) else a for n, a in self.arguments.items()}
-
-    def describe(self) -> str:
-        parts = [f"{name} {_brief(value)}" for name, value in self.arguments.items()]
-        for position, name in enumerate(self.arguments):
-            if name in self.expected:
-                parts[position] = f"{name} of shape {self.expected[name].shape}"
-        launch = f"; grid {self.launch[0]}, block {self.launch[1]}" if self.launch else ""
-        return ", ".join(parts) + launch
-
-
-class Mistake(Exception):
-    """What is wrong with an answer, and a hint if there is a better one than the case's."""
-
-    def __init__(self, problem: str, hint: str = "") -> None:
-        self.problem, self.hint = problem, hint
-        self.trace: Trace | None = None
-
-
-def judge(cases: Iterable[Case], answer: Any, run: Callable[[Case, Any], None]) -> Verdict:
+def judge(exercise: Exercise, answer: Any) -> Verdict:
     """Stop at the first case that fails. A CUDA kernel that passes then meets the GPU, if any."""
-    listed = list(cases)
-    runs, where = [run], ""
-    if run is run_cuda:
+    cases, where = list(exercise.cases()), ""
+    runners = [{"function": _run_function, "cpu": _run_cpu, "cuda": _run_cuda}[exercise.kind]]
+    if python_function(answer) and not _takes(python_function(answer), exercise, cases[0]):
+        own = ", ".join(inspect.signature(python_function(answer)).parameters)
+        hint = f"It is called with ({', '.join(cases[0].arguments)})."
+        return _refusal("The parameters do not fit.", Mistake(f"the answer takes ({own})", hint))
+    if exercise.kind == "cuda":
+        if breach := first_breach(answer):
+            return _refusal(
+                "It breaks a rule of CUDA Python.", Mistake(breach.deed, RULES[breach.rule])
+            )
         where = ", in the tracer"
         if gpu_name():
-            runs, where = [run, _run_on_gpu], f"{where} and on the {gpu_name()}"
-    for one_run in runs:
-        for count, case in enumerate(listed, start=1):
+            runners, where = [*runners, _run_on_gpu], f"{where} and on the {gpu_name()}"
+    shown = None
+    for runner in runners:
+        for count, case in enumerate(cases, start=1):
+            traces: list[Trace] = []
             try:
-                one_run(case, answer)
+                runner(exercise, case, answer, traces)
             except Mistake as mistake:
-                lines = [
-                    f"Not yet. Case {count} of {len(listed)}: {case.title}",
-                    f"  given  {case.describe()}",
-                    f"  wrong  {mistake.problem}",
-                    f"  hint   {mistake.hint or case.hint}",
-                ]
-                return Verdict(False, "\n".join(lines), mistake.trace)
-    return Verdict(True, f"Passed all {counted(len(listed), 'case')}{where}.")
+                title = f"Case {count} of {len(cases)}: {case.title}\n  given  {case.describe()}"
+                return _refusal(title, mistake, *traces)
+            shown = shown or next(iter(traces), None)
+    return Verdict(True, f"Passed all {counted(len(cases), 'case')}{where}.", shown)
 
 
-def run_function(case: Case, answer: Any) -> None:
+def _takes(function: Any, exercise: Exercise, case: Case) -> bool:
+    if exercise.kind == "cuda":  # a launch fills in no defaults
+        return len(inspect.signature(function).parameters) == len(case.arguments)
+    try:
+        inspect.signature(function).bind(*case.arguments)
+    except TypeError:
+        return False
+    return True
+
+
+def _refusal(title: str, mistake: Mistake, trace: Trace | None = None) -> Verdict:
+    problem = mistake.problem.replace("\n", "\n         ")
+    return Verdict(False, f"Not yet. {title}\n  wrong  {problem}\n  hint   {mistake.hint}", trace)
+
+
+def _run_function(exercise: Exercise, case: Case, answer: Any, traces: list[Trace]) -> None:
     """Judge a plain function by what it returns."""
-    arguments = case.fresh()
-    results = [_attempt(answer, *arguments.values()) for _ in range(case.draws)]
-    if results[0] is None:
-        raise Mistake("the function returned None", "Return the result.")
-    arrays = [_attempt(np.asarray, result) for result in results]
-    if case.rule:
-        case.rule(arrays)
-    _compare(case, arguments | {"result": arrays[0]})
+    interpreted = _interpreted(answer)
+
+    def call(*arguments: Any) -> np.ndarray:
+        result = _attempt(exercise, case, interpreted, *arguments)
+        if result is None:
+            raise Mistake("the function returned None", "Return the result.")
+        return _attempt(exercise, case, np.asarray, result)
+
+    if case.expected:
+        arguments = case.fresh()
+        compare(exercise, case, arguments | {"result": call(*arguments.values())})
+    for goal in exercise.goals:
+        goal(case, call)
+    if python_function(answer) not in (answer, None):  # it is known to end, but may not compile
+        _attempt(exercise, case, answer, *case.fresh().values())
 
 
-def run_cuda(case: Case, answer: Any) -> None:
+def _run_cuda(exercise: Exercise, case: Case, answer: Any, traces: list[Trace]) -> None:
+    launcher = Launcher(python_function(answer), Mode(limit=LIMIT, as_compiled=True))
     arguments = case.fresh()
-    launch = _attempt(trace(answer)[case.launch], *arguments.values())
     try:
-        _refuse(launch.problems)
-        _compare(case, arguments, launch)
-        if case.rule:
-            case.rule(launch)
-    except Mistake as mistake:
-        mistake.trace = launch
+        traces.append(_attempt(exercise, case, launcher[case.launch], *arguments.values()))
+    except Mistake:
+        if launcher.unfinished:  # a stray read, say, may be why it went on to fail
+            traces.append(launcher.unfinished)
+            if launcher.unfinished.out_of_bounds:
+                refuse_problems(Run(exercise, case, launcher.unfinished))
         raise
-
-
-def run_cpu(case: Case, answer: Any) -> None:
-    """Judge an ``@njit`` kernel. Compiled code that overruns an array can crash, so it is last."""
-    function, arguments = python_function(answer), case.fresh()
+    run = Run(exercise, case, traces[0])
+    refuse_problems(run)
     try:
-        launch = trace(answer)[1, 1](*arguments.values())
-    except (KernelError, TypeError, ValueError):  # perhaps whole-array NumPy, which @njit allows
-        _attempt(function, *case.fresh().values())
+        refuse_unfair_writes(run)
+    except Mistake:
+        if run.trace.problems:  # negative indices, which explain more
+            compare(exercise, case, arguments, run)
+        raise
+    compare(exercise, case, arguments, run)
+    for goal in refuse_unfair_reads, *exercise.goals:
+        try:
+            goal(run)
+        except Mistake as missed:
+            raise Mistake(f"the result is right, but {missed.problem}", missed.hint) from None
+
+
+def _run_cpu(exercise: Exercise, case: Case, answer: Any, traces: list[Trace]) -> None:
+    """Judge an ``@njit`` kernel. Compiled code that overruns an array can crash, so it is last."""
+    launcher = Launcher(python_function(answer), Mode(limit=LIMIT, array=WholeArray))
+    run = None
+    try:
+        traces.append(launcher[1, 1](*case.fresh().values()))
+    except (KernelError, TooLong):  # perhaps by something that only the tracer lacks
+        _attempt(exercise, case, _interpreted(answer), *case.fresh().values())
     else:
-        _refuse(launch.problems, "Two turns of a prange loop may not write the same element.")
+        run = Run(exercise, case, traces[0])
+        refuse_problems(run)
     arguments = case.fresh()
-    _attempt(answer, *arguments.values())
-    _compare(case, arguments)
+    _attempt(exercise, case, answer, *arguments.values())
+    compare(exercise, case, arguments, run)
 
 
-def _run_on_gpu(case: Case, answer: Any) -> None:
+def _run_on_gpu(exercise: Exercise, case: Case, answer: Any, traces: list[Trace]) -> None:
     cuda, arguments = numba_cuda(), case.fresh()
-    kernel = cuda.jit(answer) if answer is python_function(answer) else answer
+    kernel = _as_kernel(answer)
     placed = {n: cuda.to_device(a) for n, a in arguments.items() if isinstance(a, np.ndarray)}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Grid size")  # the cases are small on purpose
-        _attempt(kernel[case.launch], *(arguments | placed).values())
-    _compare(case, arguments | {name: array.copy_to_host() for name, array in placed.items()})
+        _attempt(exercise, case, kernel[case.launch], *(arguments | placed).values())
+    compare(exercise, case, arguments | {name: a.copy_to_host() for name, a in placed.items()})
 
 
-def _attempt(function: Any, *arguments: Any) -> Any:
+@functools.lru_cache(maxsize=1)
+def _as_kernel(answer: Any) -> Any:
+    return numba_cuda().jit(answer) if answer is python_function(answer) else answer
+
+
+def _interpreted(answer: Any) -> Callable[..., Any]:
+    """Run an answer as Python, compiled helpers too, where a loop that never ends can be cut."""
+    code = Rebinding(answer)
+
+    def call(*arguments: Any) -> Any:
+        turns = iter(range(LIMIT))
+
+        def turn() -> None:
+            if next(turns, None) is None:
+                raise Stop
+
+        try:
+            with watching(code.builtins, turn):
+                return code.function(*arguments)
+        except Stop:
+            raise TooLong from None
+
+    return call
+
+
+def _attempt(exercise: Exercise, case: Case, function: Any, *arguments: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
             return function(*arguments)
+    except TooLong:
+        hint = f"{_ENDLESS} If so, there is too much work. {exercise.who}"
+        problem = f"it was stopped after {LIMIT:,} steps"
+        raise Mistake(problem, hint if exercise.kind == "cuda" else _ENDLESS) from None
     except Exception as error:
         text = str(error) if isinstance(error, KernelError) else f"{type(error).__name__}: {error}"
-        raise Mistake(text.replace("\n", "\n         ")) from None
-
-
-def _refuse(problems: list[Problem], race_hint: str = "") -> None:
-    if problems:
-        kind = problems[0].kind
-        raise Mistake(repr(problems[0]), (kind == "race" and race_hint) or _HINTS[kind])
-
-
-def _compare(case: Case, found: dict[str, Any], launch: Trace | None = None) -> None:
-    for name, given in case.arguments.items():
-        is_input = isinstance(given, np.ndarray) and name not in case.expected
-        if is_input and not np.array_equal(given, found[name], equal_nan=True):
-            raise Mistake(f"{name} was changed", f"Only read {name}: the caller still needs it.")
-    for name, expected in case.expected.items():
-        actual = found[name]
-        if actual.shape != expected.shape or actual.dtype.kind not in "biuf":
-            wanted = f"numbers of shape {expected.shape}"
-            raise Mistake(f"{name} is {actual.dtype} of shape {actual.shape}, not {wanted}")
-        close = np.isclose(actual, expected, case.tolerance, case.tolerance, equal_nan=True)
-        if close.all():
-            continue
-        element = tuple(map(int, np.argwhere(~close)[0]))
-        what = f"is {actual[element]:.7g}"
-        if actual[element] == UNWRITTEN:
-            what = "was never written"
-        problem = f"{spell(name, element)} {what}, and should be {expected[element]:.7g}"
-        if launch is not None:
-            own_name = list(launch.arrays)[[n for n in found if np.ndim(found[n])].index(name)]
-            writes = [e for e in launch.select(own_name, element=element) if e.kind != "read"]
-            if writes:
-                problem += f" ({who(writes[-1].block, writes[-1].thread)} wrote it)"
-        raise Mistake(f"{problem}; {np.count_nonzero(~close)} of {close.size} elements differ")
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, np.random.Generator):
-        return "a NumPy Generator"
-    if not isinstance(value, np.ndarray):
-        return f"= {value}"
-    if value.size > 16:
-        return f"of shape {value.shape}"
-    text = np.array2string(value, separator=", ", formatter={"float_kind": "{:.4g}".format})
-    return "= " + " ".join(text.split())
+        hints = [hint for words, hint in _ERROR_HINTS.items() if words in text]
+        if type(error).__module__.startswith(("numba.", "numba_cuda")):
+            hints = ["It runs as Python, but Numba cannot compile it. Read the first lines above."]
+        raise Mistake(text.strip(), next(iter(hints), case.hint or exercise.what)) from None

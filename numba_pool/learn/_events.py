@@ -6,26 +6,35 @@ from ..intervals import Triple
 
 WARP = 32  # threads that a GPU steps through a kernel together
 SECTOR = 32  # bytes that it fetches from global memory together
+KINDS = "read", "write", "atomic", "barrier", "shuffle", "vote", "syncwarp"
 
 
 class Event(NamedTuple):
-    """One read, write, atomic or barrier, by one thread."""
+    """One access, barrier or warp primitive, by one thread."""
 
-    kind: str  # "read", "write", "atomic" or "barrier"
-    array: str  # the parameter's or the shared array's name; "" for a barrier
-    element: tuple[int, ...]  # in the whole array, even if the kernel went through a slice
-    value: Any  # what was read, or what the element held afterwards
+    kind: str  # one of KINDS
+    array: str  # the parameter's or the shared array's name; "" if it touches none
+    element: tuple[int, ...]  # in the whole array, even through a slice; or a shuffle's source lane
+    value: Any  # what was read or received, or what the element held afterwards
     block: Triple
     thread: Triple
     line: int  # in the file or cell that holds the code
     barriers: int  # how many the thread had passed
     address: int
     step: tuple[Any, ...]  # equal for the threads of a warp that would do this together
+    clock: tuple[int, ...] = (0,) * WARP  # for each lane, how many of its syncwarps came before
+    given: Any = None  # what the thread brought to a warp primitive
 
     def __repr__(self) -> str:
         actor = who(self.block, self.thread)
         if self.kind == "barrier":
             return f"{actor} waits at the barrier on line {self.line}"
+        if self.kind == "syncwarp":
+            return f"{actor} waits for its warp on line {self.line}"
+        if self.kind == "vote":
+            return f"{actor} gets {self.value!s} from the vote on line {self.line}"
+        if self.kind == "shuffle":
+            return f"{actor} gets {self.value!s} from lane {self.element[0]}"
         target = spell(self.array, self.element)
         if self.kind == "read":
             return f"{actor} reads {self.value!s} from {target}"
@@ -37,7 +46,7 @@ class Event(NamedTuple):
 class Problem(NamedTuple):
     """Something that a GPU would let pass in silence."""
 
-    kind: str  # "race", "out of bounds", "negative index", "unwritten" or "barrier"
+    kind: str  # "race", "out of bounds", "negative index", "unwritten", "barrier" or "warp"
     array: str
     element: tuple[int, ...]
     threads: tuple[tuple[Triple, Triple], ...]  # (block, thread) of those involved

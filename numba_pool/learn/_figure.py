@@ -1,14 +1,14 @@
 """Figures that show themselves in a notebook, and rows of boxes to draw arrays in."""
 
 import io
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 # Okabe and Ito's palette, whose colours stay apart under the common kinds of colour blindness.
@@ -47,24 +47,41 @@ def tint(colour: str, strength: float = 0.5) -> tuple[float, ...]:
     return tuple(1 - strength * (1 - channel) for channel in to_rgb(colour))
 
 
+READ, WRITTEN = tint(COLOURS[4]), tint(COLOURS[1], 0.6)
+
+
+def note(text: str) -> Picture:
+    figure = Picture(figsize=(WIDTH, 0.4))
+    figure.text(0, 0.5, text, va="center", fontsize=10, parse_math=False)
+    return figure
+
+
 class Panel:
     """A 2d array as boxes."""
 
-    def __init__(self, axes: Any, shape: tuple[int, int], title: str, cell: float) -> None:
+    def __init__(self, axes: Any, extent: tuple[range, range], title: str, cell: float) -> None:
         self.axes, self.cell = axes, cell
-        rows, columns = shape
-        axes.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5))
+        rows, columns = extent
+        axes.set(xlim=(columns[0] - 0.5, columns[-1] + 0.5), ylim=(rows[-1] + 0.5, rows[0] - 0.5))
         axes.set_title(title, loc="left", fontsize=10, parse_math=False)
         axes.tick_params(length=0, labelsize=8, colors="0.35")
-        axes.spines[:].set_color(LINE)
-        for axis, count in (axes.xaxis, columns), (axes.yaxis, rows):
-            axis.set_major_locator(MaxNLocator(max(int(count * cell / 0.28), 1), integer=True))
-        if rows == 1:
-            axes.set_yticks([])
-        if columns == 1:
-            axes.set_xticks([])
-        axes.hlines(np.arange(1, rows) - 0.5, -0.5, columns - 0.5, LINE, linewidth=0.5)
-        axes.vlines(np.arange(1, columns) - 0.5, -0.5, rows - 0.5, LINE, linewidth=0.5)
+        axes.spines[:].set_visible(False)
+        for axis, places in (axes.xaxis, columns), (axes.yaxis, rows):
+            axis.set_ticks(places[:: math.ceil(0.25 / cell)] if len(places) > 1 else [])
+
+    def keep(self, cells: Iterable[tuple[int, int]]) -> None:
+        """Draw the edges of the boxes that are part of the array."""
+        self._boxes(cells, 0.5, edgecolors=LINE, lw=0.5, zorder=1, clip_on=False)
+
+    def warn(self, cells: Iterable[tuple[int, int]]) -> None:
+        self._boxes(cells, 0.47, edgecolors=tint(COLOURS[5], 0.6), hatch="////", lw=2, zorder=1)
+
+    def outline(self, cells: Iterable[tuple[int, int]]) -> None:
+        self._boxes(cells, 0.44, edgecolors="black", lw=min(1.8, self.cell * 6), zorder=3)
+
+    def _boxes(self, cells: Iterable[tuple[int, int]], half: float, **style: Any) -> None:
+        boxes = [_box(column - half, column + half, row, half) for row, column in cells]
+        self.axes.add_collection(PolyCollection(boxes, facecolors="none", **style))
 
     def fill(self, cells: dict[tuple[int, int], Sequence[Any]]) -> None:
         """Colour boxes. One with several colours is cut into stripes."""
@@ -76,26 +93,32 @@ class Panel:
             colours += stripes
         self.axes.add_collection(PolyCollection(boxes, facecolors=colours, lw=0, zorder=0))
 
-    def outline(self, cells: Sequence[tuple[int, int]]) -> None:
-        boxes = [_box(column - 0.44, column + 0.44, row, 0.44) for row, column in cells]
-        style = {"facecolors": "none", "edgecolors": "black", "lw": min(1.8, self.cell * 6)}
-        self.axes.add_collection(PolyCollection(boxes, zorder=3, **style))  # type: ignore[arg-type]
+    def write_number(self, cell: tuple[int, int], value: Any, faint: bool = False) -> None:
+        text = str(value)
+        if isinstance(value, float | np.floating):
+            text = f"{value:.{5 if abs(float(value)) >= 1000 else 3}g}"
+        self.write(cell, text, "0.5" if faint else "black")
 
-    def write(self, cell: tuple[int, int], text: str) -> None:
+    def write(self, cell: tuple[int, int], text: str, colour: str = "black") -> None:
         """Label a box, unless the label would be too small to read."""
         lines = text.split("\n")
         points = self.cell * 72
         size = min(9, points * 1.35 / max(*map(len, lines), 1), points * 0.75 / len(lines))
         if size >= 5.5:
-            self.axes.text(cell[1], cell[0], text, ha="center", va="center", fontsize=size)
+            self.axes.text(
+                cell[1], cell[0], text, ha="center", va="center", size=size, color=colour
+            )
 
 
 def _box(left: float, right: float, row: int, half: float) -> list[tuple[float, float]]:
     return [(left, row - half), (right, row - half), (right, row + half), (left, row + half)]
 
 
-def panels(shapes: dict[str, tuple[int, int]], caption: str = "") -> tuple[Picture, list[Panel]]:
-    """Lay out titled arrays with boxes of one size, side by side while there is room."""
+def panels(
+    extents: dict[str, tuple[range, range]], caption: str = ""
+) -> tuple[Picture, list[Panel]]:
+    """Lay out titled rows and columns of boxes of one size, side by side while there is room."""
+    shapes = {title: (len(rows), len(columns)) for title, (rows, columns) in extents.items()}
     if not shapes:
         raise ValueError("There is no array to draw.")
     for title, (rows, columns) in shapes.items():
@@ -114,7 +137,7 @@ def panels(shapes: dict[str, tuple[int, int]], caption: str = "") -> tuple[Pictu
     figure, made = Picture(figsize=tuple(size)), []
     for (title, (rows, columns)), (x, y) in zip(shapes.items(), corners, strict=True):
         box = np.array([x, size[1] - y, columns * cell, rows * cell]) / np.tile(size, 2)
-        made.append(Panel(figure.add_axes(tuple(box)), (rows, columns), title, cell))
+        made.append(Panel(figure.add_axes(tuple(box)), extents[title], title, cell))
     if caption:
         figure.text(_GAP / size[0], 0.3 / size[1], caption, fontsize=9, va="top", parse_math=False)
     return figure, made

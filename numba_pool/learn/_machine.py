@@ -1,19 +1,22 @@
 """A pretend GPU that runs one thread at a time, in a fixed order, and writes everything down."""
 
 import bisect
+import contextlib
 import dis
 import functools
-import threading
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..intervals import Triple
-from ._events import Event, Problem, places, spell, who
+from ._events import Event, Problem, places, spell
 from ._memory import Memory, TracedArray
-from ._rebinding import rebound
+from ._rebinding import Rebinding
+from ._scheduler import BARRIER, NeedsThreads, Scheduler, Stop, Thread, Wait
+from ._warps import EVERY_LANE, SHUFFLES, VOTES, Undefined, source_lane
+from ._watchdog import watching
 
 MAX_EVENTS = 1_000_000
 MAX_TURNS = 5_000_000  # of all loops together, some of which may touch no array
@@ -24,160 +27,116 @@ class KernelError(Exception):
     """A traced kernel raised an exception, which is this one's ``__cause__``."""
 
 
-class _Stop(BaseException):
-    """Unwinds a kernel, past any handler of its own."""
+class TooLong(ValueError):
+    """A launch passed one of the tracer's limits."""
 
 
-class _NeedsThreads(_Stop):
+class _Limit(Stop):
     pass
 
 
-class _TooLong(_Stop):
-    pass
+class Mode(NamedTuple):
+    """How to run a launch. `trace` sets only the order; the rest is for the checker."""
+
+    order: str = "forward"
+    limit: int | None = None  # of events, and of turns
+    as_compiled: bool = False  # refuse a return value, and round to floats, as CUDA Python does
+    array: type[TracedArray] = TracedArray
 
 
-class _Thread:
-    def __init__(self, block: Triple, thread: Triple) -> None:
-        self.block, self.thread = block, thread
-        self.barriers, self.in_prange, self.done = 0, False, False
-        self.turns: tuple[int, ...] = ()
-        self.visits: dict[tuple[Any, ...], int] = {}
-        self.waiting: tuple[Any, int, bool] | None = None  # the barrier, its line, and a vote
-        self.resume: Any = None
-        self.worker: threading.Thread | None = None
+class Machine(Scheduler):
+    def __init__(self, grid: Triple, block: Triple, shared_bytes: int, mode: Mode) -> None:
+        self.grid, self.block, self.shared_bytes, self.mode = grid, block, shared_bytes, mode
+        self._most_events, self._most_turns = mode.limit or MAX_EVENTS, mode.limit or MAX_TURNS
+        self._reset(pausable=mode.order == "lockstep")
 
-
-class Machine:
-    current: _Thread
-
-    def __init__(self, grid: Triple, block: Triple, shared_bytes: int, order: str) -> None:
-        self.grid, self.block, self.shared_bytes, self.order = grid, block, shared_bytes, order
-        # A thread can pause only on a Python thread of its own, which is many times slower.
-        self._pausable = order == "lockstep"
-        self._reset()
-
-    def _reset(self) -> None:
+    def _reset(self, pausable: bool) -> None:
+        super().__init__(pausable)
         self.events: list[Event] = []
-        self.faults: list[Problem] = []
         self.shared: dict[Triple, dict[Any, Memory]] = {}
         self._undo: list[tuple[np.ndarray, tuple[int, ...], Any]] = []
         self._written: set[int] = set()  # addresses in shared memory
-        self._turns, self._stopping = 0, False
-        self._error: BaseException | None = None
-        self._votes: list[bool] = []
+        self._turns = 0
 
     def run(self, kernel: Callable[..., Any], arguments: list[Any]) -> None:
         """Run every thread. If that fails, the arrays are left as they were."""
-        function = rebound(kernel, self)
-        views = [TracedArray(self, a) if isinstance(a, Memory) else a for a in arguments]
-        step = -1 if self.order == "backward" else 1
-        body, threads = functools.partial(function, *views), places(self.block)[::step]
+        code = Rebinding(kernel, self)
+        views = [self.mode.array(self, a) if isinstance(a, Memory) else a for a in arguments]
+        # A `range` counts its own turns. Only the interpreter sees those of a `while`, slowly.
+        self.watched = code.has_while or self.mode.limit is not None
+        watch = functools.partial(watching, code.builtins, self.spend_turn)
+
+        def body() -> None:
+            with np.errstate(all="ignore"), watch() if self.watched else contextlib.nullcontext():
+                result = code.function(*views)
+            if result is not None and self.mode.as_compiled:
+                raise TypeError("a kernel cannot return a value")
+
+        step = -1 if self.mode.order == "backward" else 1
+        threads = list(enumerate(places(self.block)))[::step]
         try:
-            with np.errstate(all="ignore"):
-                for block in places(self.grid)[::step]:
-                    self._run_block(body, [_Thread(block, thread) for thread in threads])
+            for block in places(self.grid)[::step]:
+                self.run_block(body, [Thread(block, thread, number) for number, thread in threads])
         except BaseException as error:
             for data, index, old in reversed(self._undo):
                 data[index] = old
-            if isinstance(error, _NeedsThreads):
-                self._pausable = True
-                self._reset()
+            if isinstance(error, NeedsThreads):
+                self._reset(pausable=True)
                 return self.run(kernel, arguments)
-            if isinstance(error, _TooLong):
-                raise ValueError(
+            if isinstance(error, _Limit):
+                raise TooLong(
                     f"{kernel.__name__} passed the tracer's limit of {error}. "
                     "Use smaller arrays, or look for a loop that never ends."
                 ) from None
             if not isinstance(error, Exception):
                 raise
-            actor = who(self.current.block, self.current.thread)
             cause = f"{type(error).__name__}: {error}"
-            raise KernelError(f"{kernel.__name__} failed in {actor}. {cause}") from error
-
-    # ---- Whose turn it is
-
-    def _run_block(self, body: Callable[[], Any], threads: list[_Thread]) -> None:
-        if not self._pausable:
-            for self.current in threads:
-                body()
-            return
-        self._paused = threading.Semaphore(0)
-        try:
-            while live := [thread for thread in threads if not thread.done]:
-                ready = [thread for thread in live if thread.waiting is None]
-                for thread in ready:
-                    self._advance(thread, body)
-                if not ready:
-                    self._open_barrier(threads, live)
-        except BaseException:
-            self._stopping = True
-            for thread in threads:
-                if thread.worker is not None and thread.worker.is_alive():
-                    thread.resume.release()
-                    thread.worker.join()
-            raise
-
-    def _advance(self, thread: _Thread, body: Callable[[], Any]) -> None:
-        """Let one thread run until it pauses or ends."""
-        self.current = thread
-        if thread.worker is None:
-            thread.resume = threading.Semaphore(0)
-            thread.worker = threading.Thread(target=self._work, args=(thread, body), daemon=True)
-            thread.worker.start()
-        else:
-            thread.resume.release()
-        self._paused.acquire()
-        if self._error is not None:
-            raise self._error
-
-    def _work(self, thread: _Thread, body: Callable[[], Any]) -> None:
-        try:
-            with np.errstate(all="ignore"):
-                body()
-        except BaseException as error:
-            self._error = self._error or error
-        thread.done = True
-        self._paused.release()
-
-    def _pause(self) -> None:
-        thread = self.current
-        if not self._stopping:
-            self._paused.release()
-            thread.resume.acquire()
-        if self._stopping:
-            raise _Stop
-
-    def barrier(self, vote: bool, frame: FrameType) -> list[bool]:
-        """Wait for the rest of the block, and give everyone's vote."""
-        if not self._pausable:
-            raise _NeedsThreads
-        self._record("barrier", "", (), None, 0, frame)
-        self.current.waiting = _site(frame), frame.f_lineno, vote
-        self._pause()
-        return self._votes
-
-    def _open_barrier(self, threads: list[_Thread], live: list[_Thread]) -> None:
-        waits = [thread.waiting for thread in live if thread.waiting]
-        first, (site, line, _) = live[0], waits[0]
-        absent = next((t for t in threads if not t.waiting or t.waiting[0] != site), None)
-        if absent is not None:
-            message = (
-                f"{who(first.block, first.thread)} waits at the barrier on line {line}, "
-                f"which {who(absent.block, absent.thread)} does not reach"
-            )
-            pair = (first.block, first.thread), (absent.block, absent.thread)
-            self.faults.append(Problem("barrier", "", (), pair, message))
-        self._votes = [vote for _, _, vote in waits]
-        for thread in live:
-            thread.waiting = None
-            thread.barriers += 1
+            raise KernelError(f"{kernel.__name__} failed in {self.current}. {cause}") from error
 
     def spend_turn(self) -> None:
         self._turns += 1
-        if self._turns > MAX_TURNS:
-            raise _TooLong(f"{MAX_TURNS:,} turns of a loop")
+        if self._turns > self._most_turns:
+            raise _Limit(f"{self._most_turns:,} turns of a loop")
+
+    # ---- Threads that meet
+
+    def barrier(self, vote: bool, frame: FrameType) -> list[bool]:
+        """Wait for the rest of the block, and give everyone's vote."""
+        self._record("barrier", "", (), None, 0, frame)
+        return list(self.meet(Wait(BARRIER, _site(frame), frame.f_lineno, vote)).values())
+
+    def in_warp(self, name: str, mask: int, value: Any, argument: int, frame: FrameType) -> Any:
+        """Wait for the lanes in `mask`, and give the result of the warp primitive `name`."""
+        thread, call = self.current, f"cuda.{name} on line {frame.f_lineno}"
+        if not mask >> thread.lane & 1:
+            self.blame(f"calls {call} with a mask that leaves out its own lane, {thread.lane}")
+        values = self.meet(Wait(name, mask & EVERY_LANE, frame.f_lineno, value))
+        if name in SHUFFLES:
+            lane = source_lane(name, thread.lane, argument)
+            origin = f"{call} read lane {lane}, which took no part"
+            result = values[lane] if lane in values else Undefined(origin)
+            self._record("shuffle", "", (lane,), result, 0, frame, value)
+        else:
+            result = VOTES[name](values, value) if name in VOTES else None
+            self._record("vote" if name in VOTES else name, "", (), result, 0, frame, value)
+        return result
+
+    def blame(self, deed: str) -> None:
+        """Note that the running thread misused a warp primitive."""
+        actor = self.current.block, self.current.thread
+        self.faults.append(Problem("warp", "", (), (actor,), f"{self.current} {deed}"))
 
     # ---- Memory
+
+    def in_one_step(self, access: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function whose accesses to neighbouring elements make one wide request."""
+        first, actor = len(self.events), (self.current.block, self.current.thread)
+        result, step = access(*arguments), None
+        for position, event in enumerate(self.events[first:], first):
+            if (event.block, event.thread) == actor:
+                step = step or event.step
+                self.events[position] = event._replace(step=step)
+        return result
 
     def allocate(self, space: str, shape: Any, dtype: np.dtype, frame: FrameType) -> TracedArray:
         """Make a local array, or find the block's shared array for this place in the code."""
@@ -212,8 +171,8 @@ class Machine:
         change: Callable[[Any], Any] | None = None,
     ) -> Any:
         """Give an element's value. If there is a `change`, store ``change(value)`` there."""
-        if self.order == "lockstep":
-            self._pause()
+        if self.mode.order == "lockstep":
+            self.pause()
         data = memory.data
         if outside:
             shape = f"but {memory.name} has shape {data.shape}"
@@ -243,22 +202,30 @@ class Machine:
         return old
 
     def _record(
-        self, kind: str, name: str, element: Any, value: Any, address: int, frame: FrameType
+        self,
+        kind: str,
+        name: str,
+        element: Any,
+        value: Any,
+        address: int,
+        frame: FrameType,
+        given: Any = None,
     ) -> None:
-        if len(self.events) >= MAX_EVENTS:
-            raise _TooLong(f"{MAX_EVENTS:,} events")
+        if len(self.events) >= self._most_events:
+            raise _Limit(f"{self._most_events:,} events")
         running = self.current
         place = _site(frame), running.turns
         visit = running.visits[place] = running.visits.get(place, 0) + 1
         where = running.block, running.thread, frame.f_lineno, running.barriers
-        self.events.append(Event(kind, name, element, value, *where, address, (place, visit)))
+        when = (place, visit), running.clock
+        self.events.append(Event(kind, name, element, value, *where, address, *when, given))
 
     def _fault(self, kind: str, verb: str, memory: Memory, index: Any, remark: str) -> None:
-        if len(self.faults) >= MAX_EVENTS:
-            raise _TooLong(f"{MAX_EVENTS:,} events")
+        if len(self.faults) >= self._most_events:
+            raise _Limit(f"{self._most_events:,} events")
         actor = self.current.block, self.current.thread
         verb = "updates" if verb == "atomic" else f"{verb}s"
-        message = f"{who(*actor)} {verb} {spell(memory.name, index)}, {remark}"
+        message = f"{self.current} {verb} {spell(memory.name, index)}, {remark}"
         self.faults.append(Problem(kind, memory.name, index, (actor,), message))
 
 

@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from ._events import spell
+from ._warps import Undefined
 
 
 class Memory:
@@ -89,6 +93,19 @@ class TracedArray:
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
 
+    @property
+    def flat(self) -> "_Flat":
+        return _Flat(self)
+
+    def sum(self, axis: Any = None, **options: Any) -> Any:
+        if axis is not None:
+            return np.asarray(self).sum(axis)
+        return sum(self[index] for index in np.ndindex(self.shape))
+
+    def mean(self, **options: Any) -> Any:
+        total = self.sum(**options)
+        return total / (self.size // np.size(total))
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"an array has no attribute {name!r}")
@@ -103,10 +120,13 @@ class TracedArray:
         )
 
     def __getitem__(self, key: Any) -> Any:
+        return self._read(key, sys._getframe(1))
+
+    def _read(self, key: Any, frame: Any) -> Any:
         axes, whole, outside, wrapped = self._resolve(key)
         if not whole:
-            return TracedArray(self._machine, self._memory, axes, outside, wrapped)
-        return self._machine.touch("read", self._memory, axes, outside, wrapped, sys._getframe(1))
+            return type(self)(self._machine, self._memory, axes, outside, wrapped)
+        return self._machine.touch("read", self._memory, axes, outside, wrapped, frame)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._change("write", key, lambda old, new: new, value, sys._getframe(1))
@@ -115,6 +135,9 @@ class TracedArray:
         """Store ``combine(old, value)`` in an element, or in each of a slice, and give `old`."""
         axes, whole, outside, wrapped = self._resolve(key)
         if whole:
+            if type(value) is Undefined and self._memory.space != "local":
+                target = spell(self._memory.name, axes)
+                self._machine.blame(f"stores an undefined value in {target}: {value.origin}")
             new = _cast(value, self.dtype)
             return self._machine.touch(
                 kind, self._memory, axes, outside, wrapped, frame, lambda old: combine(old, new)
@@ -155,6 +178,56 @@ class TracedArray:
             name = self._memory.name
             raise TypeError(f"{name} is indexed with the float {index}: divide with //, not /")
         return operator.index(index)
+
+
+class _Flat:
+    """``array.flat``: the elements, counted row by row."""
+
+    def __init__(self, array: TracedArray) -> None:
+        self._array = array
+
+    def _key(self, index: Any) -> tuple[int, ...]:
+        key = [self._array._whole_number(index)]
+        for size in self._array.shape[:0:-1]:
+            key[:1] = divmod(key[0], size)
+        return tuple(key)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(self._array.size))
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._array._read(self._key(index), sys._getframe(1))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._array._change(
+            "write", self._key(index), lambda old, new: new, value, sys._getframe(1)
+        )
+
+
+class WholeArray(TracedArray, NDArrayOperatorsMixin):
+    """An array of an ``@njit`` kernel, which may hand it to NumPy. That reads every element."""
+
+    def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
+        copy = np.array([self[index] for index in np.ndindex(self.shape)], self.dtype)
+        copy.flags.writeable = False  # a write to it would go unseen
+        return copy.reshape(self.shape)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        (target,) = options.pop("out", (None,))
+        plain = [np.asarray(a) if isinstance(a, WholeArray) else a for a in inputs]
+        result = getattr(ufunc, method)(*plain, **options)
+        if target is None:
+            return result
+        target[:] = np.broadcast_to(result, target.shape)
+        return target
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def fill(self, value: Any) -> None:
+        self[:] = value
 
 
 def _cast(value: Any, dtype: np.dtype) -> Any:

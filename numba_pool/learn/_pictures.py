@@ -1,18 +1,17 @@
-"""Pictures of windows, arrays and traces. Colour is never the only clue in them."""
+"""Pictures of windows, arrays, grids and sectors. Colour is never the only clue in them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ._events import SECTOR, WARP, Event, counted, number, places, short, who
-from ._figure import COLOURS, LINE, WIDTH, Panel, Picture, panels, subplots, tint
-from ._trace import Trace, as_place, as_tuple
+from ._checker import Verdict
+from ._events import SECTOR, WARP, counted, places
+from ._figure import COLOURS, LINE, READ, WIDTH, WRITTEN, Picture, panels, subplots, tint
+from ._touches import launch_in, nothing_to_draw
+from ._trace import Trace
 
-_READ, _WRITTEN = tint(COLOURS[4]), tint(COLOURS[1], 0.6)
-_PAST = {"read": "read", "write": "written", "atomic": "updated atomically"}
 _MOST_BLOCKS = 24
 
 
@@ -58,18 +57,23 @@ def draw_arrays(
     for title, plane in planes.items():
         if plane.ndim != 2:
             raise ValueError(f"draw_arrays: {title} has shape {plane.shape}: pick one plane of it.")
-    figure, made = panels({title: _shape(plane) for title, plane in planes.items()}, caption)
+    extents = {title: (range(len(p)), range(p.shape[1])) for title, p in planes.items()}
+    figure, made = panels(extents, caption)
     for panel, (title, plane) in zip(made, planes.items(), strict=True):
         indices = np.unique((marked or {}).get(title, []))
         cells = [divmod(int(index), plane.shape[1]) for index in indices]
-        panel.fill({cell: [_WRITTEN] for cell in cells})
+        panel.keep((row, column) for row, column in np.ndindex(plane.shape))
+        panel.fill({cell: [WRITTEN] for cell in cells})
         panel.outline(cells)
-        _write_values(panel, plane)
+        for (row, column), value in np.ndenumerate(plane):
+            panel.write_number((row, column), value)
     return figure
 
 
-def draw_grid(trace: Trace) -> Picture:
+def draw_grid(trace: Trace | Verdict | None) -> Picture:
     """Draw a launch's first 24 blocks, a box for each thread, and cross out the idle ones."""
+    if (trace := launch_in(trace)) is None:
+        return nothing_to_draw()
     width, threads = trace.block[0], places(trace.block)
     width = width if len(threads) > width else min(width, WARP)
     blocks, idle = places(trace.grid)[:_MOST_BLOCKS], set(trace.idle)
@@ -89,7 +93,7 @@ def draw_grid(trace: Trace) -> Picture:
         state = np.full(rows * width, np.nan)
         state[: len(threads)] = spare
         edges = left + np.arange(width + 1), top + np.arange(rows + 1)
-        colours = np.where(state[:, None] == 0, _READ, 1.0).reshape(rows, width, 3)
+        colours = np.where(state[:, None] == 0, READ, 1.0).reshape(rows, width, 3)
         axes.pcolormesh(*edges, colours, edgecolors=LINE, linewidth=0.3, antialiased=True)
         marks = left + x[spare] + 0.5, top + y[spare] + 0.5
         axes.plot(*marks, "x", color="0.45", markersize=cell * 28, markeredgewidth=0.7)
@@ -111,85 +115,13 @@ def draw_grid(trace: Trace) -> Picture:
     return figure
 
 
-def draw_thread(trace: Trace, thread: Any, block: Any = 0) -> Picture:
-    """Draw the arrays that one thread touched, with what it read and what it wrote."""
-    place = as_place("block", block, trace.grid)
-    actor = who(place, as_place("thread", thread, trace.block))
-    events = [event for event in trace.select(block=block, thread=thread) if event.array]
-    if not events:
-        raise ValueError(f"draw_thread: {actor} touched no element.")
-    arrays = trace.shared.get(place, {}) | trace.arrays
-    views = {}
-    for name, plane in dict.fromkeys((event.array, event.element[:-2]) for event in events):
-        own = [event for event in events if (event.array, event.element[:-2]) == (name, plane)]
-        views[_title(name, plane)] = np.atleast_2d(arrays[name][plane]), own
-    caption = f"What {actor} read (shaded) and wrote (outlined). Values are the final ones."
-    figure, made = panels({title: _shape(view[0]) for title, view in views.items()}, caption)
-    for panel, (values, own) in zip(made, views.values(), strict=True):
-        written = [_cell(event.element) for event in own if event.kind != "read"]
-        panel.fill({_cell(event.element): [_READ] for event in own})
-        panel.fill({cell: [_WRITTEN] for cell in written})
-        panel.outline(written)
-        _write_values(panel, values)
-    return figure
-
-
-def draw_touches(trace: Trace, *arrays: str, by: str = "thread", plane: Any = ()) -> Picture:
-    """Draw who touched each element of some arrays, or of all, and outline the races.
-
-    Parameters
-    ----------
-    by : {"thread", "warp", "block"}
-        What to label an element with. Each is numbered through the whole launch, x first.
-    plane : int or tuple
-        Of an array with more than two axes, which plane to draw; missing indices are 0.
-        A shared array is drawn as the first block saw it.
-    """
-    per_block = math.prod(trace.block)
-    group = {"thread": 1, "warp": WARP, "block": per_block}.get(by)
-    if group is None:
-        raise ValueError(f'draw_touches: by must be "thread", "warp" or "block", not {by!r}.')
-
-    def owner(event: Event) -> int:
-        first = number(event.block, trace.grid) * math.ceil(per_block / group)
-        return first + number(event.thread, trace.block) // group
-
-    views = {}
-    for name in arrays or dict.fromkeys(event.array for event in trace.events if event.array):
-        events = trace.select(name)
-        home = next((b for b, own in sorted(trace.shared.items()) if name in own), None)
-        array = trace.arrays[name] if home is None else trace.shared[home][name]
-        leading = (*as_tuple(plane), *[0] * array.ndim)[: max(array.ndim - 2, 0)]
-        events = [e for e in events if e.element[:-2] == leading and home in (None, e.block)]
-        verbs = " and ".join(v for k, v in _PAST.items() if any(e.kind == k for e in events))
-        title = _title(name, leading) + ("" if home is None else f" of block {short(home)}")
-        races = [r for r in trace.races if (r.array, r.element[:-2]) == (name, leading)]
-        races = [race for race in races if home in (None, race.threads[0][0])]
-        shape = _shape(np.atleast_2d(array[leading]))
-        views[f"{title}\n{verbs or 'untouched'}"] = shape, events, races
-
-    owners = sorted({owner(event) for _, events, _ in views.values() for event in events})
-    colours = {one: tint(COLOURS[rank % len(COLOURS)]) for rank, one in enumerate(owners)}
-    caption = f"Each element shows the {by}s that touched it."
-    if raced := sum(len(races) for _, _, races in views.values()):
-        caption += f" Outlined: {counted(raced, 'race')}."
-    figure, made = panels({title: view[0] for title, view in views.items()}, caption)
-    for panel, (_, events, races) in zip(made, views.values(), strict=True):
-        cells = defaultdict(set)
-        for event in events:
-            cells[_cell(event.element)].add(owner(event))
-        panel.fill({cell: [colours[one] for one in sorted(ones)] for cell, ones in cells.items()})
-        panel.outline([_cell(race.element) for race in races])
-        for cell, ones in cells.items():
-            panel.write(cell, _label(sorted(ones)))
-    return figure
-
-
-def draw_sectors(traces: Mapping[str, Trace], array: str, request: int = 0) -> Picture:
+def draw_sectors(traces: Mapping[str, Any], array: str, request: int = 0) -> Picture:
     """Draw one request for `array` from each labelled trace: the bytes each thread wanted."""
     figure, rows = subplots(len(traces), 1, (WIDTH, 1.45 * len(traces) + 0.3))
     chosen = []
-    for label, trace in traces.items():
+    for label, subject in traces.items():
+        if (trace := launch_in(subject)) is None:
+            return nothing_to_draw()
         requests = trace.sectors(array).requests
         if not 0 <= request < len(requests):
             raise ValueError(f"draw_sectors: {label} has {len(requests)} requests for {array}.")
@@ -198,6 +130,8 @@ def draw_sectors(traces: Mapping[str, Trace], array: str, request: int = 0) -> P
     lefts = [_side_by_side(sorted(one.sectors)) for one in chosen]
     span = max(max(left.values()) for left in lefts) + SECTOR
     for axes, label, one, left in zip(np.atleast_1d(rows), traces, chosen, lefts, strict=True):
+        margin = (span - max(left.values()) - SECTOR) // 2
+        left = {sector: start + margin for sector, start in left.items()}
         starts = {lane: left[at // SECTOR] + at % SECTOR for lane, at in one.offsets.items()}
         wanted = [(start, one.itemsize) for start in set(starts.values())]
         fetched = [(start, SECTOR) for start in left.values()]
@@ -222,32 +156,3 @@ def draw_sectors(traces: Mapping[str, Trace], array: str, request: int = 0) -> P
 def _side_by_side(sectors: list[int]) -> dict[int, int]:
     steps = np.where(np.diff(sectors) > 1, SECTOR + SECTOR // 4, SECTOR)
     return dict(zip(sectors, [0, *np.cumsum(steps).tolist()], strict=True))
-
-
-def _shape(plane: np.ndarray) -> tuple[int, int]:
-    return plane.shape[0], plane.shape[1]
-
-
-def _cell(element: tuple[int, ...]) -> tuple[int, int]:
-    row, column = (0, 0, *element)[-2:]
-    return row, column
-
-
-def _title(name: str, plane: tuple[int, ...]) -> str:
-    return f"{name}[{', '.join(map(str, plane))}]" if plane else name
-
-
-def _label(owners: list[int]) -> str:
-    if len(owners) > 2 and owners[-1] - owners[0] == len(owners) - 1:
-        return f"{owners[0]}-{owners[-1]}"
-    if len(owners) > 4:
-        return f"{len(owners)}\u00d7"
-    pairs = owners[:2], owners[2:]
-    return "\n".join(" ".join(map(str, pair)) for pair in pairs if pair)
-
-
-def _write_values(panel: Panel, plane: np.ndarray) -> None:
-    for (row, column), value in np.ndenumerate(plane):
-        rounds = plane.dtype.kind == "f"
-        digits = 5 if rounds and abs(value) >= 1000 else 3
-        panel.write((row, column), f"{value:.{digits}g}" if rounds else str(value))

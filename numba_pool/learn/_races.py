@@ -3,23 +3,24 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ._events import Event, Problem, spell, who
+from ..intervals import Triple
+from ._events import WARP, Event, Problem, number, spell, who
 
 _VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
 
 
-def find_races(events: list[Event]) -> list[Problem]:
+def find_races(events: list[Event], block: Triple) -> list[Problem]:
     """Give one race for each element that has any. The order of `events` does not matter."""
     changed = {event.address for event in events if event.kind in ("write", "atomic")}
     histories = defaultdict(list)
     for event in events:
         if event.address in changed:
             histories[event.address].append(event)
-    pairs = (next(_clashes(history), None) for history in histories.values())
+    pairs = (next(_clashes(history, block), None) for history in histories.values())
     return [_describe(*pair) for pair in pairs if pair]
 
 
-def _clashes(history: list[Event]) -> Iterator[tuple[Event, Event]]:
+def _clashes(history: list[Event], block: Triple) -> Iterator[tuple[Event, Event]]:
     """Yield unordered pairs of events on one element that do not commute."""
     if len({(event.block, event.thread) for event in history}) == 1:
         return
@@ -32,15 +33,22 @@ def _clashes(history: list[Event]) -> Iterator[tuple[Event, Event]]:
         for first in changes:
             for second in others:
                 same = second.kind == "write" and first.value.tobytes() == second.value.tobytes()
-                if _unordered(first, second) and not same:
+                if not same and _unordered(first, second, block):
                     yield first, second
 
 
-def _unordered(first: Event, second: Event) -> bool:
-    """Only a barrier orders two threads, and only those of one block."""
+def _unordered(first: Event, second: Event, block: Triple) -> bool:
+    """Only a barrier orders two threads of a block, and only a syncwarp two lanes of a warp."""
     if first.block != second.block:
         return True
-    return first.thread != second.thread and first.barriers == second.barriers
+    if first.thread == second.thread or first.barriers != second.barriers:
+        return False
+    if first.clock == second.clock:
+        return True
+    warp, one = divmod(number(first.thread, block), WARP)
+    other_warp, two = divmod(number(second.thread, block), WARP)
+    ordered = second.clock[one] > first.clock[one] or first.clock[two] > second.clock[two]
+    return warp != other_warp or not ordered
 
 
 def _describe(first: Event, second: Event) -> Problem:

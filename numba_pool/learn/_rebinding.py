@@ -3,6 +3,7 @@
 import builtins
 import functools
 import inspect
+import math
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,13 +11,12 @@ from typing import Any
 import numba
 
 from .._backend import cuda as _cuda
+from ..tuned.cuda.packs import load_pack, store_pack
+from ._arithmetic import EXTREMES, compiled_math
 from ._stand_ins import Cuda, Range, parallel_range
+from ._watchdog import has_while
 
 _LIBRARIES = "numpy", "numba", "math", "cmath", "operator"  # these never touch `cuda`
-_BY_NAME = (
-    *("threadIdx", "blockIdx", "blockDim", "gridDim", "grid", "gridsize", "shared", "local"),
-    *("atomic", "syncthreads", "syncthreads_count", "syncthreads_and", "syncthreads_or", "selp"),
-)
 
 
 def python_function(value: Any) -> Any:
@@ -25,45 +25,61 @@ def python_function(value: Any) -> Any:
     return function if inspect.isfunction(function) else None
 
 
-def rebound(kernel: Callable[..., Any], machine: Any) -> Callable[..., Any]:
-    """Wrap the code of `kernel`, and of all that it calls, around `machine`."""
-    real, cuda = _cuda.numba_cuda(), Cuda(machine)
-    done: dict[int, Any] = {
-        id(vars(real)[name]): getattr(cuda, name) for name in _BY_NAME if name in vars(real)
-    }
-    done |= {id(real): cuda, id(_cuda.cuda): cuda}
-    done[id(numba.prange)] = functools.partial(parallel_range, machine)
-    own_builtins = vars(builtins) | {"range": functools.partial(Range, machine)}
+class Rebinding:
+    """Copies of a function and of all that it calls, which run as Python.
 
-    def convert(value: Any) -> Any:
-        if id(value) in done:
-            return done[id(value)]
+    With a machine they meet its `cuda` and `range`. Without one, only the function's own module
+    and compiled helpers are followed, so it may use any library.
+    """
+
+    def __init__(self, function: Any, machine: Any = None) -> None:
+        self.builtins, self.has_while = dict(vars(builtins)), False
+        self._home = None if machine else getattr(python_function(function), "__globals__", {})
+        numbers = compiled_math(float_rounding=bool(machine and machine.mode.as_compiled))
+        self._done: dict[int, Any] = {id(math): numbers}
+        self._done |= {id(f): getattr(numbers, n) for n, f in vars(math).items() if callable(f)}
+        if machine:
+            real, cuda = _cuda.numba_cuda(), Cuda(machine)
+            # `laneid` changes from thread to thread, so it cannot be bound to a name.
+            names = (set(dir(cuda)) & vars(real).keys()) - {"laneid"}
+            self._done |= {id(vars(real)[n]): getattr(cuda, n) for n in names if n[0] != "_"}
+            self._done |= {id(real): cuda, id(_cuda.cuda): cuda}
+            self._done[id(numba.prange)] = functools.partial(parallel_range, machine)
+            for access in load_pack, store_pack:  # loops in Python, single instructions on a GPU
+                self._done[id(access)] = functools.partial(machine.in_one_step, access)
+            self.builtins |= EXTREMES | {"range": functools.partial(Range, machine)}
+        self.function = self._convert(function)
+
+    def _convert(self, value: Any) -> Any:
+        if id(value) in self._done:
+            return self._done[id(value)]
         if isinstance(value, types.ModuleType):
             plain = value.__name__.partition(".")[0] in _LIBRARIES and value is not numba
-            return value if plain else _Module(value, convert)
+            return value if plain or self._home is not None else _Module(value, self._convert)
         function = python_function(value)
         if function is None or (function.__module__ or "").partition(".")[0] in _LIBRARIES:
             return value
+        if self._home is not None and function is value and value.__globals__ is not self._home:
+            return value
 
-        names: dict[str, Any] = {"__builtins__": own_builtins, "__name__": function.__module__}
+        names: dict[str, Any] = {"__builtins__": self.builtins, "__name__": function.__module__}
         cells = tuple(types.CellType() for _ in function.__closure__ or ())
         copy = types.FunctionType(function.__code__, names, None, function.__defaults__, cells)
         copy.__kwdefaults__ = function.__kwdefaults__
-        done[id(value)] = copy  # before its callees, one of which may be itself
-        for name in set(_global_names(function.__code__)) & function.__globals__.keys():
-            names[name] = convert(function.__globals__[name])
+        self._done[id(value)] = copy  # before its callees, one of which may be itself
+        self.has_while |= has_while(function.__code__)
+        for name in set(global_names(function.__code__)) & function.__globals__.keys():
+            names[name] = self._convert(function.__globals__[name])
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
-            cell.cell_contents = convert(original.cell_contents)
+            cell.cell_contents = self._convert(original.cell_contents)
         return copy
 
-    return convert(kernel)
 
-
-def _global_names(code: types.CodeType) -> Iterator[str]:
+def global_names(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _global_names(constant)
+            yield from global_names(constant)
 
 
 class _Module:

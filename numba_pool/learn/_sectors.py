@@ -65,8 +65,8 @@ class Sectors:
         return "\n".join(lines)
 
 
-def count_sectors(events: Iterable[Event], block: Triple, starts: dict[str, int]) -> Sectors:
-    """Group accesses into requests. `starts` has the address of each global array's allocation."""
+def find_requests(events: Iterable[Event], block: Triple, starts: dict[str, int]) -> list[Request]:
+    """Group the accesses to some arrays, whose allocations' addresses are in `starts`."""
     requests: dict[tuple[object, ...], Request] = {}
     for event in events:
         if event.array in starts:
@@ -75,5 +75,9 @@ def count_sectors(events: Iterable[Event], block: Triple, starts: dict[str, int]
             if key not in requests:
                 size = event.value.itemsize
                 requests[key] = Request(event.array, event.kind, event.block, warp, size, {})
-            requests[key].offsets[lane] = event.address - starts[event.array]
-    return Sectors(list(requests.values()))
+            request, offset = requests[key], event.address - starts[event.array]
+            # A lane that comes again in one step is taking several neighbours at once.
+            width = offset - request.offsets.setdefault(lane, offset) + event.value.itemsize
+            if width > request.itemsize:
+                requests[key] = request._replace(itemsize=width)
+    return list(requests.values())

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._events import WARP, number
+from ._events import WARP
 from ._memory import TracedArray
+from ._warps import BIT_COUNTS, EVERY_LANE, SHUFFLES, VOTES, Lanes
 
 
 class Dim3(NamedTuple):
@@ -35,6 +36,8 @@ _ATOMICS: dict[str, Callable[[Any, Any], Any]] = {
     "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
 }
 
+_SHUFFLED = int, float, np.int32, np.int64, np.float32
+
 
 class Cuda:
     """`numba.cuda` as seen by whichever thread the machine is running."""
@@ -51,13 +54,19 @@ class Cuda:
         )
         self.shared = SimpleNamespace(array=functools.partial(self._array, "shared"))
         self.local = SimpleNamespace(array=functools.partial(self._array, "local"))
+        vars(self).update({name: functools.partial(self._shuffle, name) for name in SHUFFLES})
+        vars(self).update({name: functools.partial(self._vote, name) for name in VOTES})
+        vars(self).update(BIT_COUNTS)
 
     def __getattr__(self, name: str) -> Any:
         raise NotImplementedError(f"The tracer has no cuda.{name}.")
 
     @property
     def laneid(self) -> int:
-        return number(self._machine.current.thread, self.blockDim) % WARP
+        return self._machine.current.lane
+
+    def lanemask_lt(self) -> int:
+        return Lanes(2**self.laneid - 1)
 
     def grid(self, ndim: int) -> Any:
         running = self._machine.current
@@ -78,6 +87,21 @@ class Cuda:
 
     def syncthreads_or(self, vote: Any) -> int:
         return int(any(self._machine.barrier(bool(vote), sys._getframe(1))))
+
+    def syncwarp(self, mask: Any = EVERY_LANE) -> None:
+        self._machine.in_warp("syncwarp", operator.index(mask), None, 0, sys._getframe(1))
+
+    def _shuffle(self, name: str, mask: Any, value: Any, argument: Any) -> Any:
+        if isinstance(value, bool) or not isinstance(value, _SHUFFLED):
+            kind = type(value).__name__
+            raise TypeError(f"cuda.{name} moves an int or a float of 32 or 64 bits, not {kind}")
+        mask, argument = _whole(name, "mask", mask), _whole(name, "last argument", argument)
+        return self._machine.in_warp(name, mask, value, argument, sys._getframe(1))
+
+    def _vote(self, name: str, mask: Any, value: Any) -> Any:
+        if not name.startswith("match") and not isinstance(value, np.bool_):
+            value = _whole(name, "condition", value)
+        return self._machine.in_warp(name, _whole(name, "mask", mask), value, 0, sys._getframe(1))
 
     @staticmethod
     def selp(condition: Any, if_true: Any, if_false: Any) -> Any:
@@ -102,6 +126,12 @@ class _Index:
     x = property(lambda self: self._place()[0])
     y = property(lambda self: self._place()[1])
     z = property(lambda self: self._place()[2])
+
+
+def _whole(name: str, part: str, value: Any) -> int:
+    if not isinstance(value, int | np.integer):
+        raise TypeError(f"cuda.{name} takes an integer as its {part}, not {type(value).__name__}")
+    return int(value)
 
 
 def _first(ndim: int, values: list[int]) -> Any:
@@ -143,7 +173,8 @@ class Range:
         outer = thread.turns
         try:
             for turn, value in enumerate(self._range):
-                self._machine.spend_turn()
+                if not self._machine.watched:
+                    self._machine.spend_turn()
                 thread.turns = (*outer, turn)
                 yield value
         finally:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..intervals import Triple
-from ._events import Event, Problem, counted, places
+from ._banks import Banks
+from ._events import KINDS, Event, Problem, counted, places
 from ._races import find_races
-from ._sectors import Sectors, count_sectors
-
-_KINDS = "read", "write", "atomic", "barrier"
+from ._sectors import Sectors, find_requests
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,7 +58,7 @@ class Trace:
     @functools.cached_property
     def races(self) -> list[Problem]:
         """One race for each element that has any, whether or not it did harm in this run."""
-        return find_races(self.events)
+        return find_races(self.events, self.block)
 
     @property
     def out_of_bounds(self) -> list[Problem]:
@@ -68,7 +67,7 @@ class Trace:
 
     @property
     def problems(self) -> list[Problem]:
-        """Both of those, and negative indices, unwritten shared memory and missed barriers."""
+        """Both of those, negative indices, unwritten memory, and misused barriers and warps."""
         return self._faults + self.races
 
     def select(
@@ -84,8 +83,8 @@ class Trace:
         names = {*self.arrays, *(name for arrays in self.shared.values() for name in arrays)}
         if array is not None and array not in names:
             raise ValueError(f"{self.kernel.__name__} has no array {array!r}: {sorted(names)}.")
-        if kind is not None and kind not in _KINDS:
-            raise ValueError(f"kind must be one of {_KINDS}, not {kind!r}.")
+        if kind is not None and kind not in KINDS:
+            raise ValueError(f"kind must be one of {KINDS}, not {kind!r}.")
         wanted = {
             "array": array,
             "kind": kind,
@@ -101,13 +100,24 @@ class Trace:
 
     def sectors(self, array: str | None = None) -> Sectors:
         """Count the 32-byte sectors that the warps ask for, of one global array or of all."""
-        return count_sectors(self.select(array), self.block, self._starts)
+        return Sectors(find_requests(self.select(array), self.block, self._starts))
+
+    def banks(self, array: str | None = None) -> Banks:
+        """Count the bank conflicts of the warps' requests, to one shared array or to all."""
+        events, requests = defaultdict(list), []
+        for event in self.select(array):
+            events[event.block].append(event)
+        for block, arrays in self.shared.items():
+            starts = {name: shared.ctypes.data for name, shared in arrays.items()}
+            requests += find_requests(events[block], self.block, starts)
+        return Banks(requests)
 
     def __repr__(self) -> str:
         kinds = Counter(event.kind for event in self.events)
-        work = [counted(kinds[kind], kind) for kind in _KINDS[:3]]
+        work = [counted(kinds[kind], kind) for kind in KINDS[:3]]
         if kinds["barrier"]:
             work.append(counted(kinds["barrier"], "wait") + " at a barrier")
+        work += [counted(kinds[kind], kind) for kind in KINDS[4:] if kinds[kind]]
         lines = [
             f"{self.kernel.__name__}, grid {self.grid}, block {self.block}",
             f"{counted(self.threads, 'thread')} ({len(self.idle):,} idle): {', '.join(work)}",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..intervals import Triple
-from ._machine import Machine
+from ._machine import KernelError, Machine, Mode, TooLong
 from ._memory import Memory
 from ._rebinding import python_function
 from ._trace import Trace, as_tuple
@@ -53,12 +53,13 @@ def trace(kernel: Any, order: str = "forward") -> Any:
         )
     if order not in _ORDERS:
         raise ValueError(f"trace: order must be one of {_ORDERS}, not {order!r}.")
-    return _Launcher(function, order)
+    return Launcher(function, Mode(order))
 
 
-class _Launcher:
-    def __init__(self, function: Callable[..., Any], order: str) -> None:
-        self._function, self._order = function, order
+class Launcher:
+    def __init__(self, function: Callable[..., Any], mode: Mode) -> None:
+        self._function, self._mode = function, mode
+        self.unfinished: Trace | None = None  # of the last launch that failed, as far as it got
 
     def __call__(self, *arguments: Any) -> None:
         raise TypeError(
@@ -95,18 +96,26 @@ class _Launcher:
             _prepare(names_in_order[n] if n < len(names_in_order) else f"argument_{n}", a, memories)
             for n, a in enumerate(arguments)
         ]
-        machine = Machine(grid, block, shared_bytes, self._order)
-        machine.run(function, prepared)
-        arrays = {
-            m.name: m.shaped.copy() if m.shaped.size <= _SNAPSHOT_SIZE else m.shaped
-            for m in memories
-        }
-        shared = {
-            place: {memory.name: memory.data for memory in own.values() if memory.name}
-            for place, own in machine.shared.items()
-        }
-        starts = {memory.name: memory.allocation() for memory in memories}
-        return Trace(function, grid, block, machine.events, arrays, shared, starts, machine.faults)
+        machine = Machine(grid, block, shared_bytes, self._mode)
+        try:
+            machine.run(function, prepared)
+        except (KernelError, TooLong):
+            self.unfinished = _record(function, machine, memories)
+            raise
+        return _record(function, machine, memories)
+
+
+def _record(function: Callable[..., Any], machine: Machine, memories: list[Memory]) -> Trace:
+    arrays = {
+        m.name: m.shaped.copy() if m.shaped.size <= _SNAPSHOT_SIZE else m.shaped for m in memories
+    }
+    shared = {
+        place: {memory.name: memory.data for memory in own.values() if memory.name}
+        for place, own in machine.shared.items()
+    }
+    starts = {memory.name: memory.allocation() for memory in memories}
+    sizes = machine.grid, machine.block
+    return Trace(function, *sizes, machine.events, arrays, shared, starts, machine.faults)
 
 
 def _prepare(name: str, argument: Any, memories: list[Memory]) -> Any:

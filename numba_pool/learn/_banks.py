@@ -1,0 +1,43 @@
+"""Count the extra passes that shared memory needs when a warp's lanes want the same bank."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from ._events import WARP
+from ._sectors import Request
+
+BANKS = 32
+WORD = 4  # bytes. Consecutive words are in consecutive banks.
+
+
+def conflicts(request: Request) -> int:
+    """A bank gives one word in a pass, to as many lanes as want that word."""
+    # Elements of two words are served to half a warp at a time, and so on.
+    together = WARP * WORD // max(request.itemsize, WORD)
+    words = defaultdict(set)
+    for lane, offset in request.offsets.items():
+        words[lane // together].add(offset // WORD)
+    queues = [Counter(word % BANKS for word in wanted) for wanted in words.values()]
+    return sum(max(queue.values()) - 1 for queue in queues)
+
+
+@dataclass(frozen=True, repr=False)
+class Banks:
+    """A launch's requests to shared memory. It prints as a table with a row for each array."""
+
+    requests: list[Request]
+
+    @property
+    def conflicts(self) -> int:
+        """The passes that all requests take, beyond those that they would without conflicts."""
+        return sum(map(conflicts, self.requests))
+
+    def __repr__(self) -> str:
+        rows = defaultdict(list)
+        for request in self.requests:
+            rows[f"{request.kind} {request.array}"].append(conflicts(request))
+        width = max(map(len, rows), default=0)
+        lines = [f"{'':{width}}  requests  conflicts  most in one"]
+        for name, counts in rows.items():
+            lines.append(f"{name:{width}}  {len(counts):8,}  {sum(counts):9,}  {max(counts):11}")
+        return "\n".join(lines)

@@ -1,0 +1,191 @@
+"""Find what is wrong with one call of an answer, and choose the hint from the evidence."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from ._cases import UNWRITTEN, Case, Exercise, Mistake, Run, by_thread
+from ._events import Event, Problem, spell, who
+
+_GUARD = "That is a spare thread. Before any access, compare its position with the output's shape."
+_WAIT = "Put cuda.syncthreads() between writing shared memory and reading what others wrote"
+_HINTS = {
+    "barrier": (
+        "Every thread of a block must reach the same cuda.syncthreads(): keep it out of any `if`, "
+        "and let no thread return before it."
+    ),
+    "warp": (
+        "Every lane in the mask must make the same call, the spare ones too: keep it out of any "
+        "`if`, and give a lane that has no element a value that does no harm."
+    ),
+}
+
+
+def refuse_problems(run: Run) -> None:
+    """Refuse what would be wrong on any data. A negative index may be meant, so it waits."""
+    for problem in run.trace.problems:
+        if problem.kind != "negative index":
+            raise Mistake(repr(problem), _hint_for(problem, run))
+    for name in run.inputs:
+        for event in run.events(name, "write", "atomic"):
+            raise Mistake(f"{name} was changed: {event}", _read_only(name))
+    for name in run.case.expected:
+        written = set()
+        for event in run.events(name, "read", "write", "atomic"):
+            blank = run.case.arguments[name][event.element] == UNWRITTEN
+            if blank and event.kind != "write" and event.element not in written:
+                raise Mistake(
+                    f"{who(event.block, event.thread)} uses what {spell(name, event.element)} held "
+                    "before the launch",
+                    f"{name} starts as rubbish. Work in a variable, and then write it once.",
+                )
+            written.add(event.element)
+
+
+def _hint_for(problem: Problem, run: Run) -> str:
+    exercise, is_global = run.exercise, problem.array in run.trace.arrays
+    if problem.kind in _HINTS:
+        return _HINTS[problem.kind]
+    if is_global and problem.kind == "race":
+        if problem.array in [run.names[name] for name in run.inputs]:
+            return _read_only(problem.array)
+        one_each = f"Give each element one thread that writes it. {exercise.who}"
+        return run.case.hint or exercise.race or one_each
+    if is_global:
+        strays = [stray.threads[0] for stray in run.trace.out_of_bounds]
+        if run.case.busy and all(_is_spare(*thread, run) for thread in strays):
+            return _GUARD
+        return _edge_hint(exercise)
+    if problem.kind == "out of bounds":
+        return (
+            f"Is {problem.array} long enough? Its indices start afresh in each block: "
+            "count from cuda.threadIdx, not from cuda.grid."
+        )
+    block = problem.threads[0][0]
+    writes = run.trace.select(problem.array, "write", element=problem.element, block=block)
+    if not writes:
+        return f"Shared memory starts as rubbish: fill all that is read. {exercise.edge}".strip()
+    if problem.kind == "unwritten":
+        return f"{_WAIT}."
+    if "reads" not in problem.message:
+        return f"Between two barriers, only one thread may write each element of {problem.array}."
+    return (
+        f"{_WAIT}, and again before it is overwritten. No thread may read a slot that is changing."
+    )
+
+
+def _is_spare(block: Any, thread: Any, run: Run) -> bool:
+    axes = zip(block, run.trace.block, thread, run.case.busy, strict=False)
+    return any(b * size + t >= busy for b, size, t, busy in axes)
+
+
+def _edge_hint(exercise: Exercise) -> str:
+    return exercise.edge or f"Check how the index is worked out. {exercise.what} {exercise.who}"
+
+
+def _read_only(name: str) -> str:
+    return f"Only read {name}: the caller still needs it."
+
+
+def refuse_unfair_writes(run: Run) -> None:
+    """Hold each thread to its share: if one does all, the result is right and of no use."""
+    case, hint = run.case, run.exercise.who
+    for name in case.expected:
+        atomics, writes = run.events(name, "atomic"), run.events(name, "write")
+        if atomics and not case.atomics:
+            raise Mistake(
+                f"{atomics[0]}, but this needs no atomics",
+                f"Work in a variable, and then write it once. {hint}",
+            )
+        _hold_to(case.writes, writes, "writes", f"elements of {name}", hint)
+        _hold_to(case.atomics, atomics, "adds to", f"elements of {name}", hint)
+        writers = defaultdict(set)
+        for event in writes:
+            writers[event.element].add((event.block, event.thread))
+        for element, threads in writers.items():
+            if len(threads) > 1:
+                first, second, *_ = sorted(threads)
+                if case.hint or run.exercise.race:
+                    hint = case.hint or run.exercise.race
+                elif first[1] == second[1]:
+                    hint = f"cuda.threadIdx and cuda.blockDim know only of one block. {hint}"
+                raise Mistake(
+                    f"{who(*first)} and {who(*second)} both write {spell(name, element)}", hint
+                )
+
+
+def refuse_unfair_reads(run: Run) -> None:
+    reads = [event for name in run.inputs for event in run.events(name, "read")]
+    _hold_to(run.case.reads, reads, "reads", "elements of global memory", run.exercise.who)
+
+
+def _hold_to(share: int, events: list[Event], verb: str, things: str, hint: str) -> None:
+    for thread, own in by_thread(events).items():
+        if (count := len({event.address for event in own})) > share:
+            limit = f"its share is at most {share}"
+            raise Mistake(f"{who(*thread)} {verb} {count} {things}, and {limit}", hint)
+
+
+def compare(exercise: Exercise, case: Case, found: dict[str, Any], run: Run | None = None) -> None:
+    for name, given in case.arguments.items():
+        is_input = isinstance(given, np.ndarray) and name not in case.expected
+        if is_input and not np.array_equal(given, found[name], equal_nan=True):
+            raise Mistake(f"{name} was changed", _read_only(name))
+    for name, expected in case.expected.items():
+        actual, whole = found[name], expected.dtype.kind == "i"
+        if actual.shape != expected.shape or actual.dtype.kind not in ("iu" if whole else "iuf"):
+            wanted = f"{'integers' if whole else 'numbers'} of shape {expected.shape}"
+            problem = f"{name} is {actual.dtype} of shape {actual.shape}, not {wanted}"
+            raise Mistake(problem, exercise.what)
+        tolerance = exercise.tolerance
+        wrong = ~np.isclose(actual, expected, tolerance, tolerance, equal_nan=True)
+        if not wrong.any():
+            continue
+        for negative in run.trace.problems if run else ():  # only negative indices are left
+            hint = f"Numba counts a negative index from the far end. {_edge_hint(exercise)}"
+            raise Mistake(repr(negative), hint)
+        element = tuple(map(int, np.argwhere(wrong)[0]))
+        what, hint = f"is {actual[element]:.7g}", _symptom(actual, expected) or exercise.what
+        if actual[element] == UNWRITTEN or (run and not _writes(run, name, element)):
+            what, hint = "was never written", _unwritten_hint(exercise, case, name)
+        text = f"{spell(name, element) if element else name} {what}"
+        text += f", and should be {expected[element]:.7g}"
+        if wrong.size > 1:
+            text += f"; {np.count_nonzero(wrong)} of {wrong.size} elements differ"
+        raise Mistake(text + (_story(run, name, element) if run else ""), case.hint or hint)
+
+
+def _unwritten_hint(exercise: Exercise, case: Case, name: str) -> str:
+    if exercise.who and (case.arguments[name] == UNWRITTEN).all():
+        return exercise.who
+    return (
+        f"{exercise.what} {exercise.who}".strip()
+    )  # it starts as zeros, and the data picks places
+
+
+def _writes(run: Run, name: str, element: tuple[int, ...]) -> list[Event]:
+    return [event for event in run.events(name, "write", "atomic") if event.element == element]
+
+
+def _symptom(actual: np.ndarray, expected: np.ndarray) -> str:
+    """Recognise the mistakes that leave the same mark on every element."""
+    if expected.dtype.kind != "f" or not np.isfinite([actual, expected]).all():
+        return ""
+    if actual.any() and (actual == actual.round()).all() and (abs(actual - expected) < 1).all():
+        return "The fractions are lost. Look for //, int() or an array of integers."
+    ratios = actual[expected != 0] / expected[expected != 0]
+    if np.unique(expected).size > 1 and ratios.all() and np.allclose(ratios, ratios[0], 1e-5):
+        return f"Every result is {ratios[0]:.4g} times what it should be. Check what you divide by."
+    return ""
+
+
+def _story(run: Run, name: str, element: tuple[int, ...]) -> str:
+    """Say who wrote an element, and from what."""
+    if not (writes := _writes(run, name, element)):
+        return ""
+    last = writes[-1]
+    reads = run.trace.select(kind="read", block=last.block, thread=last.thread)
+    sources = list(dict.fromkeys(spell(event.array, event.element) for event in reads))
+    after = f", having read {', '.join(sources)}" if 0 < len(sources) <= 9 else ""
+    return f"\n{who(last.block, last.thread)} wrote it{after}"

@@ -1,0 +1,92 @@
+"""Pictures of values that change hands: in shared memory, and by warp shuffles."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+from ._cases import by_thread
+from ._checker import Verdict
+from ._events import WARP, number, short
+from ._figure import COLOURS, READ, WRITTEN, Panel, Picture, panels
+from ._touches import launch_in, nothing_to_draw
+from ._trace import Trace, as_place
+
+_MOST_ROWS = 12
+
+
+def draw_shared(trace: Trace | Verdict | None, array: str, block: Any = 0) -> Picture:
+    """Draw a block's 1d shared array at each barrier, and where each new value came from."""
+    if (trace := launch_in(trace)) is None:
+        return nothing_to_draw()
+    place, events = as_place("block", block, trace.grid), trace.select(array, block=block)
+    shared = trace.shared.get(place, {}).get(array)
+    if shared is None or shared.ndim != 1:
+        raise ValueError(f"draw_shared: {array} is not a 1d shared array. Try draw_touches.")
+    barriers = max((e.barriers + 1 for e in trace.select(kind="barrier", block=block)), default=0)
+    labels = [f"at barrier {count + 1}" for count in range(barriers)]
+    if not labels or any(e.barriers == barriers and e.kind != "read" for e in events):
+        labels.append("at the end")
+    caption = "Shaded: written since the row above, by a thread that read where the lines start."
+    title = f"{array} of block {short(place)}"
+    figure, panel = _rows(title, labels[:_MOST_ROWS], shared.size, caption)
+    values: dict[int, Any] = {}
+    for phase in range(len(labels[:_MOST_ROWS])):
+        now = [event for event in events if event.barriers == phase]
+        changed = {event.element[0]: event.value for event in now if event.kind != "read"}
+        values |= changed
+        panel.fill({(2 * phase, slot): [WRITTEN] for slot in changed})
+        for slot, value in values.items():
+            panel.write_number((2 * phase, slot), value, faint=slot not in changed)
+        for own in by_thread(now).values() if phase else ():
+            sources = {event.element[0] for event in own if event.kind == "read"}
+            for target in {event.element[0] for event in own if event.kind != "read"}:
+                for source in sources:
+                    _join(panel, 2 * phase - 2, source, target, COLOURS[0])
+    return figure
+
+
+def draw_shuffles(trace: Trace | Verdict | None, warp: int = 0, block: Any = 0) -> Picture:
+    """Draw what each lane of a warp brings to each shuffle, and which lane gets it."""
+    if (trace := launch_in(trace)) is None:
+        return nothing_to_draw()
+    shuffles: dict[Any, dict[int, Any]] = defaultdict(dict)
+    for event in trace.select(kind="shuffle", block=block):
+        own_warp, lane = divmod(number(event.thread, trace.block), WARP)
+        if own_warp == warp:
+            shuffles[event.step][lane] = event
+    rounds = list(shuffles.values())[:_MOST_ROWS]
+    if not rounds:
+        raise ValueError(f"draw_shuffles: warp {warp} of block {block} made no shuffle.")
+    labels = [f"gives to shuffle {count + 1}" for count in range(len(rounds))]
+    caption = (
+        "A line leads to the lane that gets the value. Shaded: what reaches lane 0 in the end."
+    )
+    width = min(WARP, math.prod(trace.block))
+    figure, panel = _rows("lane", [*labels, "gets from the last"], width, caption)
+    for lane, event in rounds[-1].items():
+        panel.write_number((2 * len(rounds), lane), event.value, faint=lane != 0)
+    panel.fill({(2 * len(rounds), 0): [READ]})
+    needed = {0}
+    for count, lanes in reversed(list(enumerate(rounds))):
+        for lane, event in lanes.items():
+            _join(
+                panel, 2 * count, event.element[0], lane, COLOURS[0] if lane in needed else "0.88"
+            )
+        needed |= {lanes[lane].element[0] for lane in needed if lane in lanes}
+        panel.fill({(2 * count, lane): [READ] for lane in needed})
+        for lane, event in lanes.items():
+            panel.write_number((2 * count, lane), event.given, faint=lane not in needed)
+    return figure
+
+
+def _rows(title: str, labels: list[str], width: int, caption: str) -> tuple[Picture, Panel]:
+    """Make a row of boxes for each label, with an empty row between them for the lines."""
+    figure, [panel] = panels({title: (range(2 * len(labels) - 1), range(width))}, caption)
+    panel.keep({(2 * row, column) for row in range(len(labels)) for column in range(width)})
+    panel.axes.set_yticks(range(0, 2 * len(labels), 2), labels, fontsize=9, color="black")
+    return figure, panel
+
+
+def _join(panel: Panel, row: int, source: int, target: int, colour: str) -> None:
+    on_top = 2 if colour == COLOURS[0] else 1
+    panel.axes.plot([source, target], [row + 0.5, row + 1.5], color=colour, lw=0.9, zorder=on_top)

@@ -1,0 +1,90 @@
+"""Lesson 10: log-sum-exp pooling, forward and backward, on both devices."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._cases import Case, Exercise
+from .data import INF, NAN, blank, covering_grid, floats, shuffled, windows
+from .goals import x_along_rows
+
+
+def _inputs(backward: bool) -> Iterator[tuple[str, Any, str, int, int]]:
+    large = "exp overflows above 709, and is 0 below -745. Keep its argument at or just below 0."
+    spread = "Shift by the maximum of this very window: any other number can be far from it."
+    yield "one plane", shuffled(1, 4, 4) / 8, "", 2, 2
+    yield "several planes, not square", shuffled(3, 4, 7) / 32, "", 2, 2
+    yield "overlapping windows", shuffled(2, 5, 8) / 32, "", 3, 1
+    yield "gaps between the windows", shuffled(1, 5, 9) / 16, "", 2, 3
+    yield "ties", np.ones((1, 2, 4)), "Every element counts, equal or not.", 2, 2
+    yield "large numbers", shuffled(1, 2, 4) + 1000, large, 2, 2
+    low = large if backward else f"{large} A maximum must not start from 0."
+    yield "very negative numbers", shuffled(1, 2, 4) - 1000, low, 2, 2
+    # The peak is at each place of a window in turn, and the windows are on different levels.
+    peaks = np.eye(9).reshape(9, 3, 3) * 1500 - np.resize([0, 2500, 900, 1500], (9, 1, 1))
+    yield "one element far above the rest", [np.hstack(peaks)], large if backward else spread, 3, 3
+    spoilt = [[[1, NAN, 3, 4, NAN, 2], [5, 6, 7, 8, 1, 3]]]
+    yield "NaN", spoilt, "NaN spoils its own window, and no other.", 2, 2
+    if not backward:
+        infinite = "inf - inf is NaN. If the maximum is infinite, it is the answer."
+        edge = [[[-INF, -INF, 1, INF, -INF, 2], [-INF, -INF, 2, 3, 1, -INF]]]
+        yield "infinities", edge, infinite, 2, 2
+        lowest = "Start the maximum from an element of the window: no number is low enough."
+        yield "the lowest numbers", np.full((1, 2, 2), -3.4e38), lowest, 2, 2
+
+
+def _logsumexp(backward: bool, on_gpu: bool) -> Iterator[Case]:
+    for title, values, hint, size, stride in _inputs(backward):
+        input = floats(values)
+        taps = windows(input.astype(np.float64), size, stride, 2)
+        with np.errstate(invalid="ignore"):
+            output = floats(np.logaddexp.reduce(taps.reshape(*taps.shape[:3], -1), axis=-1))
+        arguments, name, result = {"input": input, "output": blank(output)}, "output", output
+        shares: dict[str, Any] = {"reads": size**2}
+        if backward:
+            gradient = (shuffled(*output.shape) - 2.5) / output.size
+            parts = gradient[..., None, None] * np.exp(taps - output[..., None, None])
+            positions = windows(np.arange(input.size).reshape(input.shape), size, stride, 2)
+            summed = np.bincount(positions.ravel(), parts.ravel(), input.size)
+            name, result = "grad_input", floats(summed).reshape(input.shape)
+            arguments = {"grad_output": gradient, "input": input, "output": output}
+            arguments[name] = np.zeros_like(input)
+            # Enough for a gather that works its windows out again, or for an atomic scatter.
+            shares = {"reads": (2 * size - 1) ** 2 + 2 * size**2, "atomics": size**2}
+        rest = covering_grid(8, result.size) | shares if on_gpu else {}
+        sizes = {"size": size, "stride": stride}
+        yield Case(title, arguments | sizes, {name: result}, hint=hint, **rest)
+
+
+def _exercise(backward: bool, kind: str, **rest: Any) -> Exercise:
+    what = "An output is log(sum(exp(window)))"
+    if backward:
+        what = "An element gets the sum, over its windows, of grad_output * exp(input - output)"
+    what += ". The window of output[plane, row, column] starts at row * stride, column * stride."
+    cases = functools.partial(_logsumexp, backward, kind == "cuda")
+    # Near 1000, float32 is spaced 6e-5 apart.
+    return Exercise(kind, cases, what, tolerance=1e-4, **rest)
+
+
+_PRANGE = "Two turns of a prange loop may not write one element. Which axis has no overlap?"
+_UNRAVEL = "Unravel cuda.grid(1) into one (plane, row, column) of {}, with that array's shape."
+
+EXERCISES = {
+    "logsumexp_cpu": _exercise(False, "cpu", race=_PRANGE),
+    "logsumexp_cuda": _exercise(
+        False, "cuda", who=_UNRAVEL.format("output"), goals=(x_along_rows,)
+    ),
+    "logsumexp_backward_cpu": _exercise(True, "cpu", race=_PRANGE),
+    "logsumexp_backward_cuda": _exercise(
+        True,
+        "cuda",
+        who=_UNRAVEL.format("grad_input"),
+        edge=(
+            f"{_UNRAVEL.format('grad_input')} Only some of the windows that would cover it exist: "
+            "clamp their range to the shape of output."
+        ),
+        race="Windows overlap. Gather, so that each element has one thread, or add atomically.",
+    ),
+}

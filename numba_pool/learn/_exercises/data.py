@@ -1,0 +1,77 @@
+"""The arrays that cases are made of, and NumPy's answers for them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .._cases import UNWRITTEN, Case
+
+NAN, INF = np.nan, np.inf
+SUM_TOLERANCE = 2e-5
+ONE_EACH = "Thread i takes output i and no other, where i is cuda.grid(1)."
+NAN_HINT = (
+    "Every comparison with NaN is false, and max() passes over it. "
+    "Take a value if `value > best or value != value`."
+)
+_FRACTIONS_HINT = "Keep the values as floats of 32 bits or more, in every variable and array."
+
+
+def floats(values: Any) -> np.ndarray:
+    return np.array(values, np.float32)
+
+
+def shuffled(*shape: int) -> np.ndarray:
+    """Distinct positive whole numbers, which are easy to read in a message."""
+    return floats(np.random.default_rng(0).permutation(np.prod(shape)) + 1).reshape(shape)
+
+
+def blank(like: np.ndarray) -> np.ndarray:
+    return np.full(like.shape, UNWRITTEN, like.dtype)
+
+
+def fractions(*shape: int) -> tuple[str, np.ndarray, str]:
+    """Give a title, numbers of both signs that need all their bits, and a hint."""
+    return "fractions", floats((shuffled(*shape) - np.prod(shape) // 3) / 7.3), _FRACTIONS_HINT
+
+
+def negatives(*shape: int) -> Iterator[tuple[str, np.ndarray, str]]:
+    """Yield the inputs that catch a maximum which starts from a guess."""
+    start = "Start from an element of the window"
+    yield "negative numbers", -shuffled(*shape), f"{start}, not from 0."
+    yield "nothing but -inf", np.full(shape, -INF, np.float32), f"{start}: no number is low enough."
+
+
+def awkward(*shape: int, nan_hint: str = NAN_HINT) -> Iterator[tuple[str, np.ndarray, str]]:
+    """Yield all the inputs that catch a maximum out. NaN comes at every place in a window."""
+    yield from negatives(*shape)
+    yield fractions(*shape)[0], abs(fractions(*shape)[1]), _FRACTIONS_HINT
+    for step in 5, 7:
+        input = shuffled(*shape)
+        input.flat[step % 5 :: step] = NAN
+        yield "NaN", input, nan_hint
+
+
+def windows(array: np.ndarray, size: int, stride: int, rank: int) -> np.ndarray:
+    """View the last `rank` axes as windows, whose own axes come last."""
+    view: Any = array
+    for axis in range(array.ndim - rank, array.ndim):
+        view = sliding_window_view(view, size, axis)
+    return view[(..., *[slice(None, None, stride)] * rank, *[slice(None)] * rank)]
+
+
+def covering_grid(block: Any, *threads: int) -> dict[str, Any]:
+    """Give a case the least launch that has these threads along x, y and z."""
+    sizes = block if isinstance(block, tuple) else (block,)
+    grid = tuple(-(-count // size) for count, size in zip(threads, sizes, strict=True))
+    return {"launch": (grid if len(grid) > 1 else grid[0], block), "busy": threads}
+
+
+def filling(
+    title: str, inputs: dict[str, Any], output: np.ndarray, *, then: Any = (), **rest: Any
+) -> Case:
+    """Make the case whose arguments are `inputs`, a blank `output`, and `then` some numbers."""
+    return Case(
+        title, {**inputs, "output": blank(output), **dict(then)}, {"output": output}, **rest
+    )

@@ -1,0 +1,48 @@
+"""What several exercises ask of a kernel, beyond the right result."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from .._cases import Mistake, Run, by_thread
+from .._events import spell, who
+
+
+def x_along_rows(run: Run) -> None:
+    """The first two threads along x must start in one row."""
+    starts = {thread: own[0] for thread, own in by_thread(run.events("output", "write")).items()}
+    one, two = (starts.get(((0, 0, 0), (x, 0, 0))) for x in (0, 1))
+    is_wide = run.case.expected["output"].shape[-1] > 1
+    if one and two and is_wide and one.element[:-1] != two.element[:-1]:
+        raise Mistake(
+            f"threads 0 and 1 write {spell('output', one.element)} and "
+            f"{spell('output', two.element)}, which are not in one row",
+            "Threads that differ in x should differ in column: the last axis runs fastest.",
+        )
+
+
+def coalesced(goal: float) -> Callable[[Run], None]:
+    def wastes_little(run: Run) -> None:
+        for name, own_name in run.names.items():
+            sectors = run.trace.sectors(own_name)
+            # A launch that writes one number for a whole block has no choice in the matter.
+            if sectors.used < goal and run.case.arguments[name].size >= 16:
+                raise Mistake(
+                    f"only {sectors.used:.0%} of the bytes fetched for {name} are used, "
+                    f"and the goal is {goal:.0%}",
+                    "Neighbouring threads should take neighbouring addresses, at every step.",
+                )
+
+    return wastes_little
+
+
+def at_most(count: int, kind: str, noun: str, hint: str) -> Callable[[Run], None]:
+    """Limit each thread's events of one kind, those in global memory apart."""
+
+    def keeps_to_it(run: Run) -> None:
+        threads = Counter((event.block, event.thread) for event in run.in_shared(kind))
+        for thread, made in threads.most_common(1):
+            if made > count:
+                goal = f"at most {count}" if count else "none"
+                raise Mistake(f"{who(*thread)} makes {made} {noun}, and the goal is {goal}", hint)
+
+    return keeps_to_it

@@ -1,0 +1,159 @@
+"""Lessons 1 and 8: where windows lie."""
+
+import math
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from .._cases import Case, Exercise, Mistake
+from .data import INF, ONE_EACH, awkward, covering_grid, filling, floats, shuffled
+
+
+def _window_count() -> Iterator[Case]:
+    both = "The padding is on both ends."
+    for title, hint, size, kernel, stride, padding in [
+        ("windows that tile the row", "", 12, 2, 2, 0),
+        ("overlapping windows", "", 11, 3, 2, 0),
+        ("a tail that no window reaches", "Round down: a window must fit whole.", 12, 3, 2, 0),
+        ("gaps between the windows", "", 11, 2, 3, 0),
+        ("a long tail", "Round down: a window must fit whole.", 12, 5, 4, 0),
+        ("one window", "", 4, 4, 3, 0),
+        ("padding", both, 7, 3, 1, 1),
+        ("padding and a stride", both, 13, 5, 3, 2),
+        ("a window longer than the row", both, 2, 4, 2, 2),
+    ]:
+        count = len(range(-padding, size + padding - kernel + 1, stride))
+        arguments = {"size": size, "kernel": kernel, "stride": stride, "padding": padding}
+        yield Case(title, arguments, {"result": np.array(count)}, hint=hint)
+
+
+def _adaptive_max() -> Iterator[Case]:
+    nan = "np.max passes NaN on, but Python's max and `>` do not."
+    exact = "Stay in integers: ceil(a / b) is -(-a // b)."
+    for title, values, hint, count in [
+        ("equal windows", [3, 1, 4, 1, 5, 9], "", 3),
+        ("windows that overlap", [1, 7, 2, 9, 3], "", 3),
+        ("a falling row", range(11, 0, -1), "", 4),
+        ("a rising row", range(1, 13), "", 8),
+        ("more outputs than inputs", [2, 8, 5], "", 5),
+        ("one window", [2, 8, 5], "", 1),
+        *[(*case, 4) for case in awkward(14, nan_hint=nan)],
+        ("an end that floats miss", range(58), exact, 14),
+        ("a start that floats miss", range(30, 0, -1), exact, 22),
+    ]:
+        row = floats(values)
+        # Element j is in window i if the intervals [j, j + 1) / n and [i, i + 1) / m meet.
+        i, j = np.ogrid[:count, : len(row)]
+        inside = (j * count < (i + 1) * len(row)) & (i * len(row) < (j + 1) * count)
+        expected = np.where(inside, row, -INF).max(axis=1)
+        yield Case(title, {"row": row, "count": count}, {"result": expected}, hint=hint)
+
+
+def _random_edges() -> Iterator[Case]:
+    for size, count in (8, 4), (6, 4), (7, 5), (25, 18), (23, 4), (5, 5), (9, 1):
+        arguments = {"size": size, "count": count, "rng": np.random.default_rng(0)}
+        yield Case(f"{size} elements in {count} regions", arguments, {})
+
+
+_STEPS = "Exactly size % count steps are one longer than size // count. Only their order varies."
+
+
+def _are_random_edges(case: Case, call: Callable[..., np.ndarray]) -> None:
+    size, count, rng = case.arguments.values()
+    results = [call(size, count, rng) for _ in range(200)]
+    for edges in results:
+        if edges.shape != (count + 1,) or edges.dtype.kind not in "iu":
+            raise Mistake(f"the result is {edges!r}", f"Return {count + 1} integers, 0 first.")
+        if (edges[0], edges[-1]) != (0, size):
+            raise Mistake(f"the edges {edges} do not run from 0 to {size}", _STEPS)
+        steps = np.diff(edges)
+        for index in np.flatnonzero(abs(steps - size / count) >= 1):
+            raise Mistake(f"region {index} of the edges {edges} has length {steps[index]}", _STEPS)
+    orders, seen = math.comb(count, size % count), len(set(map(tuple, results)))
+    if seen < orders <= 10:
+        raise Mistake(
+            f"{len(results)} draws gave {seen} of the {orders} ways to order the steps",
+            "Shuffle the steps with rng.permutation, and then add them up.",
+        )
+    if len({tuple(call(size, count, np.random.default_rng(1))) for _ in range(20)}) > 1:
+        raise Mistake("one seed gives different edges", "Take all the randomness from `rng`.")
+
+
+def _region_max() -> Iterator[Case]:
+    uneven = [0, 1, 3, 4, 7, 9, 10, 12, 15, 16, 18, 20, 21, 23]
+    for title, input, hint, edges, block in [
+        ("equal regions", floats([3, 1, 4, 1, 5, 9, 2, 6]), "", [0, 2, 4, 6, 8], 4),
+        ("uneven regions", floats([1, 7, 9, 2, 3, 8, 5, 4, 6]), "", [0, 1, 4, 6, 9], 4),
+        ("a ragged grid", shuffled(23), "", uneven, 8),
+        *[(*case, uneven, 4) for case in awkward(23)],
+    ]:
+        output = np.maximum.reduceat(input, edges[:-1])
+        inputs, grid = {"input": input, "edges": np.array(edges)}, covering_grid(block, output.size)
+        yield filling(title, inputs, output, hint=hint, reads=8, **grid)
+
+
+def _starts(sample: np.float32, length: int, count: int, size: int) -> list[int]:
+    """Graham's sequence, in exact arithmetic. The cases keep well clear of its roundings."""
+    u, step = Fraction(float(sample)), Fraction(length - size, max(count - 1, 1))
+    return [*(int((i + u) * step) - int(u * step) for i in range(count - 1)), length - size]
+
+
+def _fractional_max() -> Iterator[Case]:
+    samples = floats([[0.13, 0.83], [0.93, 0.37], [0.57, 0.09]])
+    single = "With one window there is no step to work out. The last window starts at n - size."
+    own = "Each plane has samples of its own: samples[plane, 0] for rows, [plane, 1] for columns."
+    for title, input, hint, shape, size in [
+        ("whole steps", shuffled(1, 6, 6), "", (3, 3), 2),
+        ("steps of 1 and 2", shuffled(1, 9, 9), "", (6, 6), 2),
+        ("not square, larger windows", shuffled(1, 8, 13), "", (4, 7), 3),
+        ("several planes", shuffled(3, 7, 9), own, (4, 5), 2),
+        ("a single row of windows", shuffled(1, 5, 8), single, (1, 5), 2),
+        *[(*case, (4, 5), 2) for case in awkward(1, 6, 8)],
+    ]:
+        output = np.empty((len(input), *shape), np.float32)
+        for plane, row, column in np.ndindex(output.shape):
+            top = _starts(samples[plane, 0], input.shape[1], shape[0], size)[row]
+            left = _starts(samples[plane, 1], input.shape[2], shape[1], size)[column]
+            output[plane, row, column] = input[plane, top : top + size, left : left + size].max()
+        inputs = {"input": input, "samples": samples[: len(input)]}
+        grid = covering_grid((8, 1), math.prod(shape), len(input))
+        yield filling(
+            title, inputs, output, then={"size": size}, hint=hint, reads=2 + size**2, **grid
+        )
+
+
+EXERCISES = {
+    "window_count": Exercise(
+        "function",
+        _window_count,
+        what=(
+            "The first window is free. Each further one needs `stride` more of the padded row: "
+            "divide what the first leaves over, with //."
+        ),
+    ),
+    "adaptive_max": Exercise(
+        "function",
+        _adaptive_max,
+        what=(
+            "Return `count` maxima. Window i runs from floor(i * n / m) up to "
+            "ceil((i + 1) * n / m): round the start down and the end up."
+        ),
+    ),
+    "random_edges": Exercise("function", _random_edges, what=_STEPS, goals=(_are_random_edges,)),
+    "region_max": Exercise(
+        "cuda",
+        _region_max,
+        what="Output i is the largest of input[edges[i]] up to, but not with, input[edges[i + 1]].",
+        who=ONE_EACH,
+    ),
+    "fractional_max": Exercise(
+        "cuda",
+        _fractional_max,
+        what=(
+            "Along each axis, window i starts at int((i + u) * step) - int(u * step), where step "
+            "is (n - size) / (m - 1). u is samples[plane, 0] for rows and [plane, 1] for columns."
+        ),
+        who="The plane is cuda.blockIdx.y, and cuda.grid(1) counts its outputs, row by row.",
+    ),
+}
