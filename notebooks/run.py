@@ -2,6 +2,9 @@
 
 python notebooks/run.py             as plain scripts, which needs no Jupyter
 python notebooks/run.py --refresh   in Jupyter kernels, saving the new outputs in place
+python notebooks/run.py --record    on a GPU, saving the timings that readers without one are shown
+
+Each runs in an empty folder, as a notebook does that has been copied alone.
 """
 
 import argparse
@@ -10,8 +13,11 @@ import base64
 import json
 import linecache
 import os
+import pprint
 import subprocess
 import sys
+import tempfile
+import textwrap
 import time
 from pathlib import Path
 
@@ -20,11 +26,15 @@ LESSONS = sorted(FOLDER.glob("[0-9]*.ipynb"))
 README_PICTURE = FOLDER.parent / "docs" / "images" / "course.png"  # of the cell tagged "readme"
 
 
-def run_cells(lesson):
+def tagged(cell, tag):
+    return tag in cell.get("metadata", {}).get("tags", ())
+
+
+def run_cells(lesson, tag=None):
     """Run a lesson's code in this process, showing each cell's last value as Jupyter would."""
-    names = {"__name__": "__main__"}
+    lesson, names = Path(lesson), {"__name__": "__main__"}
     for number, cell in enumerate(json.loads(lesson.read_text(encoding="utf-8"))["cells"], 1):
-        if cell["cell_type"] != "code":
+        if cell["cell_type"] != "code" or (tag and not tagged(cell, tag)):
             continue
         text, name = "".join(cell["source"]), f"<{lesson.name}, cell {number}>"
         linecache.cache[name] = len(text), None, text.splitlines(True), name  # for tracebacks
@@ -36,13 +46,30 @@ def run_cells(lesson):
             print(f"[a picture of {len(value._repr_png_()):,} bytes]")
         elif value is not None:
             print(repr(value))
+    return names
+
+
+def record(lesson):
+    """Run the cells tagged "timed", and put what they measure in the one tagged "recorded"."""
+    notebook = json.loads(lesson.read_text(encoding="utf-8"))
+    for cell in notebook["cells"]:
+        if tagged(cell, "recorded"):
+            names = run_cells(lesson, "timed")
+            if not names["learn"].gpu_name():
+                sys.exit("There is no GPU to time: that needs an NVIDIA card and numba-cuda.")
+            reports = pprint.pformat(names["measure_gpu"](), sort_dicts=False)
+            text = f"# fmt: off\nRECORDED = (\n{textwrap.indent(reports, '    ')}\n)"
+            print(text)
+            cell["source"] = text.splitlines(True)
+            lesson.write_text(json.dumps(notebook, indent=1, ensure_ascii=False) + "\n", "utf-8")
 
 
 def run_as_script(lesson):
-    """Run a lesson in a new interpreter, from its folder."""
-    code = "import pathlib, run, sys; run.run_cells(pathlib.Path(sys.argv[1]))"
-    command = [sys.executable, "-c", code, str(lesson)]
-    subprocess.run(command, cwd=FOLDER, env=_environment(), check=True)
+    """Run a lesson in a new interpreter."""
+    code = "import runpy, sys; runpy.run_path(sys.argv[1])['run_cells'](sys.argv[2])"
+    command = [sys.executable, "-c", code, str(FOLDER / "run.py"), str(lesson)]
+    with tempfile.TemporaryDirectory() as empty:
+        subprocess.run(command, cwd=empty, env=_environment(), check=True)
 
 
 def run_in_jupyter(lesson):
@@ -51,14 +78,15 @@ def run_in_jupyter(lesson):
     import nbformat
 
     notebook = nbformat.read(lesson, as_version=4)
-    client = nbclient.NotebookClient(
-        notebook,
-        timeout=600,
-        record_timing=False,
-        coalesce_streams=True,
-        resources={"metadata": {"path": str(FOLDER)}},
-    )
-    return client.execute(env=_environment())
+    with tempfile.TemporaryDirectory() as empty:
+        client = nbclient.NotebookClient(
+            notebook,
+            timeout=600,
+            record_timing=False,
+            coalesce_streams=True,
+            resources={"metadata": {"path": empty}},
+        )
+        return client.execute(env=_environment())
 
 
 def refresh(lesson):
@@ -71,7 +99,7 @@ def refresh(lesson):
             data = output.get("data", {})
             if "text/markdown" in data:
                 del data["text/plain"]  # the same text again
-            if "readme" in cell.metadata.get("tags", ()) and "image/png" in data:
+            if tagged(cell, "readme") and "image/png" in data:
                 README_PICTURE.write_bytes(base64.b64decode(data["image/png"]))
     nbformat.write(notebook, lesson)
 
@@ -85,15 +113,18 @@ def _environment():
 def main():
     parser = argparse.ArgumentParser(description="Run the course's lessons.")
     parser.add_argument("lessons", nargs="*", type=Path, default=LESSONS, help="default: all")
-    parser.add_argument("--refresh", action="store_true", help="use Jupyter, and save the outputs")
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--refresh", action="store_true", help="use Jupyter, and save the outputs")
+    how.add_argument("--record", action="store_true", help="time a GPU, and save the timings")
     options, failed = parser.parse_args(), []
     for lesson in options.lessons:
         if not lesson.is_file():
             parser.error(f"there is no lesson {lesson}")
+    run = refresh if options.refresh else record if options.record else run_as_script
     for lesson in options.lessons:
         start = time.perf_counter()
         try:
-            (refresh if options.refresh else run_as_script)(lesson.resolve())
+            run(lesson.resolve())
         except subprocess.CalledProcessError:
             failed.append(lesson.name)
         print(f"==== {lesson.name}: {time.perf_counter() - start:.0f} s", flush=True)

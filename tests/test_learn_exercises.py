@@ -1,176 +1,581 @@
-"""Every solution passes its checker, and typical mistakes fail with a message that helps."""
+"""Right answers pass however they are written, and wrong ones fail with a hint that fits.
 
-import functools
+An answer is a lesson's solution with some of its text replaced. On a GPU the right ones run there.
+"""
+
 import json
+import math
 import re
 
+import numba
 import numpy as np
 import pytest
 from backends import ROOT
+from numba import cuda
+from numba.extending import register_jitable
 
 learn = pytest.importorskip("numba_pool.learn")
+from numba_pool import intervals  # noqa: E402
 from numba_pool.learn._exercises import _EXERCISES  # noqa: E402
 
-NOTEBOOKS = ROOT / "notebooks"
-CHECK = re.compile(r'check\("(\w+)", (\w+)\)')
-SOLUTIONS = {
-    exercise: (path, function)
-    for path in sorted((NOTEBOOKS / "solutions").glob("*.py"))
-    for exercise, function in CHECK.findall(path.read_text(encoding="utf-8"))
-}
+CHECK = re.compile(r'^(?:verdict = )?learn\.check\("(\w+)", (\w+)\)', re.MULTILINE)
 
 
-def solution(exercise, right="", wrong=""):
-    """Load a solution, with a mistake put into it if one is given."""
-    path, function = SOLUTIONS[exercise]
-    text = path.read_text(encoding="utf-8")
-    assert right in text
-    if wrong:  # a wrong answer need not be compiled to be found out
-        text = text.replace(right, wrong).replace("@njit(parallel=True)", "")
-    names = {"__name__": path.stem}
-    exec(compile(text, str(path), "exec"), names)
+def cells(tag):
+    """Give, for each exercise, its cell, its function's name, and the lesson's code up to there."""
+    found = {}
+    for path in sorted((ROOT / "notebooks").glob("*.ipynb")):
+        code = ""
+        for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
+            if tag in cell["metadata"].get("tags", ()):
+                text = "".join(cell["source"])
+                exercise, function = CHECK.search(text).groups()
+                code += CHECK.sub("", text) + "\n"
+                found[exercise] = cell, function, code
+    return found
+
+
+ATTEMPTS, SOLUTIONS = cells("exercise"), cells("solution")
+
+
+def answer(exercise, *edits, compiled=False):
+    """Load a solution. An edit is ``"old => new"``, of the last place, or else a new body."""
+    _, function, code = SOLUTIONS[exercise]
+    for edit in edits:
+        old, arrow, new = edit.partition(" => ")
+        if arrow:
+            assert old in code
+            code = new.join(code.rsplit(old, 1))
+        else:
+            header = code.index("\n", code.rindex(f"def {function}("))
+            code = code[:header] + "".join(f"\n    {line}" for line in edit.split("\n"))
+    if not compiled:  # to be judged, an answer need not be
+        code = code.replace("@njit(parallel=True)", "")
+    names = {"__name__": "answer", "EVERY_LANE": 0xFFFFFFFF, "intervals": intervals}
+    names |= {"math": math, "np": np, "cuda": cuda, "register_jitable": register_jitable}
+    names |= {"njit": numba.njit, "prange": numba.prange}
+    exec(code, names)
     return names[function]
 
 
-@functools.cache
-def attempts():
-    """Give the exercises' cells, by the name of the exercise."""
-    return {
-        CHECK.search("".join(cell["source"]))[1]: cell
-        for path in NOTEBOOKS.glob("*.ipynb")
-        for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]
-        if "exercise" in cell["metadata"].get("tags", ())
-    }
-
-
-def test_every_exercise_has_a_lesson_a_solution_and_a_mistake():
-    assert set(_EXERCISES) == set(attempts()) == set(SOLUTIONS) == {row[0] for row in MISTAKES}
-
-
-@pytest.mark.parametrize("exercise", _EXERCISES)
-def test_the_solution_passes(exercise):
-    verdict = learn.check(exercise, solution(exercise))
-    assert verdict, verdict.message
-    assert (learn.gpu_name() or "") in verdict.message or "tracer" not in verdict.message
-
-
-@pytest.mark.parametrize("exercise", _EXERCISES)
-def test_the_lesson_does_not_give_the_answer_away(exercise):
-    assert "".join(attempts()[exercise]["outputs"][-1]["data"]["text/plain"]).startswith("Not yet")
+def rows(table):
+    return [
+        pytest.param(exercise, row, id=f"{exercise}-{number}")
+        for exercise, listed in table.items()
+        for number, row in enumerate(listed)
+    ]
 
 
 NAN = " or value != value"
 ROUND_UP = "((index + 1) * size + count - 1) // count"
-MISTAKES = [
-    ("adaptive_max", ROUND_UP, "(index + 1) * size // count", r"result\[0\] is 1, and .*round"),
-    ("adaptive_max", ROUND_UP, "int(np.ceil((index + 1) * (size / count)))", "Stay in integers"),
-    ("adaptive_max", "row[start:stop].max()", "max(row[start:stop])", "should be nan"),
-    ("adaptive_max", "return output", "pass", "returned None"),
-    ("adaptive_max", "return output", "return output[1:]", r"not numbers of shape \(3,\)"),
-    (
-        "first_kernel",
-        "index < output.size",
-        "True",
-        r"thread 1 of block 1 reads input\[11\].*spare",
-    ),
-    (
-        "first_kernel",
-        "cuda.grid(1)",
-        "cuda.threadIdx.x",
-        r"output\[4\] was never written.*grid\(1\)",
-    ),
-    ("first_kernel", "= input[start] ", "= max(input[start], 0) ", "is 0, and should be -1.*first"),
-    ("first_kernel", NAN, " ", "should be nan .thread 0 of block 0 wrote it.*value != value"),
-    ("first_kernel", "= best\n", "= input[start] = best\n", "input was changed"),
-    ("first_kernel", "size, stride)", "size)", "takes .input, output, size.: too many"),
-    ("any_grid", "threads_down):", "output.shape[0]):", "too few threads down.*gridsize"),
-    ("any_grid", "first_column, first_row =", "first_row, first_column =", "differ in column"),
-    ("indices", "value > best", "value >= best", r"ties.*indices\[0, 0\] is 5, and should be 1"),
-    ("indices", "input.shape[1]", "input.shape[0]", "not square.*whole input"),
-    ("indices", "input[top, left], top * width + left", "-1e38, -1", "a window of -inf"),
-    ("gather", "// stride + 1, 0)", "// stride + 1, -9)", "overlapping.*negative index"),
-    ("gather", "(position - size) // stride + 1", "position // stride", "Solve for i"),
-    (
-        "gather",
-        "grad_input[position] =",
-        "if total: grad_input[position] =",
-        "never written.*no window",
-    ),
-    (
-        "gather",
-        "grad_input[position] = total / size",
-        "grad_input[position] = 0; cuda.atomic.add(grad_input, position, total / size)",
-        "needs no atomics",
-    ),
-    (
-        "coalesce",
-        "        best = input[",
-        "        channel, row, column = np.unravel_index(thread, (channels, len(output), width))\n"
-        "        best = input[",
-        "the result is right, but only 50% of the bytes",
-    ),
-    ("shared_tile", "cuda.syncthreads()", "pass", r"reads tile\[1\].*syncthreads"),
-    ("shared_tile", "BLOCK + size - 1, input", "BLOCK, input", r"reads tile\[16\].*Fill every"),
-    ("shared_tile", "tile[thread + tap]", "input[first + thread + tap]", "the goal is once"),
-    (
-        "shared_tile",
-        "cuda.syncthreads()",
-        "if first + thread < output.size: cuda.syncthreads()",
-        "ragged grid.*same cuda.syncthreads",
-    ),
-    ("clamp", "max(centre_column + across, 0)", "centre_column + across", "negative index.*Clamp"),
-    (
-        "clamp",
-        "value = input[row * width + column]",
-        "value = input[row * width + column] if column == centre_column + across else best",
-        "the result is right, but thread . of block 0 makes 7 reads",
-    ),
-    ("random_edges", "rng.permutation(steps)", "steps", "1 of the 6 ways.*Shuffle"),
-    (
-        "random_edges",
-        "rng.permutation(steps)",
-        "rng.choice(steps, count)",
-        "do not run from 0 to 6",
-    ),
-    ("random_edges", "[: size % count] += 1", "[0] += size % count", "has length 3"),
-    (
-        "logsumexp_cpu",
-        "if math.isinf(largest)",
-        "if False",
-        "is nan, and should be -inf.*inf - inf",
-    ),
-    ("logsumexp_cpu", "column] - largest)", "column]) / math.exp(largest)", "large.*exp overflows"),
-    ("logsumexp_cuda", "thread // width % height", "thread // width", "planes.*out of bounds"),
-    (
-        "logsumexp_backward_cpu",
-        "                grad_input[plane, row, column] =",
-        "                grad_input[0, row, column] +=",
-        "race.*prange",
-    ),
-    ("logsumexp_backward_cuda", "total += gradients", "total = gradients", "overlapping.*the sum"),
-]
+INDEX = "index = cuda.grid(1)\n    if index < output.size:"
+EVERY_THREAD = f"{INDEX} => for index in range(output.size):"
+ONE_THREAD = f"{INDEX} => for index in range(output.size if cuda.grid(1) == 0 else 0):"
+GRID_STRIDE = f"{INDEX} => for index in range(cuda.grid(1), output.size, cuda.gridsize(1)):"
+FIRST_KERNEL = "if index < output.size:  # the last block has threads to spare"
+FIVE_SHUFFLES = "for distance in 16, 8, 4, 2, 1:"
+SHIFT = "    if math.isinf(largest):"
+SCATTER = """thread = cuda.grid(1)
+if thread < output.size:
+    _, height, width = output.shape
+    at = plane, row, column = thread // (height * width), thread // width % height, thread % width
+    for y in range(row * stride, row * stride + size):
+        for x in range(column * stride, column * stride + size):
+            share = grad_output[at] * math.exp(input[plane, y, x] - output[at])
+            cuda.atomic.add(grad_input, (plane, y, x), share)"""
+WHOLE_WINDOWS = """for plane in prange(len(output)):
+    for row in range(output.shape[1]):
+        for column in range(output.shape[2]):
+            at = plane, slice(row * stride, row * stride + size)
+            at += (slice(column * stride, column * stride + size),)
+            weights = np.exp(input[at] - output[plane, row, column])
+            grad_input[at] += grad_output[plane, row, column] * weights"""
+
+# For each exercise: edits, and last what the verdict must say.
+WRONG = {
+    "window_count": [
+        ("2 * padding => padding", "both ends"),
+        (" + 1 => ", "first window is free"),
+        ("// stride => / stride", "not integers.*with //"),
+        ("return math.ceil((size + 2 * padding - kernel) / stride) + 1", "Round down"),
+    ],
+    "adaptive_max": [
+        (f"{ROUND_UP} => (index + 1) * size // count", r"result\[0\] is 1, and .*round"),
+        (f"{ROUND_UP} => int(np.ceil((index + 1) * (size / count)))", "Stay in integers"),
+        ("index * size // count => int(index * (size / count))", "Stay in integers"),
+        (f"{ROUND_UP} => start + -(-size // count)", "round the start down"),
+        ("row[start:stop].max() => max(row[start:stop])", "should be nan.*np.max passes"),
+        ("row[start:stop].max() => row[start:stop].max(initial=0)", "not from 0"),
+        ("row.dtype => int", "negative|-inf|fraction"),
+        ("return output => pass", "returned None"),
+        ("return output => return output[1:]", r"not numbers of shape \(3,\)"),
+        ("return output => row[0] = 0; return output", "row was changed"),
+    ],
+    "thread_number": [
+        ("cuda.blockDim.x => 4", "blockDim.x"),
+        ("cuda.blockDim.x => cuda.gridDim.x", "blockDim.x"),
+        ("for i in range(output.size): output[i] = i", "writes 4 elements"),
+    ],
+    "subsample": [
+        ("point // output.shape[1] => point // input.shape[1]", "width is the output's"),
+        ("point < output.size => point < input.size", "spare thread"),
+        ("// output.shape[1] => / output.shape[1]", "Divide with //"),
+    ],
+    "guard": [
+        ("< output.size => <= output.size", "spare thread"),
+        ("< output.size => < output.size - 1", "never written.*Thread i takes"),
+        ("2 * input[index] => 2 * int(input[index])", "floats of 32 bits"),
+        (EVERY_THREAD, "thread 0 of block 0 writes 8 elements.*no other"),
+        (ONE_THREAD, "thread 0 of block 0 writes 8 elements"),
+    ],
+    "first_kernel": [
+        ("index < output.size => True", r"thread 1 of block 1 reads input\[11\].*spare"),
+        ("cuda.grid(1) => cuda.threadIdx.x", r"both write output\[0\].*only of one block"),
+        (f"{FIRST_KERNEL} => for index in range(output.size):", "writes 4 elements"),
+        (
+            f"{FIRST_KERNEL} => for index in range(output.size):",
+            "output[index] = best => if index == cuda.grid(1): output[index] = best",
+            "reads 8 elements.*no other",
+        ),
+        ("index * stride => index * size", r"out of bounds.*input\[i \* stride\]"),
+        ("range(1, size) => range(1, size - 1)", r"having read input\[2\]\n.*size - 1\]"),
+        ("range(1, size) => range(1, size + 1)", r"out of bounds.*size - 1\]"),
+        ("range(1, size) => range(1, min(size, 3))", "long windows.*size - 1"),
+        ("= input[start]  => = max(input[start], 0) ", "is 0, and should be -3.*not from 0"),
+        ("= input[start]  => = max(input[start], -3.4e38) ", "no number is low enough"),
+        ("= input[start]  => = max(input[start], output[index]) ", "starts as rubbish"),
+        (f"{NAN} =>  ", "should be nan.*value != value"),
+        ("= value\n => = value\n            best = max(best, value)\n", "passes over it"),
+        ("= best\n => = input[start] = best\n", "input was changed"),
+        ("size, stride) => size)", r"takes \(input, output, size\).*size, stride\)"),
+        ("size, stride) => size, stride, start=0)", "parameters do not fit"),
+        ("pass", "never written.*Thread i takes"),
+    ],
+    "planes": [
+        ("cuda.blockIdx.y => cuda.threadIdx.y", "both write.*blockIdx.y"),
+        ("cuda.grid(1) => cuda.threadIdx.x", "both write"),
+        ("output.shape[1] => output.size", "spare thread"),
+        ("if index < output.shape[1]: => for index in range(output.shape[1]):", "writes 4 elem"),
+    ],
+    "tiles": [
+        ("column, row = => row, column =", "differ in column"),
+        (" and column < output.shape[1] => ", "spare thread"),
+        ("row // 2, column // 2 => row % 2, column // 2", r"input\[row // 2"),
+    ],
+    "grid_stride": [
+        ("cuda.gridsize(1) => cuda.blockDim.x", "gridsize"),
+        ("cuda.gridsize(1) => 1", "gridsize"),
+        (
+            "range(cuda.grid(1), output.size, cuda.gridsize(1)) => "
+            "range(cuda.grid(1) * each, min(cuda.grid(1) * each + each, output.size))",
+            "    for index =>     each = -(-output.size // cuda.gridsize(1))\n    for index",
+            "side by side.*leap",
+        ),
+    ],
+    "any_grid": [
+        ("threads_down): => output.shape[0]):", "too few threads down.*gridsize"),
+        ("threads_across, threads_down = => threads_down, threads_across =", "Both give x, then y"),
+        ("first_column, first_row = => first_row, first_column =", "differ in column"),
+        ("cuda.gridsize(2) => cuda.blockDim.x, cuda.blockDim.y", "gridsize"),
+        ("cuda.gridsize(2) => 1, 1", "writes 4 elements.*gridsize"),
+        ("/ 4 => / 2", "2 times what it should be"),
+        ("/ 4 => // 4", "fractions are lost"),
+    ],
+    "winner": [
+        ("value > best => value >= best", "use >, not >="),
+        ("window[0], 0 => -np.inf, -1", "first element as the winner"),
+        ("return np.argmax(window)", "last NaN wins"),
+        ("return position => return best", "not integers.*position"),
+    ],
+    "unpool": [
+        ("0 <= index < => index <", "negative index.*0 <= index"),
+        ("< output.size => < values.size", "goes to output"),
+        ("< output.size => <= output.size", "out of bounds.*0 <= index"),
+        ("indices[thread] => min(max(indices[thread], 0), 7)", "do not move it"),
+        ("thread < values.size => thread < output.size", "spare thread"),
+    ],
+    "indices": [
+        ("value > best => value >= best", r"ties.*indices\[0, 0\] is 5, and should be 1"),
+        ("input.shape[1] => input.shape[0]", "not square.*whole input"),
+        ("row * width + column => (row - top) * size + column - left", "whole input"),
+        ("input[top, left], top * width + left => -1e38, -1", "a window of -inf.*index and all"),
+        (f"{NAN} =>  or (value != value and best == best)", "last NaN wins"),
+        ("indices[out_row, out_column] = winner => pass", r"indices\[0, 0\] was never written"),
+    ],
+    "count_wins": [
+        (
+            "cuda.atomic.add(counts, indices[window], 1) => counts[indices[window]] = 1",
+            "both write.*cuda.atomic.add",
+        ),
+        ("indices[window], 1 => window, 1", "adds 1 to the element"),
+        (
+            "if window < indices.size: => for window in range(indices.size * (window == 0)):",
+            "share",
+        ),
+    ],
+    "covering": [
+        ("stride + 1, 0) => stride + 1, -9)", "clamp both ends"),
+        (", count) => , 99)", "clamp both ends"),
+        ("stride + 1, 0) => stride, 0)", "Solve for i"),
+        ("position // stride => position / stride", "Use //"),
+    ],
+    "gather": [
+        ("// stride + 1, 0) => // stride + 1, -9)", "negative index.*clamp both ends"),
+        (", grad_output.size) => , 99)", "out of bounds.*clamp both ends"),
+        ("(position - size) // stride + 1 => position // stride", "Solve for i"),
+        ("total / size => total", "2 times what it should be"),
+        ("total / size => total // size", "fractions are lost"),
+        ("grad_input[position] = => if total: grad_input[position] =", "never written.*no window"),
+        ("grad_input[position] = => grad_input[position] +=", "starts as rubbish"),
+        (
+            "grad_input[position] = total / size => "
+            "grad_input[position] = 0; cuda.atomic.add(grad_input, position, total / size)",
+            "needs no atomics",
+        ),
+    ],
+    "coalesce": [
+        (
+            "        best = input[ => "
+            "        column, channel = thread % width, thread // width % channels\n"
+            "        best = input[",
+            "the result is right, but only .*of the bytes",
+        ),
+        ("thread // channels % width => thread // channels", "out of bounds.*Unravel"),
+        ("if thread < output.size: => for thread in range(output.size):", "writes 64 elements"),
+        (f"{NAN} => ", "value != value"),
+    ],
+    "reverse": [
+        ("cuda.syncthreads() => pass", "Put cuda.syncthreads"),
+        ("tile[thread] = => tile[index] =", "count from cuda.threadIdx"),
+        ("7 - thread => 8 - thread", "long enough"),
+        ("np.float32 => np.int32", "floats of 32 bits"),
+        ("tile[7 - thread] => input[index ^ 7]", "reads 2 elements.*change hands"),
+        ("output[cuda.grid(1) ^ 7] = input[cuda.grid(1)]", "result is right.*change hands"),
+    ],
+    "banks": [
+        ("(32, 33) => (32, 34)", "32 bank conflicts.*odd"),
+        ("(32, 33) => (33, 32)", "992 bank conflicts"),
+        ("output[y, x] = tile[x, y] => output[x, y] = tile[y, x]", "bytes fetched for output"),
+        ("tile[x, y] => tile[y, x]", r"input\[column, row\]"),
+    ],
+    "halo": [
+        (" and index + 8 < input.size => ", "out of bounds.*as far as input goes"),
+        ("if index < input.size => if index < output.size", "may still have to load"),
+        ("index + 8 < => index + 8 <=", "out of bounds.*as far as input goes"),
+        ("array(9, => array(8,", "long enough"),
+        ("tile[thread + 1] => input[index + 1]", "2 times from global memory"),
+    ],
+    "shared_tile": [
+        ("cuda.syncthreads() => pass", r"reads tile\[1\].*Put cuda.syncthreads"),
+        ("BLOCK + size - 1, input => BLOCK, input", r"reads tile\[16\].*halo"),
+        ("tile[thread + tap] => input[first + thread + tap]", "the goal is once"),
+        ("array(TILE => array(BLOCK + size - 1", "not a constant"),
+        ("range(thread, min => range(thread * 99, min", "first), BLOCK => first), 1", "reads 18 "),
+        (
+            "cuda.syncthreads() => if first + thread < output.size: cuda.syncthreads()",
+            "ragged grid.*same cuda.syncthreads",
+        ),
+    ],
+    "clamp_row": [
+        ("max(2 * index - 1, 0) => 2 * index - 1", "negative index.*Clamp each tap"),
+        ("input.size - 1 => input.size", "out of bounds.*Clamp each tap"),
+        ("input[left] => input[left] if index else -math.inf", "makes 2 reads"),
+    ],
+    "clamp": [
+        ("max(centre_column + across, 0) => centre_column + across", "column separately|Clamp a"),
+        ("height - 1) => height)", "out of bounds.*Clamp a tap's row"),
+        ("width - 1) => width)", "Clamp"),
+        (
+            "input[row * width + column] => "
+            "input[row * width + column] if column == centre_column + across else best",
+            "the result is right, but thread . of block 0 makes 7 reads",
+        ),
+    ],
+    "random_edges": [
+        ("rng.permutation(steps) => steps", "1 of the 6 ways.*Shuffle"),
+        ("rng.permutation(steps) => np.roll(steps, rng.integers(count))", "4 of the 6 ways"),
+        ("rng.permutation(steps) => np.random.permutation(steps)", "from `rng`"),
+        ("rng.permutation(steps) => rng.choice(steps, count)", "do not run from 0 to 6"),
+        ("[: size % count] += 1 => [0] += size % count", "has length 3"),
+    ],
+    "region_max": [
+        ("edges[index + 1] => edges[index + 1] + 1", "but not with"),
+        ("edges[index + 1] => edges[index + 1] - 1", "but not with"),
+        ("index < output.size => index < edges.size", "spare thread"),
+        (EVERY_THREAD, "writes 4 elements"),
+    ],
+    "fractional_max": [
+        (" - int(sample * step) => ", r"int\(u \* step\)"),
+        ("size) / (count => size) // (count", r"int\(u \* step\)"),
+        ("samples[plane, 1] => samples[plane, 0]", r"\[plane, 1\] for columns"),
+        ("samples[plane, 1] => samples[0, 1]", "samples of its own"),
+        ("index == count - 1 => False", "With one window"),
+        (f"{NAN} => ", "value != value"),
+    ],
+    "partial_sums": [
+        ("cuda.blockDim.x => 4", "every cuda.blockDim.x-th"),
+        ("input.shape[1] => input.size", r"up to input.shape\[1\]"),
+        ("output[plane, thread] = => if total: output[plane, thread] =", "still writes"),
+    ],
+    "tree_max": [
+        ("        cuda.syncthreads() =>         pass", "race.*Put cuda.syncthreads"),
+        ("        cuda.syncthreads() =>             cuda.syncthreads()", "out of any `if`"),
+        ("8, 4, 2, 1 => 8, 4, 2", "must reach slot 0"),
+        ("thread < half => thread < 8", "race.*slot that is changing"),
+        ("if thread == 0: => if True:", "both write.*Only thread 0"),
+        ("= tile[0] => = max(input[row])", "reads 16 elements"),
+    ],
+    "warp_max": [
+        ("16, 8, => 8,", "must reach lane 0"),
+        ("shfl_down_sync => shfl_up_sync", "shuffle down"),
+        ("            best = max =>             if lane < distance: best = max", "undefined value"),
+        ("if lane == 0 => if cuda.threadIdx.x == 0", "never written.*lane 0"),
+        (f"{FIVE_SHUFFLES} => for distance in range(31, 0, -1):", "31 shuffles"),
+        ("row < output.size => True", "spare thread"),
+    ],
+    "count_positive": [
+        ("> 0  => >= 0 ", "0 is not positive"),
+        ("laneid == 0 => laneid == 1", "never written.*lane 0"),
+        ("cuda.popc(ballot) => ballot", "counts the bits"),
+        (" == 0 and index < input.size =>  == 0", "spare"),
+        ("input[index] > 0 => input[index] > 1", "ballot_sync gives"),
+    ],
+    "global_average": [
+        ("cuda.syncthreads() => cuda.syncwarp()", "Put cuda.syncthreads"),
+        ("cuda.blockDim.x // 32 => 8", "starts as rubbish"),
+        ("array(8 => array(4", "eight warps.*long enough"),
+        ("array(8 => array(cuda.blockDim.x // 32", "not a constant"),
+        ("/ input.shape[1] => / cuda.blockDim.x", "4 times what it should be"),
+        (
+            "if cuda.threadIdx.x == 0: output[cuda.blockIdx.x] = input[cuda.blockIdx.x].mean()",
+            "share",
+        ),
+        (
+            "tile = cuda.shared.array(256, np.float32)\n"
+            "plane, thread, threads = cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x\n"
+            "tile[thread] = input[plane, thread::threads].sum()\ncuda.syncthreads()\n"
+            "if thread == 0: output[plane] = tile[:threads].sum() / input.shape[1]",
+            "hands on 32 sums.*with shuffles",
+        ),
+    ],
+    "logsumexp_cpu": [
+        ("if math.isinf(largest) => if False", "is nan, and should be -inf.*inf - inf"),
+        (f"{SHIFT} =>     largest = 0.0\n{SHIFT}", "large.*exp overflows"),
+        (f"{SHIFT} =>     largest = plane[top, left]\n{SHIFT}", "maximum of this very window"),
+        (f"{SHIFT} =>     largest = plane[row, column]\n{SHIFT}", "maximum of this very window"),
+        (f"{SHIFT} =>     largest = plane.max()\n{SHIFT}", "maximum of this very window"),
+        ("largest = plane[top, left] => largest = 0.0", "must not start from 0"),
+        ("largest = plane[top, left] => largest = -1e30", "infinities|lowest"),
+        ("return largest + math => return math", r"log\(sum\(exp"),
+    ],
+    "logsumexp_cuda": [
+        ("thread // width % height => thread // width", "planes.*out of bounds.*Unravel"),
+        (f"{SHIFT} =>     largest = plane[top, left]\n{SHIFT}", "maximum of this very window"),
+        (
+            "thread // width % height, thread % width => thread % height, thread // height % width",
+            "not in one row.*last axis",
+        ),
+        (
+            "thread // (height * width), thread // width % height, thread % width => "
+            "thread % _, thread // _ // width, thread // _ % width",
+            "not in one row",
+        ),
+        ("@register_jitable\ndef stable => def stable", "no decorator"),
+    ],
+    "logsumexp_backward_cpu": [
+        ("grad_input[plane, row, column] = => grad_input[0, row, column] +=", "race.*prange"),
+        (WHOLE_WINDOWS, "prange(len => range(len", "row in range => row in prange", "race.*prange"),
+        ("gradients[out_row, out_column] * weight => weight", r"grad_output \* exp"),
+    ],
+    "logsumexp_backward_cuda": [
+        ("pass", "never written.*the sum"),
+        ("total += gradients => total = gradients", "overlapping.*the sum"),
+        (
+            "value - outputs[out_row, => value) / np.float64(1) / math.exp(outputs[out_row,",
+            "overflows",
+        ),
+        (", windows)) => , 99))", "clamp their range"),
+        (
+            SCATTER,
+            "cuda.atomic.add(grad_input, (plane, y, x), share) => grad_input[plane, y, x] += share",
+            "writes 4 elements",
+        ),
+        (
+            SCATTER,
+            "if thread < output.size: => for thread in range(output.size * (thread == 0)):",
+            "share",
+        ),
+    ],
+}
+
+RIGHT = {
+    "window_count": ["return len(range(0, size + 2 * padding - kernel + 1, stride))"],
+    "adaptive_max": [
+        "return [row[i * len(row) // count : -(-(i + 1) * len(row) // count)].max() "
+        "for i in range(count)]",
+        f"{ROUND_UP} => math.ceil((index + 1) * size / count)",
+    ],
+    "thread_number": ["output[cuda.grid(1)] = cuda.grid(1)"],
+    "subsample": [
+        "output[row, column] = => output.flat[point] =",
+        "row, column = divmod(cuda.grid(1), output.shape[1])\n"
+        "if row < len(output): output[row][column] = input[::2, ::2][row, column]",
+    ],
+    "guard": [GRID_STRIDE, "2 * input[index] => input[index] + input[index]"],
+    "first_kernel": [
+        "i = cuda.grid(1)\nif i >= len(output): return\noutput[i] = -np.inf\n"
+        "for value in input[i * stride : i * stride + size]:\n"
+        "    if math.isnan(value):\n        output[i] = value\n        break\n"
+        "    output[i] = max(output[i], value)",
+        "input, output, size, stride): => "
+        "x, y, k, s):\n    input, output, size, stride = x, y, k, s",
+        "cuda.grid(1) => cuda.gridsize(1) - 1 - cuda.grid(1)",
+    ],
+    "planes": ["plane, index = cuda.blockIdx.y, cuda.grid(1) => index, plane = cuda.grid(2)"],
+    "tiles": ["row // 2, column // 2 => row >> 1, int(column / 2)"],
+    "grid_stride": [
+        "i = cuda.grid(1)\nwhile i < output.size:\n    output[i] = input[2 * i : 2 * i + 2].sum()\n"
+        "    i += cuda.blockDim.x * cuda.gridDim.x"
+    ],
+    "any_grid": [
+        "(x, y), (across, down) = cuda.grid(2), cuda.gridsize(2)\n"
+        "for point in range(y * across + x, output.size, across * down):\n"
+        "    r, c = divmod(point, output.shape[1])\n"
+        "    output[r, c] = input[2 * r : 2 * r + 2, 2 * c : 2 * c + 2].mean()",
+        "(upper + lower) / 4 => 0.25 * upper + 0.25 * lower",
+    ],
+    "winner": [
+        "return np.flatnonzero(window != window)[-1] if any(window != window) else window.argmax()"
+    ],
+    "unpool": [
+        "i = cuda.grid(1)\nif i < output.size and i < values.size and indices[i] in range(8):\n"
+        "    output[indices[i]] = values[i]"
+    ],
+    "indices": ["best, winner = input[top, left], => best, winner = -math.inf,"],
+    "count_wins": [
+        "cuda.atomic.add(counts, indices[window], 1) => "
+        "cuda.atomic.sub(counts, indices[window], -1)"
+    ],
+    "covering": [
+        "hits = [i for i in range(count) if 0 <= position - i * stride < size]\n"
+        "return [hits[0], hits[-1] + 1] if hits else [0, 0]"
+    ],
+    "gather": [
+        "p = cuda.grid(1)\nif p < grad_input.size:\n    grad_input[p] = 0\n"
+        "    for tap in range(size):\n        i, rest = divmod(p - tap, stride)\n"
+        "        if rest == 0 and 0 <= i < grad_output.size:\n"
+        "            grad_input[p] += grad_output[i] / size"
+    ],
+    "coalesce": [
+        "row = thread // channels // width => "
+        "row, column = thread // channels % _, thread // channels // _"
+    ],
+    "reverse": [
+        "tile[7 - thread] => tile[-1 - thread]",
+        "output[cuda.grid(1)] = cuda.shfl_xor_sync(0xFF, input[cuda.grid(1)], 7)",
+    ],
+    "banks": [
+        ("(32, 33) => (32, 32)", "tile[y, x] => tile[y, x ^ y]", "tile[x, y] => tile[x, y ^ x]")
+    ],
+    "halo": [
+        "thread == 0 and index + 8 < input.size:\n        tile[8] = input[index + 8] => "
+        "thread == 7 and index < output.size:\n        tile[8] = input[index + 1]"
+    ],
+    "shared_tile": [
+        "min(BLOCK + size - 1, => min(TILE,",
+        "tile = cuda.shared.array(32, np.float64)\nt, i = cuda.threadIdx.x, cuda.grid(1)\n"
+        "if i < input.size: tile[t] = input[i]\n"
+        "if t == 0:\n    for k in range(16, 15 + size):\n"
+        "        if i + k < input.size: tile[k] = input[i + k]\n"
+        "cuda.syncthreads()\nif i < output.size: output[i] = tile[t : t + size].sum() / size",
+    ],
+    "clamp_row": ["max(2 * index - 1, 0) => 2 * index - (index > 0)"],
+    "clamp": [
+        "input[centre_row * width + centre_column] => -np.inf",
+        "max(centre_row + down, 0) => abs(centre_row + down)",
+    ],
+    "random_edges": [
+        "while True:\n    steps = size // count + (rng.random(count) < size % count / count)\n"
+        "    if steps.sum() == size: return [0, *steps.cumsum()]"
+    ],
+    "region_max": [GRID_STRIDE, "range(edges[index], => range(edges[index] + 1,"],
+    "fractional_max": [
+        "top = window_start(row, => top = intervals.fractional_start(row,",
+        "int((index + sample) * step) => int(math.floor(index * step + sample * step))",
+    ],
+    "partial_sums": [
+        "p, t = cuda.blockIdx.x, cuda.threadIdx.x\n"
+        "output[p, t] = input[p, t :: output.shape[1]].sum()"
+    ],
+    "tree_max": [
+        "tile[thread] = max(tile[thread], tile[thread + half]) => "
+        "if tile[thread + half] > tile[thread]: tile[thread] = tile[thread + half]",
+        (
+            "8, 4, 2, 1 => 1, 2, 4, 8",
+            "thread < half => thread % (2 * half) == 0",
+        ),
+    ],
+    "warp_max": [("shfl_down_sync => shfl_xor_sync", "lane == 0 => lane == 31")],
+    "count_positive": [
+        "index = cuda.grid(1)\nif index < input.size:\n"
+        "    count = cuda.popc(cuda.ballot_sync(-1, input[index] > 0))\n"
+        "    if index % 32 == 0: output[index // 32] = count"
+    ],
+    "global_average": [
+        "    if thread == 0:\n        for warp in range(1, cuda.blockDim.x // 32):\n"
+        "            total += sums[warp]\n => "
+        "    if thread < 8:\n"
+        "        total = sums[thread] if thread < cuda.blockDim.x // 32 else np.float32(0)\n"
+        "        for distance in 4, 2, 1: total += cuda.shfl_down_sync(0xFF, total, distance)\n"
+        "    if thread == 0:\n",
+        "plane, thread = cuda.blockIdx.x, cuda.threadIdx.x\nif thread == 0: output[plane] = 0\n"
+        "cuda.syncthreads()\n"
+        "total = input[plane, thread :: cuda.blockDim.x].sum() / input.shape[1]\n"
+        f"{FIVE_SHUFFLES} total += cuda.shfl_xor_sync(-1, total, distance)\n"
+        "if cuda.laneid == 0: cuda.atomic.add(output, plane, total)",
+    ],
+    "logsumexp_cpu": [
+        "for plane, row, column in np.ndindex(output.shape):\n"
+        "    window = input[plane, row * stride :, column * stride :][:size, :size]\n"
+        "    output[plane, row, column] = np.logaddexp.reduce(window, axis=None)"
+    ],
+    "logsumexp_cuda": ["return np.float64(largest) => largest = np.float32(0)"],
+    "logsumexp_backward_cpu": [WHOLE_WINDOWS],
+    "logsumexp_backward_cuda": [SCATTER],
+}
 
 
-@pytest.mark.parametrize(("exercise", "right", "wrong", "words"), MISTAKES)
-def test_a_typical_mistake_is_explained(exercise, right, wrong, words):
-    verdict = learn.check(exercise, solution(exercise, right, wrong))
+def test_every_exercise_has_a_lesson_a_solution_and_answers_of_both_kinds():
+    assert set(_EXERCISES) == set(ATTEMPTS) == set(SOLUTIONS) == set(WRONG) == set(RIGHT)
+
+
+@pytest.mark.parametrize("exercise", _EXERCISES)
+def test_a_reader_sees_the_attempt_fail_and_the_solution_pass(exercise):
+    for table, words in (ATTEMPTS, "Not yet"), (SOLUTIONS, "Passed all"):
+        [output, *_] = table[exercise][0]["outputs"]
+        assert "".join(output.get("text") or output["data"]["text/plain"]).startswith(words)
+
+
+@pytest.mark.parametrize("exercise", _EXERCISES)
+def test_the_solution_passes(exercise):
+    verdict = learn.check(exercise, answer(exercise, compiled=True))
+    assert verdict, verdict.message
+    assert (learn.gpu_name() or "") in verdict.message or "tracer" not in verdict.message
+
+
+@pytest.mark.parametrize(("exercise", "edits"), rows(RIGHT))
+def test_another_right_answer_passes(exercise, edits):
+    verdict = learn.check(exercise, answer(exercise, *np.atleast_1d(edits)))
+    assert verdict, verdict.message
+
+
+@pytest.mark.parametrize(("exercise", "row"), rows(WRONG))
+def test_a_wrong_answer_gets_a_hint_that_fits(exercise, row):
+    *edits, words = row
+    verdict = learn.check(exercise, answer(exercise, *edits))
     assert not verdict
     assert re.search(words, verdict.message, re.DOTALL), verdict.message
-
-
-def test_a_cpu_answer_may_use_numpy_on_whole_windows():
-    def answer(input, output, size, stride):
-        for plane, row, column in np.ndindex(output.shape):
-            window = input[plane, row * stride :, column * stride :][:size, :size]
-            output[plane, row, column] = np.logaddexp.reduce(window, axis=None)
-
-    assert learn.check("logsumexp_cpu", answer)
-
-
-def test_a_failed_launch_can_be_drawn():
-    verdict = learn.check("first_kernel", solution("first_kernel", "index < output.size", "True"))
-    assert verdict.trace.out_of_bounds
-    assert len(learn.draw_touches(verdict.trace).axes) == 2
+    assert learn.draw_touches(verdict.trace).get_children()
 
 
 def test_an_unknown_exercise_or_answer_is_refused():

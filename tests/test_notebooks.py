@@ -1,11 +1,11 @@
-"""Every lesson runs from a clean start, and is saved small, with its outputs."""
+"""Every lesson runs alone in an empty folder, and is saved small, with its outputs."""
 
 import importlib.util
 import json
 import re
 import subprocess
+from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from backends import ROOT
 
@@ -32,6 +32,9 @@ def test_lesson_runs(lesson, monkeypatch):
         notebook = runner.run_in_jupyter(lesson)
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
         assert any("image/png" in output.get("data", ()) for output in outputs)
+        for cell in notebook.cells:
+            if runner.tagged(cell, "solution"):
+                assert cell.outputs[0].data["text/plain"].startswith("Passed")
     else:
         runner.run_as_script(lesson)
 
@@ -43,6 +46,7 @@ def test_lesson_is_saved_ready_to_read(lesson):
     outputs = [output for cell in code for output in cell["outputs"]]
     pictures = [output.get("data", {}).pop("image/png", None) for output in outputs]
     assert any(pictures)
+    assert "pip install" in "".join(cells(lesson)[0]["source"])
     assert not [o for o in outputs if o["output_type"] == "error" or o.get("name") == "stderr"]
     assert not re.search(r"/(home|tmp|usr|work|Users)/| at 0x", json.dumps(outputs))
     assert lesson.stat().st_size < 150_000
@@ -51,8 +55,9 @@ def test_lesson_is_saved_ready_to_read(lesson):
 @each_lesson
 def test_links_lead_somewhere(lesson):
     prose = "".join("".join(c["source"]) for c in cells(lesson) if c["cell_type"] == "markdown")
-    targets = re.findall(r"\]\((?!https:)([^) ]+)\)", prose)
-    assert f"solutions/{lesson.stem}.py" in targets
+    targets = re.findall(r"\]\((?!https:)([^) ]+)\)", re.sub("`[^`]*`", "", prose))
+    assert targets or lesson == runner.LESSONS[-1]
+    assert f"({lesson.name})" in (FOLDER / "README.md").read_text(encoding="utf-8")
     assert [target for target in targets if not (FOLDER / target).is_file()] == []
 
 
@@ -67,40 +72,48 @@ def test_running_as_a_script_shows_values_and_fails_on_an_error(tmp_path, capfd)
     assert "lesson.ipynb, cell 2" in errors
 
 
-@pytest.fixture
-def ladder(monkeypatch):
+@pytest.fixture(scope="module")
+def ladder():
     pytest.importorskip("matplotlib")
-    monkeypatch.syspath_prepend(FOLDER)
-    return importlib.import_module("ladder")
+    return SimpleNamespace(**runner.run_cells(FOLDER / "07_ladder.ipynb", "timed"))
 
 
 @pytest.mark.parametrize("shape", [(5, 9, 13), (1, 1, 1), (2, 4, 66)])
 def test_the_cuda_rungs_are_right_at_ragged_sizes(ladder, shape):
-    assert len(ladder.trace_cuda(shape)) == 5
+    input = ladder.make_input(shape)
+    for name, kernel in ladder.CUDA_RUNGS.items():
+        results = ladder.blank_results(input)
+        with pytest.raises(AssertionError, match="is wrong"):
+            ladder.insist(name, results, ladder.right_answer(input))
+        grid, block, arguments = ladder.launch_of(kernel, input, *results)
+        assert not ladder.learn.trace(kernel)[grid, block](*arguments).problems
+        ladder.insist(name, results, ladder.right_answer(input))
 
 
-def test_a_wrong_rung_is_not_timed(ladder, monkeypatch):
-    monkeypatch.setattr(ladder, "shipped", lambda *arguments: None)
-    with pytest.raises(AssertionError, match=r"reference .shipped.' is wrong"):
-        ladder.measure_cpu((1, 4, 4))
+@pytest.mark.parametrize("name", ["07_ladder.ipynb", "09_reductions.ipynb"])
+def test_the_recorded_timings_are_of_the_lessons_rungs(name):
+    names = runner.run_cells(FOLDER / name, "recorded")
+    timed = "".join("".join(c["source"]) for c in cells(FOLDER / name) if runner.tagged(c, "timed"))
+    rungs = set(re.findall(r'"((?:\d\.|tuned) [^"]+)":', timed))
+    for title, times, _ in names["RECORDED"]:
+        assert title.startswith("NVIDIA")
+        assert set(times) == rungs
 
 
-def test_recorded_timings_name_their_card(ladder, monkeypatch, tmp_path):
-    monkeypatch.setattr(ladder.learn, "gpu_name", lambda: None)
-    monkeypatch.setattr(ladder, "RECORDED", tmp_path / "timings.json")
-    assert ladder.gpu_timings() is None
-    input = np.zeros((1, 2, 2), np.float32)
-    report = ladder._report("Some card", input, [input[:, 0]], {"copy": 4.0, "rung": 6.0}, {})
-    ladder.RECORDED.write_text(json.dumps(report))
-    [axes] = ladder.draw(ladder.gpu_timings()).axes
-    assert axes.get_title("left").startswith("Some card (recorded)")
-    assert axes.texts[0].get_text() == "6 ms, 2.0 \u00d7 floor"
-
-
-def test_the_recorded_timings_are_of_these_rungs(ladder):
-    if ladder.RECORDED.exists():
-        recorded = json.loads(ladder.RECORDED.read_text(encoding="utf-8"))
-        assert list(recorded["rungs_ms"]) == ladder.in_order(ladder.ladder_cuda.RUNGS)
-    lesson = (FOLDER / "07_ladder.ipynb").read_text(encoding="utf-8")
-    says_none = lesson.count("has no GPU measurements") == 2  # in the code, and in its output
-    assert says_none != ladder.RECORDED.exists(), "Refresh lesson 7."
+def test_recording_rewrites_only_its_cell(tmp_path):
+    timed = [
+        "from types import SimpleNamespace\n",
+        "learn = SimpleNamespace(gpu_name=lambda: 'A card')\n",
+        "measure_gpu = lambda: [('A card', {'b': 2.0, 'a': 3.0}, 1.0)]",
+    ]
+    sources = {"timed": timed, "other": ["1 / 0"], "recorded": ["RECORDED = None"]}
+    listed = [
+        {"cell_type": "code", "metadata": {"tags": [tag]}, "source": source}
+        for tag, source in sources.items()
+    ]
+    lesson = tmp_path / "lesson.ipynb"
+    lesson.write_text(json.dumps({"cells": listed}))
+    runner.record(lesson)
+    assert cells(lesson)[:2] == listed[:2]
+    [(title, times, floor)] = runner.run_cells(lesson, "recorded")["RECORDED"]
+    assert (title, list(times.items()), floor) == ("A card", [("b", 2.0), ("a", 3.0)], 1.0)
