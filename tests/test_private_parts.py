@@ -34,6 +34,13 @@ PYTORCH = [
 ]
 NUMBA = [
     "numba.core:cgutils",
+    "numba.core.compiler:run_frontend",
+    "numba.core.errors:UnsupportedBytecodeError",
+    "numba.core.ir:Expr",
+    "numba.core.ir_utils:build_definitions",
+    "numba.core.registry:CPUDispatcher",
+    "numba.core.ssa:reconstruct_ssa",
+    "numba.core.typing.templates:builtin_registry",
     "numba.core.compiler_lock:global_compiler_lock.acquire",
     "numba.core.imputils:lower_builtin",
     "numba.core.serialize:dumps",
@@ -102,3 +109,12 @@ def test_numba_cuda_has(name, numba_cuda):
 @pytest.mark.parametrize("name", CACHE)
 def test_a_numba_cuda_dispatcher_has(name, numba_cuda):
     assert operator.attrgetter(name)(numba_cuda.jit(nothing, cache=True))
+
+
+def test_numpy_keeps_an_arrays_address_after_the_object_header():
+    import numpy as np
+
+    from numba_pool._backend.arrays import adopt
+
+    array = np.zeros(9)[3:]
+    assert adopt("input", array)[1] == array.ctypes.data

@@ -140,7 +140,7 @@ def test_drawn_calls(backend, reducer, dtype, target):
         (CUDA, weighted, "float32", "tuned.function_of_offsets"),
         (CUDA, "mode", "uint64", "reduce_windows_cuda"),
     ],
-    ids=str,
+    ids=lambda value: value.__name__ if value is weighted else str(value),
 )
 def test_which_kernel_runs(backend, reducer, dtype, kernel):
     (launch,) = explain(reduced, backend, values((4, 6), dtype), reducer, 2)

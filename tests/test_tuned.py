@@ -310,7 +310,7 @@ CUDA_CHOICES = [
 @pytest.mark.parametrize("narrow", [True, False], ids=["32-bit", "64-bit"])
 def test_each_cuda_kernel(choice, narrow, limits):
     kernel, family, shape, window, options = choice
-    limits(cuda_grid__FULL_GPU=8, cuda_reduce__FULL_GPU=4, cuda_colours__LEAST_PLANE=64)
+    limits(cuda_grid__FULL_GPU=8, cuda_reduce__TEAM_THREADS=8, cuda_colours__LEAST_PLANE=64)
     if not narrow:
         limits(cuda_grid__NARROW_LIMIT=0, cuda_grid__LEAP=1)
         kernel = kernel.replace("scatter_by_colour", "gather_backward")

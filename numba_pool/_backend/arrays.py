@@ -25,6 +25,9 @@ Description = tuple[Any, ...]
 Found = tuple["Place", int, object, Description]  # with the address, and what keeps it valid
 
 HUGE = 2**22  # bytes, from which NumPy asks Linux for huge pages
+# NumPy's binary interface puts an array's address right after the header of its Python object.
+# `array.ctypes.data` says the same, but takes a tenth of a small call's time.
+_word_at, _DATA = ctypes.c_void_p.from_address, object.__basicsize__
 
 
 class Place:
@@ -69,7 +72,7 @@ class Place:
     def _allocate(self, spec: Spec) -> tuple[Array, int]:
         dtype = external(spec.dtype) if spec.dtype is BFLOAT16 else spec.dtype
         array = np.ndarray(spec.shape, dtype, None, 0, spec.strides)
-        return array, array.ctypes.data
+        return array, _word_at(id(array) + _DATA).value or 0
 
 
 HOST = Place()
@@ -183,7 +186,7 @@ class Simulated(Place):
 def adopt(name: str, array: Array) -> Found:
     """Find where the argument `name` lives, and describe it without a copy."""
     if type(array) is np.ndarray and array.dtype in POOLABLE:
-        pointer = array.ctypes.data
+        pointer = _word_at(id(array) + _DATA).value or 0
         spec = array.shape, array.strides, array.dtype, pointer % ALIGNMENT
         return HOST, pointer, array, (spec, False, False)
 

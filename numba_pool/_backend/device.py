@@ -226,7 +226,9 @@ def signature(launch: Prepared, arrays: tuple[View, ...]) -> tuple[Any, ...]:
 def _load(kernel: Kernel, types: tuple[Any, ...], gpu_index: int) -> int:
     """Compile a kernel for the current GPU, and give the driver's handle to it."""
     compiled = kernel.dispatcher.compile(types)
-    return int(compiled.library.get_cufunc().handle)
+    # numba-cuda's handle serves every GPU, so the driver would look this up at each launch.
+    driver, handle = _driver(), int(compiled.library.get_cufunc().handle)
+    return int(_ok(driver.cuKernelGetFunction(driver.CUkernel(handle))))
 
 
 def _scalar_words(value: Any) -> list[int]:

@@ -25,7 +25,6 @@ from ..axes import FRACTIONAL, Axes, box_taps, common_count, describe, is_steep,
 from ..rows import Kernel
 from .grid import (
     BLOCK,
-    FULL_GPU,
     TABLE,
     Variant,
     Walk,
@@ -45,6 +44,7 @@ TOGETHER = 4  # sheets whose loads a thread has in flight; twice as many for a l
 TURNS = 8  # sheets for each thread, at most
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
 AT_ONCE = 6  # taps of a wide window whose loads are in flight too
+TEAM_THREADS = 2**18  # up to which channels-last teams make up the numbers
 LEAST_SHARE = 4  # columns for each thread of a channels-last team
 SEGMENT = 64  # bytes that neighbouring channels-last threads should read together
 TEAM_WIDTH = 12  # columns in a window, from which a team shares it
@@ -59,7 +59,7 @@ def _team_size(problem: Problem, axes: Axes, pack: int) -> int:
     if problem.interleaved:  # threads are side by side already, and a team only makes up numbers
         targets = problem.batches * problem.channels // pack * points(problem.windows)[1]
         abreast = min(max(SEGMENT // (pack * problem.dtypes[0].itemsize), 1), problem.inner // pack)
-        wanted = min(columns // LEAST_SHARE, 2 * FULL_GPU // targets, BLOCK // abreast)
+        wanted = min(columns // LEAST_SHARE, TEAM_THREADS // targets, BLOCK // abreast)
     elif min(columns, apart) >= TEAM_WIDTH:
         # Small teams keep the merge short. Very wide windows are few, and need more threads each.
         wanted = max(min(columns // 2, 8), min(columns // 16, BLOCK), TOGETHER)
