@@ -49,7 +49,17 @@ def test_those_cases_reach_every_reference_kernel():
             launches = explain_cuda(getattr(pool, name), **arguments)
         reached |= {launch.kernel.partition("[")[0] for launch in launches}
     reference = {name for name in kernels_in_source() if name.endswith("_cuda")}
-    assert reference - reached == {"copy_cuda"}  # which the next test reaches
+    assert reference - reached == {"copy_cuda", "reduce_windows_cuda"}  # as the next tests do
+
+
+@pytest.mark.parametrize(
+    ("choice", "kernel"), [("reference", "reduce_windows_cuda"), ("tuned", "fold_together")]
+)
+def test_reduce_windows_is_traced_too(choice, kernel):
+    x = np.arange(24, dtype=np.float32).reshape(4, 6)
+    result, [launch] = traced(choice, "reduce_windows", {"array": x, "reducer": "min", "size": 2})
+    assert_same(result, x[::2, ::2])
+    assert launch.kernel.__name__ == kernel and not launch.problems
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ">f4", np.uint8])

@@ -17,7 +17,7 @@ from ._memory import Memory
 from ._trace import Trace
 from ._tracer import trace
 
-_ON_DEVICE = "input", "grad_output", "indices", "out"
+_ON_DEVICE = "array", "input", "grad_output", "indices", "out"
 
 
 def trace_call(function: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, list[Trace]]:

@@ -328,7 +328,7 @@ def store(typing: Any, array: Any, at: Any, stop: Any, vector: Any) -> Any:
                 numbers = Vector(types.int32, vector.lanes)
                 limit = _to_vector(context, builder, room, types.int64, numbers)
                 mask = builder.icmp_signed("<", limit.type(list(range(vector.lanes))), limit)
-                given = value, pointer, _LANE(1), mask
+                given = value, builder.bitcast(pointer, value.type.as_pointer()), _LANE(1), mask
                 kind = ir.FunctionType(ir.VoidType(), [each.type for each in given])
                 name = f"llvm.masked.store.v{vector.lanes}{value.type.element.intrinsic_name}.p0"
                 builder.call(cgutils.get_or_insert_function(builder.module, kind, name), given)
