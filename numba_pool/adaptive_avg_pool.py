@@ -27,10 +27,7 @@ from ._core.checks import OutputSize
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
-from ._core.windows import (
-    Adaptive,
-    adaptive,
-)
+from ._core.windows import Adaptive, adaptive
 from .intervals import Triple, adaptive_box, volume
 from .launch import Buffer
 from .reductions import spread, spread_atomically, window_sum
@@ -127,10 +124,7 @@ AVERAGE = Operator(_launch_forward, sum_type, tuned=Family.AVERAGE)
 AVERAGE_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD)
 
 
-def adaptive_avg_pool_nd(
-    input: Planes,
-    output_size: OutputSize,
-) -> Job:
+def adaptive_avg_pool_nd(input: Planes, output_size: OutputSize) -> Job:
     """Average the last N axes down, or up, to a given size.
 
     Parameters
@@ -154,10 +148,7 @@ def adaptive_avg_pool_nd(
     return Job(AVERAGE, windows)
 
 
-def adaptive_avg_pool_nd_backward(
-    grad_output: Planes,
-    input_shape: Planes,
-) -> Job:
+def adaptive_avg_pool_nd_backward(grad_output: Planes, input_shape: Planes) -> Job:
     """Give the gradient of `adaptive_avg_poolNd` with respect to its input.
 
     Parameters

@@ -16,17 +16,13 @@ from ._core.checks import OutputSize
 from ._core.layout import Planes
 from ._core.operator import Job
 from ._core.ranks import each_rank
-from ._core.windows import (
-    adaptive,
-)
+from ._core.windows import adaptive
 from .max_pool import MAX_BACKWARD
 from .region_pool import LISTED_MAX
 
 
 def adaptive_max_pool_nd(
-    input: Planes,
-    output_size: OutputSize,
-    return_indices: bool = False,
+    input: Planes, output_size: OutputSize, return_indices: bool = False
 ) -> Job:
     """Take maxima over the last N axes, so that the result has a given size.
 
@@ -53,11 +49,7 @@ def adaptive_max_pool_nd(
     return Job(LISTED_MAX, windows, return_indices=check.flag("return_indices", return_indices))
 
 
-def adaptive_max_pool_nd_backward(
-    grad_output: Planes,
-    indices: Planes,
-    input_shape: Planes,
-) -> Job:
+def adaptive_max_pool_nd_backward(grad_output: Planes, indices: Planes, input_shape: Planes) -> Job:
     """Give the gradient of `adaptive_max_poolNd` with respect to its input.
 
     Parameters

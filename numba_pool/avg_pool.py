@@ -29,10 +29,7 @@ from ._core.checks import Padding, Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
-from ._core.windows import (
-    Strided,
-    strided,
-)
+from ._core.windows import Strided, strided
 from .intervals import Box, Triple, strided_box, unravel, volume
 from .launch import Buffer, thread_point
 from .reductions import spread, spread_atomically, window_sum

@@ -28,10 +28,7 @@ from ._core.checks import Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
-from ._core.windows import (
-    Fractional,
-    fractional,
-)
+from ._core.windows import Fractional, fractional
 from .intervals import Triple, fractional_corner, unravel
 from .launch import Buffer
 from .max_pool import MAX_BACKWARD
@@ -152,10 +149,7 @@ def fractional_max_pool_nd(
 
 
 def fractional_max_pool_nd_backward(
-    grad_output: Planes,
-    indices: Planes,
-    input_shape: Planes,
-    kernel_size: Size,
+    grad_output: Planes, indices: Planes, input_shape: Planes, kernel_size: Size
 ) -> Job:
     """Give the gradient of `fractional_max_poolNd` with respect to its input.
 

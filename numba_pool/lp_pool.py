@@ -30,10 +30,7 @@ from ._core.checks import Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
-from ._core.windows import (
-    Strided,
-    strided,
-)
+from ._core.windows import Strided, strided
 from .intervals import Box, Triple, strided_box, unravel, volume
 from .launch import Buffer, thread_point
 

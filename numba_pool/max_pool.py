@@ -27,11 +27,7 @@ from ._core.checks import Padding, Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
-from ._core.windows import (
-    Strided,
-    Windows,
-    strided,
-)
+from ._core.windows import Strided, Windows, strided
 from .intervals import Triple, strided_box, unravel
 from .launch import Buffer
 from .reductions import window_max

@@ -29,11 +29,7 @@ from ._core.checks import Padding, Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
-from ._core.windows import (
-    Windows,
-    plain,
-    unpooled,
-)
+from ._core.windows import Windows, plain, unpooled
 from .intervals import Triple, unravel
 from .launch import Buffer
 
@@ -202,10 +198,7 @@ def max_unpool_nd(
     return Job(UNPOOL, unpooled(input, kernel_size, stride, padding, output_size))
 
 
-def max_unpool_nd_backward(
-    grad_output: Planes,
-    indices: Planes,
-) -> Job:
+def max_unpool_nd_backward(grad_output: Planes, indices: Planes) -> Job:
     """Give the gradient of `max_unpoolNd` with respect to its input.
 
     As in PyTorch, inputs that share an index all get its gradient.

@@ -30,22 +30,11 @@ from ._core import checks as check
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
-from ._core.windows import (
-    Adaptive,
-    Edges,
-    Regions,
-    regions,
-)
+from ._core.windows import Adaptive, Edges, Regions, regions
 from .intervals import Triple, unravel, volume
 from .launch import Buffer, thread_point
 from .max_pool import MAX_BACKWARD
-from .reductions import (
-    listed_box,
-    spread,
-    spread_atomically,
-    window_max,
-    window_sum,
-)
+from .reductions import listed_box, spread, spread_atomically, window_max, window_sum
 
 Listed = Regions | Adaptive
 
@@ -200,10 +189,7 @@ def fractional_edges(
 
 
 def region_max_pool_nd(
-    input: Planes,
-    edges: Edges,
-    overlapping: bool = False,
-    return_indices: bool = False,
+    input: Planes, edges: Edges, overlapping: bool = False, return_indices: bool = False
 ) -> Job:
     """Take the maximum of the regions between given edges, over the last N axes.
 
@@ -266,11 +252,7 @@ def region_max_pool_nd_backward(
     return Job(MAX_BACKWARD, windows)
 
 
-def region_avg_pool_nd(
-    input: Planes,
-    edges: Edges,
-    overlapping: bool = False,
-) -> Job:
+def region_avg_pool_nd(input: Planes, edges: Edges, overlapping: bool = False) -> Job:
     """Average the regions between given edges, over the last N axes.
 
     Parameters
@@ -293,10 +275,7 @@ def region_avg_pool_nd(
 
 
 def region_avg_pool_nd_backward(
-    grad_output: Planes,
-    input_shape: Planes,
-    edges: Edges,
-    overlapping: bool = False,
+    grad_output: Planes, input_shape: Planes, edges: Edges, overlapping: bool = False
 ) -> Job:
     """Give the gradient of `region_avg_poolNd` with respect to its input.
 

@@ -15,10 +15,7 @@ _ROWS = {
         "Fractional max pooling",
         "Each layer divides the sides by √2. Its 2 \u00d7 2 windows are unevenly spaced.",
     ),
-    "max_pool2d": (
-        "Max pooling",
-        "Each layer halves the sides, so it skips every other size.",
-    ),
+    "max_pool2d": ("Max pooling", "Each layer halves the sides, so it skips every other size."),
     "adaptive_avg_pool2d": (
         "Adaptive average pooling",
         "Reaches any size too, but blurs where a maximum spreads the highlights.",

@@ -58,11 +58,7 @@ class Derivatives(OneLevelFunction):
             result = step.pool.run(step.setting, step.options, tensors)
         else:
             # Autograd has just switched both modes off, but outer levels still need them.
-            with (
-                torch.enable_grad(),
-                forward_mode(True),
-                below_autograd(),
-            ):
+            with torch.enable_grad(), forward_mode(True), below_autograd():
                 result = step.operator.op(*step.flat)
         if saved := step.operator.saved(tensors, result):
             ctx.save_for_backward(*saved)

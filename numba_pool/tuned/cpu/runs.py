@@ -34,16 +34,7 @@ from .simd import (
     zeros,
 )
 from .terms import PLAIN, list_taps, root, term, times_slope
-from .tiles import (
-    AHEAD,
-    inlined,
-    largest,
-    list_lines,
-    list_windows,
-    row_start,
-    sheet_fits,
-    unpack,
-)
+from .tiles import AHEAD, inlined, largest, list_lines, list_windows, row_start, sheet_fits, unpack
 
 WIDE = 10  # columns for each row of a window, from which runs pay
 WIDEST = 64  # columns from which they pay however many the rows
