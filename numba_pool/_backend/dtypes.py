@@ -1,6 +1,7 @@
 """The element types that can be pooled, and how kernels read the 16-bit floats."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ INTEGERS = frozenset(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 
 POOLABLE: frozenset[Any] = FLOATS | INTEGERS | {BOOL}
 # Unsigned integers by item size, for kernels that move elements without looking at them.
 BITS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+SHORT_SUM = 64  # additions in a row, beyond which float32 would start to drift
 
 
 def internal(dtype: np.dtype) -> np.dtype:
@@ -47,6 +49,12 @@ def sum_type(dtype: np.dtype) -> np.dtype:
     return dtype if dtype in FLOATS else FLOAT64
 
 
+def adding_type(dtypes: Sequence[np.dtype], additions: int = 1) -> np.dtype:
+    """Choose what tuned kernels add up in: float32 is faster, but drifts over many additions."""
+    narrow = all(dtype == FLOAT32 or dtype in HALVES for dtype in dtypes)
+    return FLOAT32 if narrow and additions <= SHORT_SUM else FLOAT64
+
+
 def compare_type(dtype: np.dtype) -> Any:
     """Give the type in which tuned kernels compare elements of `dtype`."""
     return np.float32 if dtype in HALVES else np.uint8 if dtype == BOOL else dtype.type
@@ -57,6 +65,10 @@ def lowest_value(dtype: np.dtype) -> Any:
     return dtype.type(
         np.iinfo(dtype).min if dtype.kind == "i" else -np.inf if dtype.kind == "f" else 0
     )
+
+
+def highest_value(dtype: np.dtype) -> Any:
+    return dtype.type(np.inf if dtype.kind == "f" else np.iinfo(dtype).max)
 
 
 @register_jitable

@@ -91,13 +91,8 @@ def _public(function: Function) -> Public:
         home = found[0][0]
         filled = [(each[2], each[1]) for each in targets] if targets else ()
         result = planned.run(home, sources, filled)
-        for place, _, array, _ in targets:
-            place.written(array)
-        if home.gpu is not None:
-            for each in found + targets:
-                if not home.keeps(each[0]):
-                    home.gpu.wait(home.stream)
-                    break
+        if targets or home.gpu is not None:
+            hand_back(found, targets)
         return result
 
     public.__name__ = public.__qualname__ = function.name
@@ -105,6 +100,18 @@ def _public(function: Function) -> Public:
     public.__doc__ = _document(function)
     vars(public).update(__signature__=function.signature, __wrapped__=function.pool_nd)
     return public
+
+
+def hand_back(inputs: Sequence[Found], targets: Sequence[Found]) -> None:
+    """Leave a call's arrays safe for their libraries to use, and to free."""
+    home = inputs[0][0]
+    for place, _, array, _ in targets:
+        place.written(array)
+    if home.gpu is not None:
+        for found in (*inputs, *targets):
+            if not home.keeps(found[0]):
+                home.gpu.wait(home.stream)
+                break
 
 
 def is_lazy(array: Any) -> bool:

@@ -6,12 +6,11 @@ as always. Each task then plans and runs the same job on a part of the windows.
 
 import math
 import operator
-from bisect import bisect_left, bisect_right
 from collections import UserDict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate, product
+from itertools import product
 from typing import Any
 
 import dask
@@ -32,6 +31,7 @@ from .._core import samples as sampling
 from .._core.layout import Planes
 from .._core.request import Function, Request
 from . import tasks
+from .cutting import Cutter
 from .excerpts import excerpt_operator
 from .splitting import Excerpt, Share, restrict, split_planes, split_pooled
 
@@ -91,20 +91,12 @@ def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) ->
     facts = first.channels_last, request.check_indices, settings.choice
     token = tokenize(described, facts, arrays, samples, planes)
     name, graph = f"{function}-{token}", dict[Any, Any]()
-    borders = [[[0, *accumulate(sizes)] for sizes in array.chunks] for array in arrays]
-
-    def gather(number: int, box: list[range], key: list[int]) -> tuple[list[Any], list[Any]]:
-        """Add tasks that cut a box from an array, so that only the box is kept or sent."""
-        places, parts, array = [], [], arrays[number]
-        for chunk, shape, part, place in overlaps(borders[number], box):
-            places.append(place)
-            parts.append((f"{function}-cut-{token}", number, *key, *chunk))
-            cut = partial(
-                tasks.cut, function, request.arrays[number].name, array.dtype, shape, part
-            )
-            graph[parts[-1]] = (cut, (array.name, *chunk))
-        return places, parts
-
+    cutters = [
+        Cutter(
+            array, f"{function}-cut-{each.name}-{token}", partial(tasks.cut, function, each.name)
+        )
+        for array, each in zip(arrays, request.arrays, strict=True)
+    ]
     for position, task_shares in combinations(shares):
         task_job, reads = job, [list(map(range, array.pooled)) for array in request.arrays]
         if _is_local(request):
@@ -115,8 +107,11 @@ def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) ->
         common = replace(request, job=task_job), settings.choice, job.windows.shape, task_shares
         for plane_position, task_planes in combinations(planes):
             key = _in_order(first, plane_position, position)
-            boxes = enumerate(_in_order(first, task_planes, read) for read in reads)
-            places, parts = zip(*(gather(*box, key) for box in boxes), strict=True)
+            cuts = [
+                cutter.add_tasks(graph, key, _in_order(first, task_planes, read))
+                for cutter, read in zip(cutters, reads, strict=True)
+            ]
+            places, parts = zip(*cuts, strict=True)
             task_samples = None if samples is None else samples[_slices(task_planes)]
             graph[(name, *key)] = (partial(tasks.pool, *common, task_samples, places), *parts)
 
@@ -176,21 +171,6 @@ def combinations(axes: Sequence[Sequence[Any]]) -> Iterator[tuple[Shape, tuple[A
 
 def _slices(box: Sequence[range]) -> tasks.Slices:
     return tuple(slice(axis.start, axis.stop) for axis in box)
-
-
-def overlaps(borders: list[list[int]], box: Sequence[range]) -> Iterator[tuple[Any, ...]]:
-    """Yield each chunk in a box: its position, its shape, the part inside, and where that goes."""
-    axes = []
-    for edges, wanted in zip(borders, box, strict=True):
-        touched = []
-        for chunk in range(bisect_right(edges, wanted.start) - 1, bisect_left(edges, wanted.stop)):
-            low, high = edges[chunk : chunk + 2]
-            start, stop = max(low, wanted.start), min(high, wanted.stop)
-            if start < stop:
-                place = slice(start - wanted.start, stop - wanted.start)
-                touched.append((chunk, high - low, slice(start - low, stop - low), place))
-        axes.append(touched)
-    return (tuple(zip(*chunk, strict=True)) for chunk in product(*axes))
 
 
 def _item(pairs: da.Array, index: int, label: str, dtype: np.dtype) -> da.Array:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import dask.array as da
@@ -17,6 +16,7 @@ from .._reduce.plan import NAME, Request
 from .._reduce.running import is_masked, run_request
 from . import graph as graphs
 from . import tasks
+from .cutting import Cutter
 from .splitting import Share, restrict, split_pooled
 
 
@@ -54,14 +54,9 @@ def reduce_lazily(request: Request, array: da.Array) -> da.Array:
     chunks = tuple(tuple(len(share.outputs) for share in axis) for axis in shares)
     token = tokenize(array, windows, reduction, settings.choice, chunks)
     name, graph = f"{NAME}-{token}", dict[Any, Any]()
-    borders = [[0, *accumulate(sizes)] for sizes in array.chunks]
+    cutter = Cutter(array, f"{NAME}-cut-{token}", _cut)
     for key, task_shares in graphs.combinations(shares):
-        places, parts = [], []
-        box = [share.inputs for share in task_shares]
-        for chunk, shape, part, place in graphs.overlaps(borders, box):
-            places.append(place)
-            parts.append((f"{NAME}-cut-{token}", *key, *chunk))
-            graph[parts[-1]] = (partial(_cut, array.dtype, shape, part), (array.name, *chunk))
+        places, parts = cutter.add_tasks(graph, key, [share.inputs for share in task_shares])
         task = replace(request, along={axis: each[key[axis]] for axis, each in parts_of.items()})
         graph[(name, *key)] = (partial(_reduce, task, settings.choice, places), parts)
     result = graphs.from_tasks(name, graph, [array], chunks, dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._backend.arrays import Array, Found, adopt
 from .._backend.views import Spec
+from .._core.ranks import hand_back
 from .._core.run import Plan
 from .plan import Request, plan
 
@@ -37,10 +38,7 @@ def run(
     if outs and is_masked(array):
         outs.append(home.empty(planned.results[1].spec))
     result = planned.run(home, [found[1:3] for found in inputs.values()], outs)
-    for place, _, target, _ in targets:
-        place.written(target)
-    if home.gpu and not all(home.keeps(found[0]) for found in (*inputs.values(), *targets)):
-        home.gpu.wait(home.stream)
+    hand_back(list(inputs.values()), targets)
     if not is_masked(array):
         return result
     if out is not None:

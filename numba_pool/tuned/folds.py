@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend.dtypes import BOOL, FLOAT32, FLOATS, HALVES, compare_type, lowest_value
+from .._backend.dtypes import BOOL, FLOATS, adding_type, compare_type, highest_value, lowest_value
 from .._backend.views import NOTHING, View
 from .._core.operator import Family, Problem
 from .._core.windows import Listed
@@ -18,7 +18,6 @@ from .axes import STRIDED, WHOLE, Axis, describe, trimmed
 from .rows import Kernel, Planner
 
 ADD, MAX, MIN = range(3)
-SHORT_SUM = 64  # additions in a row, beyond which float32 would start to drift
 
 
 class Fold(NamedTuple):
@@ -34,10 +33,6 @@ class Fold(NamedTuple):
     def neutral(self) -> Any:
         extreme = highest_value if self.merge == MIN else lowest_value
         return self.real(0) if self.merge == ADD else extreme(np.dtype(self.real))
-
-
-def highest_value(dtype: np.dtype) -> Any:
-    return dtype.type(np.inf if dtype.kind == "f" else np.iinfo(dtype).max)
 
 
 def seven_axes(problem: Problem) -> list[Axis]:
@@ -65,8 +60,7 @@ def describe_fold(problem: Problem, additions: int) -> Fold:
         return Fold(MAX if name == "max" else MIN, number, number, number, False)
     divides = name == "mean"
     if source in FLOATS:
-        narrow = all(dtype == FLOAT32 or dtype in HALVES for dtype in problem.dtypes)
-        real: Any = np.float32 if narrow and additions <= SHORT_SUM else np.float64
+        real = adding_type(problem.dtypes, additions).type
         return Fold(ADD, number, real, real, divides)
     largest = math.prod(map(most_taps, seven_axes(problem))) << 8 * source.itemsize
     sign = "i" if source.kind == "i" else "u"

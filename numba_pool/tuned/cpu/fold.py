@@ -27,7 +27,6 @@ from ..rows import Kernel
 from .lattice import (
     UNIT,
     WORK,
-    aligned,
     filled,
     lay_out,
     list_lines,
@@ -51,7 +50,7 @@ from .simd import (
     where,
 )
 from .threads import runner
-from .tiles import inlined
+from .tiles import aligned, inlined
 
 VECTOR = 64  # bytes
 ROW = 2**14  # bytes in a row of scratch, which stays in the fastest cache
@@ -332,7 +331,7 @@ def _kernel(fold: Fold, stride: int, channels: int, convert: Any) -> Any:
         length = (min(left + span, width.size) - max(left, 0)) * inner
         room, size = (span * inner // lanes + 10) * lanes, (rows * wanted // lanes + 4) * lanes
         lines, spare_size = np.empty(most_lines, np.int64), max(room, size * sliding)
-        scratch = aligned(2 * room + 2 * size + max(spare_size, (HALVED + 2) * lanes), neutral)
+        scratch = aligned(2 * room + 2 * size + max(spare_size, (HALVED + 2) * lanes), real)
         line, totals = scratch[: 2 * room], scratch[2 * room : 2 * room + 2 * size]
         spare = scratch[2 * room + 2 * size :]
         if sliding:

@@ -166,10 +166,3 @@ def list_row(tile: np.ndarray, table: np.ndarray, room: int) -> tuple[np.ndarray
             at = np.uint64(column * inner.extent + channel)
             lefts[at], widths[at] = start * inner.size + inner.first + channel, taps
     return lefts, widths
-
-
-@register_jitable
-def aligned(count: int, like: Any) -> np.ndarray:
-    """Allocate scratch of the type of `like`, starting where a cache line does."""
-    room = np.empty(count + 64, type(like))
-    return room[-np.int64(room.ctypes.data) % 64 // room.itemsize :]

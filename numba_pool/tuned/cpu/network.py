@@ -14,15 +14,14 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._backend.dtypes import compare_type
+from ..._backend.dtypes import compare_type, highest_value
 from ..._core.operator import Problem
 from ..._core.windows import Listed
 from ..._reduce.rounding import converter
 from ..axes import bounds_table
-from ..folds import highest_value, most_taps
+from ..folds import most_taps
 from ..rows import Kernel
 from .lattice import (
-    aligned,
     list_lines,
     list_row,
     look_ahead,
@@ -33,6 +32,7 @@ from .lattice import (
 )
 from .simd import gather, load, prefetch, put, short_loop, splat, vector_of, where
 from .threads import runner
+from .tiles import aligned
 
 LANES = 16
 MOST_TAPS = 2**14  # in a window, beyond which scratch outgrows the cache
@@ -98,8 +98,8 @@ def _kernel(is_median: bool, number: Any, convert: Any) -> Any:
                 reach = min(tap, widths[place] - 1) * step
                 offsets[np.uint64(tap * room + place)] = lefts[place] - leftmost + reach
         lines, pairs = np.empty(most_lines, np.int64), _pairs(taps)
-        values, counts = aligned(taps * LANES, highest), aligned(room, np.int32(0))
-        lows, highs = aligned(room, highest), aligned(room, highest)
+        values, counts = aligned(taps * LANES, number), aligned(room, np.int32)
+        lows, highs = aligned(room, number), aligned(room, number)
 
         for row in range(rows):
             count, to = list_lines(lines, row, tile, table)

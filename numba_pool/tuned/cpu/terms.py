@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._backend.dtypes import FLOAT32, HALVES
+from ..._backend.dtypes import adding_type
 from ..._core.operator import Family, Problem
 from ...intervals import Triple
 from ..axes import Axes, Axis, common_count, is_steep, most_covers, shapes, taps
 from .simd import load_edge, short_loop, sqrt, where
 from .tiles import Tile, inlined, list_covers, list_windows, span_of
 
-SHORT_SUM = 64  # additions in a row, beyond which float32 would start to drift
 LONGEST_PRODUCT = 8  # whole powers up to this are multiplied out
 
 PLAIN, SQUARES, PRODUCTS, POWERS = range(4)  # what is added up
@@ -52,8 +51,7 @@ def terms_each(axes: Axes, how: Summing) -> tuple[int, int]:
 
 def working_type(dtypes: tuple[np.dtype, ...], additions: int, power: float = 1.0) -> Any:
     """Choose what to add up in, if a term passes through so many additions."""
-    narrow = all(dtype == FLOAT32 or dtype in HALVES for dtype in dtypes)
-    return np.float32 if narrow and additions <= SHORT_SUM and not is_steep(power) else np.float64
+    return np.float64 if is_steep(power) else adding_type(dtypes, additions).type
 
 
 @inlined
