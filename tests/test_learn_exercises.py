@@ -115,6 +115,11 @@ WRONG = {
         ("cuda.blockDim.x => 4", "blockDim.x"),
         ("cuda.blockDim.x => cuda.gridDim.x", "blockDim.x"),
         ("for i in range(output.size): output[i] = i", "writes 4 elements"),
+        (
+            "cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x => "
+            "cuda.threadIdx.x * cuda.gridDim.x + cuda.blockIdx.x",
+            "its own number is 1",
+        ),
     ],
     "subsample": [
         ("point // output.shape[1] => point // input.shape[1]", "width is the output's"),
@@ -186,6 +191,7 @@ WRONG = {
         ("window[0], 0 => -np.inf, -1", "first element as the winner"),
         ("return np.argmax(window)", "last NaN wins"),
         ("return position => return best", "not integers.*position"),
+        ("window[0], 0 => -3.4e38, 0", "first element as the winner"),
     ],
     "unpool": [
         ("0 <= index < => index <", "negative index.*0 <= index"),
@@ -218,6 +224,7 @@ WRONG = {
         (", count) => , 99)", "clamp both ends"),
         ("stride + 1, 0) => stride, 0)", "Solve for i"),
         ("position // stride => position / stride", "Use //"),
+        ("(position - size) // stride => int((position - size) / stride)", "even below 0"),
     ],
     "gather": [
         ("// stride + 1, 0) => // stride + 1, -9)", "negative index.*clamp both ends"),
@@ -280,6 +287,13 @@ WRONG = {
         ("max(2 * index - 1, 0) => 2 * index - 1", "negative index.*Clamp each tap"),
         ("input.size - 1 => input.size", "out of bounds.*Clamp each tap"),
         ("input[left] => input[left] if index else -math.inf", "makes 2 reads"),
+        (
+            "        output[index] = max(input[left], => "
+            "        if index:\n            first = input[left]\n"
+            "        else:\n            first = input[0]\n"
+            "        output[index] = max(first,",
+            "different branches.*outside any `if`",
+        ),
     ],
     "clamp": [
         ("max(centre_column + across, 0) => centre_column + across", "column separately|Clamp a"),
@@ -290,6 +304,7 @@ WRONG = {
             "input[row * width + column] if column == centre_column + across else best",
             "the result is right, but thread . of block 0 makes 7 reads",
         ),
+        ("best = value if => best = input[row * width + column] if", "Read each tap once"),
     ],
     "random_edges": [
         ("rng.permutation(steps) => steps", "1 of the 6 ways.*Shuffle"),
@@ -303,6 +318,7 @@ WRONG = {
         ("edges[index + 1] => edges[index + 1] - 1", "but not with"),
         ("index < output.size => index < edges.size", "spare thread"),
         (EVERY_THREAD, "writes 4 elements"),
+        ("edges[index + 1] => min(edges[index + 1], edges[index] + 3)", "long regions"),
     ],
     "fractional_max": [
         (" - int(sample * step) => ", r"int\(u \* step\)"),
@@ -324,6 +340,12 @@ WRONG = {
         ("thread < half => thread < 8", "race.*slot that is changing"),
         ("if thread == 0: => if True:", "both write.*Only thread 0"),
         ("= tile[0] => = max(input[row])", "reads 16 elements"),
+        (
+            "8, 4, 2, 1 => range(15, 0, -1)",
+            "thread < half => thread == half - 1",
+            "thread + half => half",
+            "16 stops at a barrier.*half of the threads",
+        ),
     ],
     "warp_max": [
         ("16, 8, => 8,", "must reach lane 0"),
@@ -332,6 +354,11 @@ WRONG = {
         ("if lane == 0 => if cuda.threadIdx.x == 0", "never written.*lane 0"),
         (f"{FIVE_SHUFFLES} => for distance in range(31, 0, -1):", "31 shuffles"),
         ("row < output.size => True", "spare thread"),
+        (
+            "max(best, cuda => (lambda other: best if best > other else other)(cuda",
+            "            best = ( =>             if lane < distance: best = (",
+            "undefined value",
+        ),
     ],
     "count_positive": [
         ("> 0  => >= 0 ", "0 is not positive"),
@@ -339,6 +366,12 @@ WRONG = {
         ("cuda.popc(ballot) => ballot", "counts the bits"),
         (" == 0 and index < input.size =>  == 0", "spare"),
         ("input[index] > 0 => input[index] > 1", "ballot_sync gives"),
+        (
+            "cuda.ballot_sync(EVERY_LANE, positive) => np.int32(positive)\n    "
+            f"{FIVE_SHUFFLES} ballot += cuda.shfl_down_sync(-1, ballot, distance)",
+            "cuda.popc(ballot) => ballot",
+            "5 shuffles.*ballot_sync",
+        ),
     ],
     "global_average": [
         ("cuda.syncthreads() => cuda.syncwarp()", "Put cuda.syncthreads"),
@@ -367,6 +400,7 @@ WRONG = {
         ("largest = plane[top, left] => largest = 0.0", "must not start from 0"),
         ("largest = plane[top, left] => largest = -1e30", "infinities|lowest"),
         ("return largest + math => return math", r"log\(sum\(exp"),
+        (f"{NAN} => ", "NaN must win"),
     ],
     "logsumexp_cuda": [
         ("thread // width % height => thread // width", "planes.*out of bounds.*Unravel"),

@@ -78,7 +78,10 @@ class Undefined(float):
     def __gt__(self, other: Any) -> bool:
         return True
 
-    __ge__ = __gt__
+    def __lt__(self, other: Any) -> bool:
+        return False
+
+    __ge__, __le__ = __gt__, __lt__
 
 
 _OPERATORS = "add sub mul truediv floordiv mod pow and or xor lshift rshift neg abs"

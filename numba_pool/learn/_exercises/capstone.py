@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._cases import Case, Exercise
-from .data import INF, NAN, blank, covering_grid, floats, shuffled, windows
+from .data import INF, NAN, NAN_HINT, blank, covering_grid, floats, shuffled, windows
 from .goals import x_along_rows
 
 
@@ -31,6 +31,8 @@ def _inputs(backward: bool) -> Iterator[tuple[str, Any, str, int, int]]:
         infinite = "inf - inf is NaN. If the maximum is infinite, it is the answer."
         edge = [[[-INF, -INF, 1, INF, -INF, 2], [-INF, -INF, 2, 3, 1, -INF]]]
         yield "infinities", edge, infinite, 2, 2
+        both = [[[INF, 1, -INF, -INF], [2, NAN, NAN, -INF]]]
+        yield "NaN beside infinities", both, f"NaN must win the maximum. {NAN_HINT}", 2, 2
         lowest = "Start the maximum from an element of the window: no number is low enough."
         yield "the lowest numbers", np.full((1, 2, 2), -3.4e38), lowest, 2, 2
 

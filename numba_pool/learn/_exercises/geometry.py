@@ -17,7 +17,7 @@ from .data import (
     shuffled,
     windows,
 )
-from .goals import x_along_rows
+from .goals import own_elements, x_along_rows
 
 
 def _thread_number() -> Iterator[Case]:
@@ -136,7 +136,9 @@ _PAIRS = "input[2 * i] + input[2 * i + 1]"
 _NUMBER = "Thread i writes i to output[i], where i is blockIdx.x * blockDim.x + threadIdx.x."
 
 EXERCISES = {
-    "thread_number": Exercise("cuda", _thread_number, what=_NUMBER, who=_NUMBER, edge=_NUMBER),
+    "thread_number": Exercise(
+        "cuda", _thread_number, what=_NUMBER, who=_NUMBER, edge=_NUMBER, goals=(own_elements,)
+    ),
     "guard": Exercise(
         "cuda", _guard, what="output[i] is twice input[i].", who=ONE_EACH, tolerance=SUM_TOLERANCE
     ),

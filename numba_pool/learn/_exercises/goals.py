@@ -20,6 +20,14 @@ def x_along_rows(run: Run) -> None:
         )
 
 
+def own_elements(run: Run) -> None:
+    """Thread i of a 1d grid may touch only element i of each array."""
+    for event in run.trace.events:
+        own = event.block[0] * run.trace.block[0] + event.thread[0]
+        if event.array in run.trace.arrays and event.element != (own,):
+            raise Mistake(f"{event}, and its own number is {own}", run.exercise.who)
+
+
 def coalesced(goal: float) -> Callable[[Run], None]:
     def wastes_little(run: Run) -> None:
         for name, own_name in run.names.items():
@@ -35,11 +43,11 @@ def coalesced(goal: float) -> Callable[[Run], None]:
     return wastes_little
 
 
-def at_most(count: int, kind: str, noun: str, hint: str) -> Callable[[Run], None]:
-    """Limit each thread's events of one kind, those in global memory apart."""
+def at_most(count: int, kinds: tuple[str, ...], noun: str, hint: str) -> Callable[[Run], None]:
+    """Limit each thread's events of some kinds, those in global memory apart."""
 
     def keeps_to_it(run: Run) -> None:
-        threads = Counter((event.block, event.thread) for event in run.in_shared(kind))
+        threads = Counter((event.block, event.thread) for event in run.in_shared(*kinds))
         for thread, made in threads.most_common(1):
             if made > count:
                 goal = f"at most {count}" if count else "none"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._cases import Case, Exercise, Mistake, Run
+from .._cases import Case, Exercise, Mistake, Run, by_thread
 from .._events import who
 from .data import (
     INF,
@@ -19,7 +19,7 @@ from .data import (
     shuffled,
     windows,
 )
-from .goals import coalesced
+from .goals import coalesced, own_elements
 
 
 def _coalesce() -> Iterator[Case]:
@@ -43,15 +43,6 @@ def _reverse() -> Iterator[Case]:
         output = input.reshape(-1, 8)[:, ::-1].ravel()
         launch = input.size // 8, 8
         yield filling(title, {"input": input}, output, hint=hint, reads=1, launch=launch)
-
-
-_OWN = "Thread i touches only input[i] and output[i]. The values change hands in a shared array."
-
-
-def _keeps_to_its_own(run: Run) -> None:
-    for event in run.events("input", "read") + run.events("output", "write"):
-        if event.element[0] != event.block[0] * run.trace.block[0] + event.thread[0]:
-            raise Mistake(str(event), _OWN)
 
 
 def _banks() -> Iterator[Case]:
@@ -139,15 +130,17 @@ def _clamp() -> Iterator[Case]:
 
 
 def _keeps_in_step(run: Run) -> None:
-    reads = Counter((event.block, event.thread) for event in run.events("input", "read"))
-    ranked = reads.most_common()
-    (busiest, most), (laziest, fewest) = ranked[0], ranked[-1]
-    if most != fewest:
-        raise Mistake(
-            f"{who(*laziest)} makes {fewest} reads and {who(*busiest)} makes {most}",
-            "Do not skip a tap, in the padding or after a NaN. Move a tap in the padding onto the "
-            "nearest real element.",
-        )
+    hint = (
+        "Read each tap once, outside any `if`. Do not skip one, in the padding or after a NaN: "
+        "move a tap in the padding onto the nearest real element."
+    )
+    (one, first), *others = by_thread(run.events("input", "read")).items()
+    for other, reads in others:
+        if len(reads) != len(first):
+            problem = f"{who(*one)} makes {len(first)} reads and {who(*other)} makes {len(reads)}"
+            raise Mistake(problem, hint)
+        if [event.line for event in reads] != [event.line for event in first]:
+            raise Mistake(f"{who(*one)} and {who(*other)} read in different branches", hint)
 
 
 _LOAD = "Each thread loads an element or two of the block's stretch, and then writes one output."
@@ -168,8 +161,8 @@ EXERCISES = {
         "cuda",
         _reverse,
         what="In each block of 8, thread t gets the element that thread 7 - t loaded.",
-        who=_OWN,
-        goals=(_keeps_to_its_own,),
+        who="Thread i touches only input[i] and output[i]. Values change hands in a shared array.",
+        goals=(own_elements,),
     ),
     "banks": Exercise(
         "cuda",

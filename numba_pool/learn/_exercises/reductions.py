@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -93,15 +93,13 @@ def _merges_warps_not_threads(run: Run) -> None:
 
 
 _TREE = "In each round, half of the threads that are left take in the other half's values."
-_IN_REGISTERS = "The lanes of a warp need no shared memory. Use cuda.{}."
+_BALLOT = "cuda.ballot_sync gives a bit for each lane, and cuda.popc counts the bits."
 _FIRST_LANE = "and only lane 0 writes output[cuda.grid(1) // 32]."
 
 
-def _no_shared(primitive: str) -> tuple:
-    hint = _IN_REGISTERS.format(primitive)
-    return tuple(
-        at_most(0, kind, f"{kind}s in shared memory", hint) for kind in ("write", "atomic")
-    )
+def _no_shared(primitive: str) -> Callable[[Run], None]:
+    hint = f"The lanes of a warp need no shared memory. Use cuda.{primitive}."
+    return at_most(0, ("write", "atomic"), "writes to shared memory", hint)
 
 
 EXERCISES = {
@@ -119,8 +117,9 @@ EXERCISES = {
         what=f"Every element must reach slot 0, in rounds of 8, 4, 2 and 1. {_TREE}",
         who="Each thread loads one element of row cuda.blockIdx.x. Only thread 0 writes.",
         goals=(
-            at_most(14, "read", "reads of shared memory", _TREE),
-            at_most(0, "atomic", "atomics, which take turns", _TREE),
+            at_most(14, ("read",), "reads of shared memory", _TREE),
+            at_most(0, ("atomic",), "atomics, which take turns", _TREE),
+            at_most(10, ("barrier", "syncwarp"), "stops at a barrier", _TREE),
         ),
     ),
     "warp_max": Exercise(
@@ -128,17 +127,17 @@ EXERCISES = {
         _warp_max,
         what="Every lane's value must reach lane 0: shuffle down by 16, 8, 4, 2 and 1.",
         who=f"A warp takes a row. Each lane loads one element, {_FIRST_LANE}",
-        goals=(*_no_shared("shfl_down_sync"), at_most(6, "shuffle", "shuffles", _TREE)),
+        goals=(_no_shared("shfl_down_sync"), at_most(6, ("shuffle",), "shuffles", _TREE)),
     ),
     "count_positive": Exercise(
         "cuda",
         _count_positive,
-        what="cuda.ballot_sync gives a bit for each lane, and cuda.popc counts the bits.",
+        what=_BALLOT,
         who=f"Each lane votes on one element, if there is one, {_FIRST_LANE}",
         edge=(
             "A spare lane reads nothing, and votes no. A warp that is wholly spare has no output."
         ),
-        goals=_no_shared("ballot_sync"),
+        goals=(_no_shared("ballot_sync"), at_most(0, ("shuffle",), "shuffles", _BALLOT)),
     ),
     "global_average": Exercise(
         "cuda",

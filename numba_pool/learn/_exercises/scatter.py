@@ -38,6 +38,7 @@ def _winner() -> Iterator[Case]:
         ("ties", _TIES, [2, 7, 1, 7]),
         ("negative numbers", _FIRST, [-3e38, -2e38, -2.5e38]),
         ("nothing but -inf", _FIRST, [-INF, -INF, -INF]),
+        ("the lowest number beats -inf", _FIRST, [-INF, np.finfo(np.float32).min, -INF]),
         ("NaN", _LAST_NAN, [1, NAN, INF, 2]),
         ("NaN first", _LAST_NAN, [NAN, 1, 9]),
         ("two NaNs", _LAST_NAN, [1, NAN, 9, NAN, 3]),
@@ -109,6 +110,7 @@ def _covering() -> Iterator[Case]:
         ("a window's last element", 10, 5, 3, 6),
         ("a long window has ended", 8, 5, 3, 6),
         ("the first element", 0, 3, 1, 7),
+        ("inside the first window", 1, 3, 3, 4),
         ("the last element", 8, 3, 1, 7),
         ("a gap between windows", 5, 2, 3, 3),
         ("a tail that no window reaches", 13, 5, 4, 3),
@@ -119,7 +121,7 @@ def _covering() -> Iterator[Case]:
 
 _SOLVE = (
     "Window i covers position p if i * stride <= p < i * stride + size. Solve for i: "
-    "(p - size) // stride < i <= p // stride."
+    "(p - size) // stride < i <= p // stride. Use //, which rounds down even below 0."
 )
 _EXIST = "Only the windows from 0 up to their count exist: clamp both ends of the range."
 

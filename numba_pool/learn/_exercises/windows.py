@@ -86,6 +86,7 @@ def _region_max() -> Iterator[Case]:
         ("equal regions", floats([3, 1, 4, 1, 5, 9, 2, 6]), "", [0, 2, 4, 6, 8], 4),
         ("uneven regions", floats([1, 7, 9, 2, 3, 8, 5, 4, 6]), "", [0, 1, 4, 6, 9], 4),
         ("a ragged grid", shuffled(23), "", uneven, 8),
+        ("long regions", floats(range(15)), "", [0, 6, 10, 15], 4),
         *[(*case, uneven, 4) for case in awkward(23)],
     ]:
         output = np.maximum.reduceat(input, edges[:-1])
