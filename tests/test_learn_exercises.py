@@ -120,6 +120,10 @@ WRONG = {
             "cuda.threadIdx.x * cuda.gridDim.x + cuda.blockIdx.x",
             "its own number is 1",
         ),
+        ("cuda.blockIdx.x => cuda.blockIdx", r"on line 3, in thread_number.*need \.x"),
+        ("output[cuda.grid()] = 0", r"cuda.grid\(1\) and"),
+        ("cuda.threadIdx => cuda.threadidx", "capitals"),
+        ("output[index] = index => output = index", r"assigns to output\["),
     ],
     "subsample": [
         ("point // output.shape[1] => point // input.shape[1]", "width is the output's"),
@@ -132,10 +136,11 @@ WRONG = {
         ("2 * input[index] => 2 * int(input[index])", "floats of 32 bits"),
         (EVERY_THREAD, "thread 0 of block 0 writes 8 elements.*no other"),
         (ONE_THREAD, "thread 0 of block 0 writes 8 elements"),
+        ("< output.size => < output.shape", "a shape has one for each axis"),
     ],
     "first_kernel": [
         ("index < output.size => True", r"thread 1 of block 1 reads input\[11\].*spare"),
-        ("cuda.grid(1) => cuda.threadIdx.x", r"both write output\[0\].*only of one block"),
+        ("cuda.grid(1) => cuda.threadIdx.x", r"both write output\[0\].*uses cuda.blockIdx"),
         (f"{FIRST_KERNEL} => for index in range(output.size):", "writes 4 elements"),
         (
             f"{FIRST_KERNEL} => for index in range(output.size):",
@@ -155,12 +160,16 @@ WRONG = {
         ("size, stride) => size)", r"takes \(input, output, size\).*size, stride\)"),
         ("size, stride) => size, stride, start=0)", "parameters do not fit"),
         ("pass", "never written.*Thread i takes"),
+        ("output[index] = best =>     output[index] = best", "after the loop"),
+        ("    output[index] = best => output[index] = best", "Check its indent"),
     ],
     "planes": [
         ("cuda.blockIdx.y => cuda.threadIdx.y", "both write.*blockIdx.y"),
         ("cuda.grid(1) => cuda.threadIdx.x", "both write"),
         ("output.shape[1] => output.size", "spare thread"),
         ("if index < output.shape[1]: => for index in range(output.shape[1]):", "writes 4 elem"),
+        ("[plane, 2 * index + 1] => [2 * index + 1]", "an index for each of its axes"),
+        ("output.shape[1] => output.shape[0]", "never written.*check the guard"),
     ],
     "tiles": [
         ("column, row = => row, column =", "differ in column"),
@@ -185,6 +194,10 @@ WRONG = {
         ("cuda.gridsize(2) => 1, 1", "writes 4 elements.*gridsize"),
         ("/ 4 => / 2", "2 times what it should be"),
         ("/ 4 => // 4", "fractions are lost"),
+        (
+            "upper + lower) => upper + lower + (column > 3))",
+            r"having read input\[0, 8\], input\[0, 9\], input\[1, 8\], input\[1, 9\]\n",
+        ),
     ],
     "winner": [
         ("value > best => value >= best", "use >, not >="),
@@ -199,6 +212,7 @@ WRONG = {
         ("< output.size => <= output.size", "out of bounds.*0 <= index"),
         ("indices[thread] => min(max(indices[thread], 0), 7)", "do not move it"),
         ("thread < values.size => thread < output.size", "spare thread"),
+        ("= values[thread] => = values[index]", r"out of bounds.*values\[i\] goes to"),
     ],
     "indices": [
         ("value > best => value >= best", r"ties.*indices\[0, 0\] is 5, and should be 1"),
@@ -218,6 +232,8 @@ WRONG = {
             "if window < indices.size: => for window in range(indices.size * (window == 0)):",
             "share",
         ),
+        ("(counts, indices[window], 1) => (counts[indices[window]], 1)", "index apart"),
+        ("cuda.atomic => counts[indices[window]] = cuda.atomic", "returns the old value"),
     ],
     "covering": [
         ("stride + 1, 0) => stride + 1, -9)", "clamp both ends"),
@@ -258,6 +274,8 @@ WRONG = {
         ("np.float32 => np.int32", "floats of 32 bits"),
         ("tile[7 - thread] => input[index ^ 7]", "reads 2 elements.*change hands"),
         ("output[cuda.grid(1) ^ 7] = input[cuda.grid(1)]", "result is right.*change hands"),
+        ("shared.array => local.array", "a local array is one thread"),
+        ("(8, np.float32) => (8)", "a shape and a type"),
     ],
     "banks": [
         ("(32, 33) => (32, 34)", "32 bank conflicts.*odd"),
@@ -271,6 +289,7 @@ WRONG = {
         ("index + 8 < => index + 8 <=", "out of bounds.*as far as input goes"),
         ("array(9, => array(8,", "long enough"),
         ("tile[thread + 1] => input[index + 1]", "2 times from global memory"),
+        ("cuda.syncthreads() =>     cuda.syncthreads()", "out of any `if`"),
     ],
     "shared_tile": [
         ("cuda.syncthreads() => pass", r"reads tile\[1\].*Put cuda.syncthreads"),
@@ -282,6 +301,7 @@ WRONG = {
             "cuda.syncthreads() => if first + thread < output.size: cuda.syncthreads()",
             "ragged grid.*same cuda.syncthreads",
         ),
+        ("tile[thread + tap] => tile[first + thread + tap]", "Count slots from"),
     ],
     "clamp_row": [
         ("max(2 * index - 1, 0) => 2 * index - 1", "negative index.*Clamp each tap"),
@@ -305,6 +325,7 @@ WRONG = {
             "the result is right, but thread . of block 0 makes 7 reads",
         ),
         ("best = value if => best = input[row * width + column] if", "Read each tap once"),
+        ("(value > best) | (value != value) => value > best | value != value", "bind more tightly"),
     ],
     "random_edges": [
         ("rng.permutation(steps) => steps", "1 of the 6 ways.*Shuffle"),
@@ -346,6 +367,7 @@ WRONG = {
             "thread + half => half",
             "16 stops at a barrier.*half of the threads",
         ),
+        ("thread < half => thread <= half", "out of bounds.*t < half"),
     ],
     "warp_max": [
         ("16, 8, => 8,", "must reach lane 0"),
@@ -359,6 +381,8 @@ WRONG = {
             "            best = ( =>             if lane < distance: best = (",
             "undefined value",
         ),
+        ("(EVERY_LANE, best => (best", "a mask, a value and a distance"),
+        ("(EVERY_LANE, best => (32, best", "For all 32 it is"),
     ],
     "count_positive": [
         ("> 0  => >= 0 ", "0 is not positive"),
@@ -372,6 +396,8 @@ WRONG = {
             "cuda.popc(ballot) => ballot",
             "5 shuffles.*ballot_sync",
         ),
+        ("index < input.size and input[index] => input[min(index, input.size - 1)]", "say no"),
+        ("(EVERY_LANE, positive) => (positive)", "a mask and a condition"),
     ],
     "global_average": [
         ("cuda.syncthreads() => cuda.syncwarp()", "Put cuda.syncthreads"),
@@ -390,6 +416,7 @@ WRONG = {
             "if thread == 0: output[plane] = tile[:threads].sum() / input.shape[1]",
             "hands on 32 sums.*with shuffles",
         ),
+        ("sums[thread // 32] => sums[thread % 32]", "one slot, cuda.threadIdx.x // 32"),
     ],
     "logsumexp_cpu": [
         ("if math.isinf(largest) => if False", "is nan, and should be -inf.*inf - inf"),

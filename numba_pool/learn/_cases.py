@@ -55,6 +55,7 @@ class Exercise:
     what: str  # the hint for a wrong value
     who: str = ""  # for work that is done by the wrong thread, by none, or by several
     edge: str = ""  # for a thread that has work, and goes outside an array
+    slots: str = ""  # for a slot of shared memory that does not exist, or is never written
     race: str = ""  # for a race, where `who` would not do
     # Each raises a Mistake. It is given the `Run`; for a function, the case and the answer.
     goals: tuple[Callable[..., None], ...] = ()

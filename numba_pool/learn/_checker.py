@@ -1,7 +1,10 @@
 """Run a reader's answer on an exercise's cases, and explain the first thing that is wrong."""
 
+import builtins
 import functools
 import inspect
+import re
+import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,17 +33,27 @@ _INTEGERS = (
     "An index or a range needs integers. Divide with //, not /, and put int() around math.floor "
     "and math.ceil, which give floats on a GPU."
 )
-_ERROR_HINTS = {
+_ROW = "That is a row or a slice, not one number: give the array an index for each of its axes. "
+_PLACES = (
+    "cuda.threadIdx, blockIdx, blockDim and gridDim need .x, .y or .z. cuda.grid(1) and "
+    "cuda.gridsize(1) are calls, and cuda.laneid is a number."
+)
+_ERROR_HINTS = {  # by a pattern in the error's text; the first that matches
     "cannot return": RULES["return"],
+    "follow NumPy|TracedArray": _ROW + RULES["library"],
     "cannot follow": "Loop over the elements. " + RULES["library"],
-    "'TracedArray'": "That is a row or a slice, not one number. " + RULES["library"],
-    "the float": _INTEGERS,
-    "as an integer": _INTEGERS,
-    "indices must be integers": _INTEGERS,
+    "the float|as an integer|indices must be integers": _INTEGERS,
     "not defined": "Check the spelling, and run the cell that defines or imports that name.",
-    "local variable": "Give the variable a value on every path, before the first `if`.",
+    "has no cuda": "Check the spelling, capitals too: cuda.threadIdx, cuda.syncthreads.",
+    "local variable": "Is this line outside the `if` that sets the variable? Check its indent.",
     "too many for": "Give an array one index for each of its axes.",
-    "unpack": "cuda.grid(n) gives n numbers, and a shape has one for each axis.",
+    "unpack|'tuple'": "cuda.grid(n) gives n numbers, and a shape has one for each axis.",
+    r"'_Index'|'Dim3'|grid(size)?\(\)|'method'|'int' object is not callable": _PLACES,
+    r"_array\(\)": "Give a shape and a type, as in cuda.shared.array(8, np.float32).",
+    "[ _]atomic": "Give the array and the index apart: cuda.atomic.add(array, index, value).",
+    r"_shuffle\(\)|cuda.shfl": "A shuffle takes a mask, a value and a distance, in that order.",
+    r"_vote\(\)": "A vote takes a mask and a condition, in that order.",
+    "bitwise_|for [&|]": "& and | bind more tightly than a comparison: write (a > b) | (a != a).",
 }
 
 
@@ -210,7 +223,16 @@ def _attempt(exercise: Exercise, case: Case, function: Any, *arguments: Any) -> 
         raise Mistake(problem, hint if exercise.kind == "cuda" else _ENDLESS) from None
     except Exception as error:
         text = str(error) if isinstance(error, KernelError) else f"{type(error).__name__}: {error}"
-        hints = [hint for words, hint in _ERROR_HINTS.items() if words in text]
+        hints = [hint for pattern, hint in _ERROR_HINTS.items() if re.search(pattern, text)]
         if type(error).__module__.startswith(("numba.", "numba_cuda")):
             hints = ["It runs as Python, but Numba cannot compile it. Read the first lines above."]
-        raise Mistake(text.strip(), next(iter(hints), case.hint or exercise.what)) from None
+        problem = text.strip() + _last_line(error.__cause__ or error)
+        raise Mistake(problem, next(iter(hints), case.hint or exercise.what)) from None
+
+
+def _last_line(error: BaseException) -> str:
+    """Say where the reader's code was. Its rebound copies are known by their own builtins."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_builtins is not vars(builtins):
+            return f"\non line {line}, in {frame.f_code.co_name}"
+    return ""

@@ -10,6 +10,7 @@ from ._events import Event, Problem, spell, who
 
 _GUARD = "That is a spare thread. Before any access, compare its position with the output's shape."
 _WAIT = "Put cuda.syncthreads() between writing shared memory and reading what others wrote"
+_SLOTS = "Slots start afresh in each block: count from cuda.threadIdx, not from cuda.grid."
 _HINTS = {
     "barrier": (
         "Every thread of a block must reach the same cuda.syncthreads(): keep it out of any `if`, "
@@ -24,7 +25,8 @@ _HINTS = {
 
 def refuse_problems(run: Run) -> None:
     """Refuse what would be wrong on any data. A negative index may be meant, so it waits."""
-    for problem in run.trace.problems:
+    # A barrier that some threads miss is the cause of the early reads that come before it.
+    for problem in sorted(run.trace.problems, key=lambda problem: problem.kind != "barrier"):
         if problem.kind != "negative index":
             raise Mistake(repr(problem), _hint_for(problem, run))
     for name in run.inputs:
@@ -45,6 +47,8 @@ def refuse_problems(run: Run) -> None:
 
 def _hint_for(problem: Problem, run: Run) -> str:
     exercise, is_global = run.exercise, problem.array in run.trace.arrays
+    if "with a mask" in problem.message:
+        return "The mask has a bit for each lane that takes part. For all 32 it is 0xFFFFFFFF."
     if problem.kind in _HINTS:
         return _HINTS[problem.kind]
     if is_global and problem.kind == "race":
@@ -58,14 +62,11 @@ def _hint_for(problem: Problem, run: Run) -> str:
             return _GUARD
         return _edge_hint(exercise)
     if problem.kind == "out of bounds":
-        return (
-            f"Is {problem.array} long enough? Its indices start afresh in each block: "
-            "count from cuda.threadIdx, not from cuda.grid."
-        )
+        return f"Is {problem.array} long enough, and the index right? {exercise.slots or _SLOTS}"
     block = problem.threads[0][0]
     writes = run.trace.select(problem.array, "write", element=problem.element, block=block)
     if not writes:
-        return f"Shared memory starts as rubbish: fill all that is read. {exercise.edge}".strip()
+        return f"Shared memory starts as rubbish: fill all that is read. {exercise.slots or _SLOTS}"
     if problem.kind == "unwritten":
         return f"{_WAIT}."
     if "reads" not in problem.message:
@@ -109,7 +110,7 @@ def refuse_unfair_writes(run: Run) -> None:
                 if case.hint or run.exercise.race:
                     hint = case.hint or run.exercise.race
                 elif first[1] == second[1]:
-                    hint = f"cuda.threadIdx and cuda.blockDim know only of one block. {hint}"
+                    hint = f"Blocks repeat each other unless the index uses cuda.blockIdx. {hint}"
                 raise Mistake(
                     f"{who(*first)} and {who(*second)} both write {spell(name, element)}", hint
                 )
@@ -148,7 +149,7 @@ def compare(exercise: Exercise, case: Case, found: dict[str, Any], run: Run | No
         element = tuple(map(int, np.argwhere(wrong)[0]))
         what, hint = f"is {actual[element]:.7g}", _symptom(actual, expected) or exercise.what
         if actual[element] == UNWRITTEN or (run and not _writes(run, name, element)):
-            what, hint = "was never written", _unwritten_hint(exercise, case, name)
+            what, hint = "was never written", _unwritten_hint(exercise, case, name, run)
         text = f"{spell(name, element) if element else name} {what}"
         text += f", and should be {expected[element]:.7g}"
         if wrong.size > 1:
@@ -156,12 +157,15 @@ def compare(exercise: Exercise, case: Case, found: dict[str, Any], run: Run | No
         raise Mistake(text + (_story(run, name, element) if run else ""), case.hint or hint)
 
 
-def _unwritten_hint(exercise: Exercise, case: Case, name: str) -> str:
-    if exercise.who and (case.arguments[name] == UNWRITTEN).all():
-        return exercise.who
-    return (
-        f"{exercise.what} {exercise.who}".strip()
-    )  # it starts as zeros, and the data picks places
+def _unwritten_hint(exercise: Exercise, case: Case, name: str, run: Run | None) -> str:
+    hint = exercise.who
+    if not (hint and (case.arguments[name] == UNWRITTEN).all()):  # perhaps the data picks places
+        hint = f"{exercise.what} {hint}".strip()
+    if run and not run.events(name, "write", "atomic"):
+        return f"No line that assigns to {name}[...] is reached. {hint}"
+    if run and case.busy and not all(_is_spare(*thread, run) for thread in run.trace.idle):
+        return f"Some threads do nothing, though they are not spare: check the guard. {hint}"
+    return hint
 
 
 def _writes(run: Run, name: str, element: tuple[int, ...]) -> list[Event]:
@@ -170,8 +174,10 @@ def _writes(run: Run, name: str, element: tuple[int, ...]) -> list[Event]:
 
 def _symptom(actual: np.ndarray, expected: np.ndarray) -> str:
     """Recognise the mistakes that leave the same mark on every element."""
-    if expected.dtype.kind != "f" or not np.isfinite([actual, expected]).all():
+    if expected.dtype.kind != "f" or not np.isfinite(expected).all() or np.isinf(actual).any():
         return ""
+    if np.isnan(actual).any():
+        return "NaN comes from 0 / 0, or from a slot never filled: a local array is one thread's."
     if actual.any() and (actual == actual.round()).all() and (abs(actual - expected) < 1).all():
         return "The fractions are lost. Look for //, int() or an array of integers."
     ratios = actual[expected != 0] / expected[expected != 0]
@@ -185,7 +191,13 @@ def _story(run: Run, name: str, element: tuple[int, ...]) -> str:
     if not (writes := _writes(run, name, element)):
         return ""
     last = writes[-1]
-    reads = run.trace.select(kind="read", block=last.block, thread=last.thread)
-    sources = list(dict.fromkeys(spell(event.array, event.element) for event in reads))
+    sources: dict[str, None] = {}
+    for event in run.trace.select(block=last.block, thread=last.thread):
+        if event is last:
+            break
+        if event.kind == "read":
+            sources[spell(event.array, event.element)] = None
+        elif event.array == last.array and event.element != element:
+            sources.clear()  # those were for another output
     after = f", having read {', '.join(sources)}" if 0 < len(sources) <= 9 else ""
     return f"\n{who(last.block, last.thread)} wrote it{after}"

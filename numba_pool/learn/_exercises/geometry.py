@@ -55,7 +55,7 @@ def _first_kernel() -> Iterator[Case]:
         ("several blocks", shuffled(16), "", 2, 2, 4),
         ("a ragged grid", shuffled(11), "", 3, 2, 4),
         ("gaps between the windows", shuffled(40), "", 2, 3, 4),
-        ("windows of one", shuffled(5), "", 1, 1, 4),
+        ("windows of one", shuffled(5), "Write after the loop, which may have no turns.", 1, 1, 4),
         ("long windows", shuffled(41), "", 6, 5, 4),
         *[(*case, 3, 3, 4) for case in awkward(15)],
     ]:

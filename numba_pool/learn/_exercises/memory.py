@@ -148,6 +148,7 @@ _HALO = (
     "A block needs its own elements and {}, as far as input goes. That is further than output "
     "goes, so a thread with no output may still have to load."
 )
+_FROM_THE_BLOCK = " Count slots from cuda.threadIdx, not from cuda.grid."
 
 EXERCISES = {
     "coalesce": Exercise(
@@ -177,6 +178,7 @@ EXERCISES = {
         what="Output i is input[i] + input[i + 1].",
         who=_LOAD,
         edge=_HALO.format("a halo of one more"),
+        slots=_HALO.format("a halo of one more") + _FROM_THE_BLOCK,
         goals=(_reads_its_stretch_once,),
         tolerance=SUM_TOLERANCE,
     ),
@@ -186,6 +188,7 @@ EXERCISES = {
         what="Output i is the mean of input[i] to input[i + size - 1].",
         who=_LOAD,
         edge=_HALO.format("a halo of size - 1 more"),
+        slots=_HALO.format("a halo of size - 1 more") + _FROM_THE_BLOCK,
         goals=(_reads_its_stretch_once,),
         tolerance=SUM_TOLERANCE,
     ),
@@ -205,7 +208,10 @@ EXERCISES = {
             "row and the column separately, or a tap strays into the next row."
         ),
         who=ONE_EACH,
-        edge="Clamp a tap's row to 0 .. height - 1, and its column to 0 .. width - 1.",
+        edge=(
+            "Clamp a tap's row to 0 .. height - 1, and its column to 0 .. width - 1. "
+            "A row of the output has (width + 1) // 2 elements."
+        ),
         goals=(_keeps_in_step,),
     ),
 }

@@ -55,7 +55,7 @@ def _count_positive() -> Iterator[Case]:
         ("one warp", shuffled(32) - 11.5, ""),
         ("several warps", shuffled(128) - 40.5, ""),
         ("all or nothing", np.repeat(floats([0.5, -0.5]), WARP), ""),
-        ("a ragged end", shuffled(77) - 20.5, ""),
+        ("a ragged end", shuffled(77) - 20.5, "A spare lane votes too, and must say no."),
         ("a last warp of one", shuffled(65) - 0.5, ""),
         ("zeros", shuffled(64) % 3 - 1, "0 is not positive."),
     ]:
@@ -116,6 +116,7 @@ EXERCISES = {
         _tree_max,
         what=f"Every element must reach slot 0, in rounds of 8, 4, 2 and 1. {_TREE}",
         who="Each thread loads one element of row cuda.blockIdx.x. Only thread 0 writes.",
+        slots="In rounds of half = 8, 4, 2 and 1, thread t < half takes in slot t + half.",
         goals=(
             at_most(14, ("read",), "reads of shared memory", _TREE),
             at_most(0, ("atomic",), "atomics, which take turns", _TREE),
@@ -148,6 +149,7 @@ EXERCISES = {
         ),
         who="All of a block's threads share the reading of its plane. Only one writes the result.",
         edge="Loop from cuda.threadIdx.x up to input.shape[1], in steps of cuda.blockDim.x.",
+        slots="Each of the cuda.blockDim.x // 32 warps has one slot, cuda.threadIdx.x // 32.",
         goals=(coalesced(0.9), _merges_warps_not_threads),
         tolerance=SUM_TOLERANCE,
     ),

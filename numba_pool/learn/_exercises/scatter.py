@@ -163,21 +163,24 @@ EXERCISES = {
         _unpool,
         what="values[i] goes to output[indices[i]]. The rest of output is zero already.",
         who="Thread i takes values[i] and no other, where i is cuda.grid(1), if there is one.",
-        edge=_STRAY,
+        edge=f"values[i] goes to output[indices[i]]. {_STRAY}",
     ),
     "indices": Exercise(
         "cuda",
         _indices,
         what=(
-            "The window starts at (row * stride, column * stride). An index counts through the "
-            "whole input: row * input.shape[1] + column."
+            "The size x size window starts at (row * stride, column * stride). An index counts "
+            f"through the whole input: row * input.shape[1] + column. {_FIRST}"
         ),
         who="A thread takes one output. cuda.grid(2) gives x, then y: the column, then the row.",
     ),
     "count_wins": Exercise(
         "cuda",
         _count_wins,
-        what="Each of the indices adds 1 to the element of counts that it names.",
+        what=(
+            "Each of the indices adds 1 to the element of counts that it names. "
+            "cuda.atomic.add stores the sum itself, and returns the old value."
+        ),
         who="Thread i takes indices[i] and no other, where i is cuda.grid(1), if there is one.",
         race="Several threads add to one element. Use cuda.atomic.add(array, index, value).",
     ),

@@ -12,12 +12,13 @@ from .data import INF, ONE_EACH, awkward, covering_grid, filling, floats, shuffl
 
 def _window_count() -> Iterator[Case]:
     both = "The padding is on both ends."
+    whole = "The last window must fit whole. Round down what is left after the first `kernel`."
     for title, hint, size, kernel, stride, padding in [
         ("windows that tile the row", "", 12, 2, 2, 0),
         ("overlapping windows", "", 11, 3, 2, 0),
-        ("a tail that no window reaches", "Round down: a window must fit whole.", 12, 3, 2, 0),
+        ("a tail that no window reaches", whole, 12, 3, 2, 0),
         ("gaps between the windows", "", 11, 2, 3, 0),
-        ("a long tail", "Round down: a window must fit whole.", 12, 5, 4, 0),
+        ("a long tail", whole, 12, 5, 4, 0),
         ("one window", "", 4, 4, 3, 0),
         ("padding", both, 7, 3, 1, 1),
         ("padding and a stride", both, 13, 5, 3, 2),
