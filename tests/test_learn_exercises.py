@@ -90,6 +90,11 @@ WHOLE_WINDOWS = """for plane in prange(len(output)):
             at += (slice(column * stride, column * stride + size),)
             weights = np.exp(input[at] - output[plane, row, column])
             grad_input[at] += grad_output[plane, row, column] * weights"""
+SCRATCH = """window = np.empty((size, size))
+for plane in prange(len(output)):
+    for row, column in np.ndindex(output.shape[1:]):
+        window[:] = input[plane, row * stride :, column * stride :][:size, :size]
+        output[plane, row, column] = stable_logsumexp(window, 0, 0, size)"""
 
 # For each exercise: edits, and last what the verdict must say.
 WRONG = {
@@ -428,6 +433,7 @@ WRONG = {
         ("largest = plane[top, left] => largest = -1e30", "infinities|lowest"),
         ("return largest + math => return math", r"log\(sum\(exp"),
         (f"{NAN} => ", "NaN must win"),
+        (SCRATCH, "race.*put in window.*Make it in the loop"),
     ],
     "logsumexp_cuda": [
         ("thread // width % height => thread // width", "planes.*out of bounds.*Unravel"),
@@ -598,7 +604,13 @@ RIGHT = {
     "logsumexp_cpu": [
         "for plane, row, column in np.ndindex(output.shape):\n"
         "    window = input[plane, row * stride :, column * stride :][:size, :size]\n"
-        "    output[plane, row, column] = np.logaddexp.reduce(window, axis=None)"
+        "    output[plane, row, column] = np.logaddexp.reduce(window, axis=None)",
+        (
+            SCRATCH,
+            "(size, size) => (len(output), size, size)",
+            "window[:] => window[plane]",
+            "(window, => (window[plane],",
+        ),
     ],
     "logsumexp_cuda": ["return np.float64(largest) => largest = np.float32(0)"],
     "logsumexp_backward_cpu": [WHOLE_WINDOWS],

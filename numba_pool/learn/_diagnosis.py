@@ -16,6 +16,7 @@ _HINTS = {
         "Every thread of a block must reach the same cuda.syncthreads(): keep it out of any `if`, "
         "and let no thread return before it."
     ),
+    "race": "Every turn of a prange shares an array that is made before it. Make it in the loop.",
     "warp": (
         "Every lane in the mask must make the same call, the spare ones too: keep it out of any "
         "`if`, and give a lane that has no element a value that does no harm."
@@ -49,7 +50,7 @@ def _hint_for(problem: Problem, run: Run) -> str:
     exercise, is_global = run.exercise, problem.array in run.trace.arrays
     if "with a mask" in problem.message:
         return "The mask has a bit for each lane that takes part. For all 32 it is 0xFFFFFFFF."
-    if problem.kind in _HINTS:
+    if not problem.array:
         return _HINTS[problem.kind]
     if is_global and problem.kind == "race":
         if problem.array in [run.names[name] for name in run.inputs]:

@@ -121,10 +121,10 @@ class Machine(Scheduler):
             self._record("vote" if name in VOTES else name, "", (), result, 0, frame, value)
         return result
 
-    def blame(self, deed: str) -> None:
-        """Note that the running thread misused a warp primitive."""
+    def blame(self, deed: str, kind: str = "warp") -> None:
+        """Note a misdeed of the running thread that concerns no traced array."""
         actor = self.current.block, self.current.thread
-        self.faults.append(Problem("warp", "", (), (actor,), f"{self.current} {deed}"))
+        self.faults.append(Problem(kind, "", (), (actor,), f"{self.current} {deed}"))
 
     # ---- Memory
 

@@ -189,10 +189,18 @@ def parallel_range(machine: Any, *arguments: Any) -> Iterator[int]:
         return
     thread, running.in_prange = running.thread, True
     running.barriers += 1  # what comes before and after the loop is in order with it
+    # An array that the kernel made for itself is not traced, but its changes can be seen.
+    made = {n: a for n, a in sys._getframe(1).f_locals.items() if type(a) is np.ndarray}
+    changed = {name: np.zeros(array.shape, bool) for name, array in made.items()}
     try:
         for value in Range(machine, *arguments):
-            running.thread = value, 0, 0
+            running.thread, before = (value, 0, 0), {n: a.copy() for n, a in made.items()}
             yield value
+            for name, array in made.items():
+                now = ~np.isclose(array, before[name], 0, 0, equal_nan=True)
+                if (now & changed[name]).any():
+                    machine.blame(f"overwrites what another thread put in {name}", "race")
+                changed[name] |= now
     finally:
         running.thread, running.in_prange = thread, False
         running.barriers += 1

@@ -32,7 +32,8 @@ def _inputs(backward: bool) -> Iterator[tuple[str, Any, str, int, int]]:
         edge = [[[-INF, -INF, 1, INF, -INF, 2], [-INF, -INF, 2, 3, 1, -INF]]]
         yield "infinities", edge, infinite, 2, 2
         both = [[[INF, 1, -INF, -INF], [2, NAN, NAN, -INF]]]
-        yield "NaN beside infinities", both, f"NaN must win the maximum. {NAN_HINT}", 2, 2
+        wins = f"NaN must win the maximum, and .max() misses it under parallel=True. {NAN_HINT}"
+        yield "NaN beside infinities", both, wins, 2, 2
         lowest = "Start the maximum from an element of the window: no number is low enough."
         yield "the lowest numbers", np.full((1, 2, 2), -3.4e38), lowest, 2, 2
 
