@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from ._events import WARP
-from ._sectors import Request
+from ._sectors import Request, table
 
 BANKS = 32
 WORD = 4  # bytes. Consecutive words are in consecutive banks.
@@ -33,11 +33,7 @@ class Banks:
         return sum(map(conflicts, self.requests))
 
     def __repr__(self) -> str:
-        rows = defaultdict(list)
-        for request in self.requests:
-            rows[f"{request.kind} {request.array}"].append(conflicts(request))
-        width = max(map(len, rows), default=0)
-        lines = [f"{'':{width}}  requests  conflicts  most in one"]
-        for name, counts in rows.items():
-            lines.append(f"{name:{width}}  {len(counts):8,}  {sum(counts):9,}  {max(counts):11}")
-        return "\n".join(lines)
+        def row(requests: list[Request]) -> str:
+            return f"{Banks(requests).conflicts:9,}  {max(map(conflicts, requests)):11}"
+
+        return table(self.requests, "conflicts  most in one", row)

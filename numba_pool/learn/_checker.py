@@ -76,8 +76,8 @@ def judge(exercise: Exercise, answer: Any) -> Verdict:
     """Stop at the first case that fails. A CUDA kernel that passes then meets the GPU, if any."""
     cases, where = list(exercise.cases()), ""
     runners = [{"function": _run_function, "cpu": _run_cpu, "cuda": _run_cuda}[exercise.kind]]
-    if python_function(answer) and not _takes(python_function(answer), exercise, cases[0]):
-        own = ", ".join(inspect.signature(python_function(answer)).parameters)
+    if (function := python_function(answer)) and not _takes(function, exercise, cases[0]):
+        own = ", ".join(inspect.signature(function).parameters)
         hint = f"It is called with ({', '.join(cases[0].arguments)})."
         return _refusal("The parameters do not fit.", Mistake(f"the answer takes ({own})", hint))
     if exercise.kind == "cuda":

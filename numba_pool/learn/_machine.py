@@ -121,10 +121,10 @@ class Machine(Scheduler):
             self._record("vote" if name in VOTES else name, "", (), result, 0, frame, value)
         return result
 
-    def blame(self, deed: str, kind: str = "warp") -> None:
-        """Note a misdeed of the running thread that concerns no traced array."""
+    def blame(self, deed: str, kind: str = "warp", array: str = "", element: Any = ()) -> None:
+        """Note a problem that the running thread has caused."""
         actor = self.current.block, self.current.thread
-        self.faults.append(Problem(kind, "", (), (actor,), f"{self.current} {deed}"))
+        self._add(self.faults, Problem(kind, array, element, (actor,), f"{self.current} {deed}"))
 
     # ---- Memory
 
@@ -211,22 +211,21 @@ class Machine(Scheduler):
         frame: FrameType,
         given: Any = None,
     ) -> None:
-        if len(self.events) >= self._most_events:
-            raise _Limit(f"{self._most_events:,} events")
         running = self.current
         place = _site(frame), running.turns
         visit = running.visits[place] = running.visits.get(place, 0) + 1
         where = running.block, running.thread, frame.f_lineno, running.barriers
         when = (place, visit), running.clock
-        self.events.append(Event(kind, name, element, value, *where, address, *when, given))
+        self._add(self.events, Event(kind, name, element, value, *where, address, *when, given))
 
     def _fault(self, kind: str, verb: str, memory: Memory, index: Any, remark: str) -> None:
-        if len(self.faults) >= self._most_events:
-            raise _Limit(f"{self._most_events:,} events")
-        actor = self.current.block, self.current.thread
         verb = "updates" if verb == "atomic" else f"{verb}s"
-        message = f"{self.current} {verb} {spell(memory.name, index)}, {remark}"
-        self.faults.append(Problem(kind, memory.name, index, (actor,), message))
+        self.blame(f"{verb} {spell(memory.name, index)}, {remark}", kind, memory.name, index)
+
+    def _add(self, records: list[Any], record: Event | Problem) -> None:
+        if len(records) >= self._most_events:
+            raise _Limit(f"{self._most_events:,} events")
+        records.append(record)
 
 
 def _rubbish(shape: Any, dtype: np.dtype) -> np.ndarray:

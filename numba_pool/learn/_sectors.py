@@ -1,7 +1,7 @@
 """Count the 32-byte sectors of global memory that each warp asks for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,19 +50,22 @@ class Sectors:
         return wanted / (self.total * SECTOR) if self.requests else 1.0
 
     def __repr__(self) -> str:
-        rows = defaultdict(list)
-        for request in self.requests:
-            rows[f"{request.kind} {request.array}"].append(request)
-        width = max(map(len, rows), default=0)
-        lines = [f"{'':{width}}  requests  sectors  per request  per warp  bytes used"]
-        for name, requests in rows.items():
-            row = Sectors(requests)
-            lines.append(
-                f"{name:{width}}  {len(requests):8,}  {row.total:7,}  "
-                f"{row.total / len(requests):11.1f}  {row.total / len(row.per_warp):8.1f}  "
-                f"{row.used:10.0%}"
-            )
-        return "\n".join(lines)
+        def row(requests: list[Request]) -> str:
+            own = Sectors(requests)
+            per_request, per_warp = own.total / len(requests), own.total / len(own.per_warp)
+            return f"{own.total:7,}  {per_request:11.1f}  {per_warp:8.1f}  {own.used:10.0%}"
+
+        return table(self.requests, "sectors  per request  per warp  bytes used", row)
+
+
+def table(requests: list[Request], heading: str, row: Callable[[list[Request]], str]) -> str:
+    """Give a line for each kind of access to each array: its requests, and then its `row`."""
+    groups = defaultdict(list)
+    for request in requests:
+        groups[f"{request.kind} {request.array}"].append(request)
+    width = max(map(len, groups), default=0)
+    lines = [f"{name:{width}}  {len(own):8,}  {row(own)}" for name, own in groups.items()]
+    return "\n".join([f"{'':{width}}  requests  {heading}", *lines])
 
 
 def find_requests(events: Iterable[Event], block: Triple, starts: dict[str, int]) -> list[Request]:

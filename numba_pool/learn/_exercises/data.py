@@ -15,7 +15,7 @@ NAN_HINT = (
     "Every comparison with NaN is false, and max() passes over it. "
     "Take a value if `value > best or value != value`."
 )
-_FRACTIONS_HINT = "Keep the values as floats of 32 bits or more, in every variable and array."
+ONE_EACH_2D = "A thread takes one output. cuda.grid(2) gives x, then y: the column, then the row."
 
 
 def floats(values: Any) -> np.ndarray:
@@ -33,7 +33,8 @@ def blank(like: np.ndarray) -> np.ndarray:
 
 def fractions(*shape: int) -> tuple[str, np.ndarray, str]:
     """Give a title, numbers of both signs that need all their bits, and a hint."""
-    return "fractions", floats((shuffled(*shape) - np.prod(shape) // 3) / 7.3), _FRACTIONS_HINT
+    hint = "Keep the values as floats of 32 bits or more, in every variable and array."
+    return "fractions", floats((shuffled(*shape) - np.prod(shape) // 3) / 7.3), hint
 
 
 def negatives(*shape: int) -> Iterator[tuple[str, np.ndarray, str]]:
@@ -46,7 +47,8 @@ def negatives(*shape: int) -> Iterator[tuple[str, np.ndarray, str]]:
 def awkward(*shape: int, nan_hint: str = NAN_HINT) -> Iterator[tuple[str, np.ndarray, str]]:
     """Yield all the inputs that catch a maximum out. NaN comes at every place in a window."""
     yield from negatives(*shape)
-    yield fractions(*shape)[0], abs(fractions(*shape)[1]), _FRACTIONS_HINT
+    title, input, hint = fractions(*shape)
+    yield title, abs(input), hint
     for step in 5, 7:
         input = shuffled(*shape)
         input.flat[step % 5 :: step] = NAN

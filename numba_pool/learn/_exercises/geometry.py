@@ -8,6 +8,7 @@ import numpy as np
 from .._cases import Case, Exercise, Mistake, Run, by_thread
 from .data import (
     ONE_EACH,
+    ONE_EACH_2D,
     SUM_TOLERANCE,
     awkward,
     covering_grid,
@@ -168,7 +169,7 @@ EXERCISES = {
         "cuda",
         _tiles,
         what="output[row, column] is input[row // 2, column // 2].",
-        who="A thread takes one output. cuda.grid(2) gives x, then y: the column, then the row.",
+        who=ONE_EACH_2D,
         goals=(x_along_rows,),
     ),
     "grid_stride": Exercise(

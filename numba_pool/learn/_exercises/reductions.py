@@ -29,11 +29,8 @@ def _partial_sums() -> Iterator[Case]:
 def _maxima(width: int) -> Iterator[tuple[str, np.ndarray, str]]:
     """Yield rows to take the maximum of. In the second lot, every place holds it in turn."""
     yield "two rows", shuffled(2, width), ""
-    yield (
-        "the maximum at every place",
-        shuffled(width, width) % 7 + 9 * np.eye(width, dtype="f"),
-        "",
-    )
+    peaks = 9 * np.eye(width, dtype=np.float32)
+    yield "the maximum at every place", shuffled(width, width) % 7 + peaks, ""
     yield from negatives(1, width)
     yield fractions(3, width)
 

@@ -9,6 +9,7 @@ from .data import (
     INF,
     NAN,
     NAN_HINT,
+    ONE_EACH_2D,
     SUM_TOLERANCE,
     awkward,
     blank,
@@ -172,7 +173,7 @@ EXERCISES = {
             "The size x size window starts at (row * stride, column * stride). An index counts "
             f"through the whole input: row * input.shape[1] + column. {_FIRST}"
         ),
-        who="A thread takes one output. cuda.grid(2) gives x, then y: the column, then the row.",
+        who=ONE_EACH_2D,
     ),
     "count_wins": Exercise(
         "cuda",
