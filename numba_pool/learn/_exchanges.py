@@ -12,6 +12,7 @@ from ._touches import launch_in, nothing_to_draw
 from ._trace import Trace, as_place
 
 _MOST_ROWS = 12
+_STEP = 3  # boxes from one row to the next. Any closer, and the lines between them merge.
 
 
 def draw_shared(trace: Trace | Verdict | None, array: str, block: Any = 0) -> Picture:
@@ -34,14 +35,14 @@ def draw_shared(trace: Trace | Verdict | None, array: str, block: Any = 0) -> Pi
         now = [event for event in events if event.barriers == phase]
         changed = {event.element[0]: event.value for event in now if event.kind != "read"}
         values |= changed
-        panel.fill({(2 * phase, slot): [WRITTEN] for slot in changed})
+        panel.fill({(_STEP * phase, slot): [WRITTEN] for slot in changed})
         for slot, value in values.items():
-            panel.write_number((2 * phase, slot), value, faint=slot not in changed)
+            panel.write_number((_STEP * phase, slot), value, faint=slot not in changed)
         for own in by_thread(now).values() if phase else ():
             sources = {event.element[0] for event in own if event.kind == "read"}
             for target in {event.element[0] for event in own if event.kind != "read"}:
                 for source in sources:
-                    _join(panel, 2 * phase - 2, source, target, COLOURS[0])
+                    _join(panel, _STEP * (phase - 1), source, target, COLOURS[0])
     return figure
 
 
@@ -61,32 +62,34 @@ def draw_shuffles(trace: Trace | Verdict | None, warp: int = 0, block: Any = 0) 
     caption = (
         "A line leads to the lane that gets the value. Shaded: what reaches lane 0 in the end."
     )
-    width = min(WARP, math.prod(trace.block))
-    figure, panel = _rows("lane", [*labels, "gets from the last"], width, caption)
+    title, width = f"the values of warp {warp}, by lane", min(WARP, math.prod(trace.block))
+    figure, panel = _rows(title, [*labels, "gets from the last"], width, caption)
     for lane, event in rounds[-1].items():
-        panel.write_number((2 * len(rounds), lane), event.value, faint=lane != 0)
-    panel.fill({(2 * len(rounds), 0): [READ]})
+        panel.write_number((_STEP * len(rounds), lane), event.value, faint=lane != 0)
+    panel.fill({(_STEP * len(rounds), 0): [READ]})
     needed = {0}
     for count, lanes in reversed(list(enumerate(rounds))):
         for lane, event in lanes.items():
-            _join(
-                panel, 2 * count, event.element[0], lane, COLOURS[0] if lane in needed else "0.88"
-            )
+            colour = COLOURS[0] if lane in needed else "0.88"
+            _join(panel, _STEP * count, event.element[0], lane, colour)
         needed |= {lanes[lane].element[0] for lane in needed if lane in lanes}
-        panel.fill({(2 * count, lane): [READ] for lane in needed})
+        panel.fill({(_STEP * count, lane): [READ] for lane in needed})
         for lane, event in lanes.items():
-            panel.write_number((2 * count, lane), event.given, faint=lane not in needed)
+            panel.write_number((_STEP * count, lane), event.given, faint=lane not in needed)
     return figure
 
 
 def _rows(title: str, labels: list[str], width: int, caption: str) -> tuple[Picture, Panel]:
-    """Make a row of boxes for each label, with an empty row between them for the lines."""
-    figure, [panel] = panels({title: (range(2 * len(labels) - 1), range(width))}, caption)
-    panel.keep({(2 * row, column) for row in range(len(labels)) for column in range(width)})
-    panel.axes.set_yticks(range(0, 2 * len(labels), 2), labels, fontsize=9, color="black")
+    """Make a row of boxes for each label, with room between them for the lines."""
+    places = range(0, _STEP * len(labels), _STEP)
+    figure, [panel] = panels({title: (range(places[-1] + 1), range(width))}, caption)
+    panel.keep({(row, column) for row in places for column in range(width)})
+    panel.axes.set_yticks(places, labels, fontsize=9, color="black")
     return figure, panel
 
 
 def _join(panel: Panel, row: int, source: int, target: int, colour: str) -> None:
     on_top = 2 if colour == COLOURS[0] else 1
-    panel.axes.plot([source, target], [row + 0.5, row + 1.5], color=colour, lw=0.9, zorder=on_top)
+    panel.axes.plot(
+        [source, target], [row + 0.5, row + _STEP - 0.5], color=colour, lw=0.9, zorder=on_top
+    )

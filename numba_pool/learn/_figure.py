@@ -73,6 +73,10 @@ class Panel:
         """Draw the edges of the boxes that are part of the array."""
         self._boxes(cells, 0.5, edgecolors=LINE, lw=0.5, zorder=1, clip_on=False)
 
+    def divide(self, cells: Iterable[tuple[int, int]]) -> None:
+        """Leave a gap around striped boxes, whose edges would be lost among the stripes."""
+        self._boxes(cells, 0.5, edgecolors="white", lw=self.cell * 10, zorder=0.5)
+
     def warn(self, cells: Iterable[tuple[int, int]]) -> None:
         self._boxes(cells, 0.47, edgecolors=tint(COLOURS[5], 0.6), hatch="////", lw=2, zorder=1)
 

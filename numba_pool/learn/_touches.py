@@ -172,7 +172,9 @@ def draw_touches(
     for panel, view, cells in zip(made, views.values(), owners, strict=True):
         inside = {view.cell(event.element) for event in view.events}
         panel.fill({cell: [colours[one] for one in sorted(cells[cell])] for cell in sorted(inside)})
-        panel.outline(sorted({view.cell(p.element) for p in view.problems if p.kind in _OUTLINED}))
+        faulty = {view.cell(p.element) for p in view.problems if p.kind in _OUTLINED}
+        panel.divide(cell for cell in sorted(inside - faulty) if len(cells[cell]) > 1)
+        panel.outline(sorted(faulty))
         for cell, ones in cells.items():
             panel.write(cell, _label(sorted(ones)))
     return figure
