@@ -6,6 +6,7 @@ import re
 import subprocess
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from backends import ROOT
 
@@ -98,6 +99,13 @@ def test_the_recorded_timings_are_of_the_lessons_rungs(name):
     for title, times, _ in names["RECORDED"]:
         assert title.startswith("NVIDIA")
         assert set(times) == rungs
+
+
+@pytest.mark.parametrize(("planes", "side", "team"), [(2**15, 56, 128), (2**21, 7, 8)])
+def test_lesson_9_names_the_teams_that_the_package_picks(ladder, planes, side, team):
+    images = np.zeros((planes, side, side), np.float32)  # never touched, so never in memory
+    [launch] = ladder.learn.explain_cuda(ladder.pool.adaptive_avg_pool2d, images, 1)
+    assert f"team={team}, together=4" in repr(launch)
 
 
 def test_recording_rewrites_only_its_cell(tmp_path):
