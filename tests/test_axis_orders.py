@@ -98,7 +98,7 @@ def test_the_smaller_of_the_input_and_the_result_is_transposed(backend):
 def test_transposing_tiles_of_every_shape(backend, dtype):
     shapes = [(3, 2, 9, 5)]
     if not backend.simulated:
-        shapes += [(3, 290, 131), (2, 17, 3, 70), (2, 3, 4, 5, 67)]
+        shapes += [(2, 650, 401), (2, 17, 3, 70), (2, 3, 4, 5, 67)]
     for shape in shapes:
         x = np.random.default_rng(0).integers(256, size=shape).astype(dtype)
         for order in orders(backend, len(shape))[:: 7 if len(shape) == 5 else 1]:

@@ -367,7 +367,8 @@ def transpose_square(
 ) -> Any:
     """Copy a square from ``source[at:]`` to ``target[to:]``, transposed and converted.
 
-    `pitches` say how far apart its rows are in each. `side` is a constant power of two.
+    `pitches` say how far apart its rows are in each, or else are two arrays that list where they
+    start. `side` is a constant power of two.
     """
     lanes = side.literal_value
     row = Vector(_number_type(source.dtype), lanes)
@@ -375,7 +376,11 @@ def transpose_square(
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def starts(first: Any, which: int) -> list[Any]:
             pitch = builder.extract_value(arguments[4], which)
-            return [builder.add(first, builder.mul(pitch, _INDEX(n))) for n in range(lanes)]
+            if pitches.dtype == types.int64:
+                return [builder.add(first, builder.mul(pitch, _INDEX(n))) for n in range(lanes)]
+            listed = context.make_array(pitches.dtype)(context, builder, pitch).data
+            places = [builder.gep(listed, [_INDEX(n)]) for n in range(lanes)]
+            return [builder.add(first, builder.load(place)) for place in places]
 
         rows = []
         for start in starts(arguments[3], 1):
@@ -392,8 +397,7 @@ def transpose_square(
             value = _encode(context, builder, value, row, target)
             _put(context, builder, target, arguments[0], start, value)
 
-    pair = types.UniTuple(types.int64, 2)
-    return types.none(target, types.int64, source, types.int64, pair, side), emit
+    return types.none(target, types.int64, source, types.int64, pitches, side), emit
 
 
 @intrinsic
@@ -463,18 +467,25 @@ def any_lane(typing: Any, mask: Any) -> Any:
     return types.boolean(mask), emit
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, at: Any) -> Any:
-    """Start fetching ``array[at]`` into cache. It does no harm if there is no such element."""
+def _prefetching(nearness: int) -> Any:
+    @intrinsic
+    def prefetch(typing: Any, array: Any, at: Any) -> Any:
+        """Start fetching ``array[at]`` into cache. It does no harm if there is no such element."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _LANE, _LANE, _LANE])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _LANE(0), _LANE(3), _LANE(1)])  # to read, and to keep
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+            kind = ir.FunctionType(ir.VoidType(), [address.type, _LANE, _LANE, _LANE])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            builder.call(function, [address, _LANE(0), _LANE(nearness), _LANE(1)])  # data to read
 
-    return types.none(array, types.int64), emit
+        return types.none(array, types.int64), emit
+
+    return prefetch
+
+
+prefetch = _prefetching(3)  # into the fastest cache
+prefetch_far = _prefetching(2)  # into the second, for what is needed much later
 
 
 @intrinsic

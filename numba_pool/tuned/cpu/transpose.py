@@ -2,36 +2,57 @@
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from ..._core.operator import Problem
 from ..rows import Kernel
 from ..transposition import describe, offsets
-from .simd import SQUARE, transpose_square
+from .simd import SQUARE, prefetch_far, short_loop, transpose_square
 from .threads import runner
-from .tiles import fetch
 
-SIDE = 128  # of a tile, unless the other side is shorter
+SIDE = 256  # of a tile, unless the other side is shorter
+LINE = 64  # bytes in a cache line
+
+
+@register_jitable
+def _list_rows(task: int, layout: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List where a tile's rows start in the source, and in the target."""
+    inner, width, height, across, down, tiles_across, tiles_down = layout[:7]
+    band, column = divmod(task, tiles_across)
+    rest, row = divmod(band, tiles_down)
+    left, top = column * across, row * down
+    reads = np.empty(down if row + 1 < tiles_down else height - top, np.int64)
+    writes = np.empty(across if column + 1 < tiles_across else width - left, np.int64)
+    columns, rows, (read, written) = layout[7:16], layout[16:25], offsets(rest, layout[25:])
+    for place in range(len(reads)):
+        reads[place] = read + left * inner + offsets(top + place, rows)[0]
+    for place in range(len(writes)):
+        writes[place] = written + top * inner + offsets(left + place, columns)[1]
+    return reads, writes
+
+
+@register_jitable
+def _fetch_on(
+    array: np.ndarray, starts: np.ndarray, length: int, done: tuple[int, int]
+) -> tuple[int, int]:
+    """Prefetch a square's worth of some rows, from the row and place up to which it is `done`."""
+    (row, at), line = done, LINE // array.itemsize
+    for _ in range(SQUARE**2 // line):
+        short_loop()
+        if row < len(starts):
+            prefetch_far(array, starts[np.uint64(row)] + at)
+            row, at = (row, at + line) if at + line < length else (row + 1, 0)
+    return row, at
 
 
 @njit
 def transpose_in_tiles(
     task: int, source: np.ndarray, target: np.ndarray, layout: np.ndarray
 ) -> None:
-    """Whole rows pass through scratch, because far apart rows can evict each other from cache."""
-    inner, width, height, most_across, most_down = layout[:5]
-    band, left = divmod(task, -(-width // most_across))
-    rest, top = divmod(band, -(-height // most_down))
-    left, top = left * most_across, top * most_down
-    across, down = min(most_across, width - left), min(most_down, height - top)
-    read, written = offsets(rest, layout[23:])
-    columns, rows = layout[5:14], layout[14:23]
-    reads, writes = np.empty(down, np.int64), np.empty(across, np.int64)
-    for row in range(down):
-        reads[row] = read + left * inner + offsets(top + row, rows)[0]
-    for column in range(across):
-        writes[column] = written + top * inner + offsets(left + column, columns)[1]
-
-    if inner > 1 or min(width, height) < SQUARE // 2:
+    """Hardware cannot guess where a short row starts, so each task prefetches the next one's."""
+    reads, writes = _list_rows(task, layout)
+    inner, down, across = layout[0], len(reads), len(writes)
+    if inner > 1 or min(across, down) < SQUARE:
         for part in range(inner):
             for column in range(across if across < down else 0):  # the longer loop goes inside
                 to, at = writes[column] + part, column * inner + part
@@ -43,34 +64,24 @@ def transpose_in_tiles(
                     target[np.uint64(writes[column] + to)] = source[np.uint64(at + column * inner)]
         return
 
-    wide, high = -(-across // SQUARE) * SQUARE, -(-down // SQUARE) * SQUARE
-    before, after = np.empty(high * wide, source.dtype), np.empty(SQUARE * high, source.dtype)
-    line = 64 // source.itemsize  # hardware cannot guess where the next short row starts
-    for row in range(down):
-        at = reads[row]
-        fetch(source, reads[min(row + SQUARE // 2, down - 1)], across, line)
-        for column in range(across):
-            before[np.uint64(row * wide + column)] = source[np.uint64(at + column)]
-    for first in range(0, across, SQUARE):
-        for row in range(0, down, SQUARE):
-            transpose_square(after, row, before, row * wide + first, (high, wide), SQUARE)
-        for column in range(min(SQUARE, across - first)):
-            to = writes[first + column]
-            fetch(target, writes[min(first + column + SQUARE, across - 1)], down, line)
-            for row in range(down):
-                target[np.uint64(to + row)] = after[np.uint64(column * high + row)]
+    next_reads, next_writes = _list_rows(task + 1, layout)
+    read = written = 0, 0
+    for top in range(0, down, SQUARE):
+        for left in range(0, across, SQUARE):
+            read = _fetch_on(source, next_reads, len(next_writes), read)
+            written = _fetch_on(target, next_writes, len(next_reads), written)
+            row, column = min(top, down - SQUARE), min(left, across - SQUARE)
+            transpose_square(target, row, source, column, (writes[column:], reads[row:]), SQUARE)
 
 
 def plan(problem: Problem) -> Kernel | None:
     if (groups := describe(problem)) is None:
         return None
     width, height, rest = groups.sizes
-    side = SIDE * max(4 // problem.dtypes[0].itemsize // 2, 1)
-    area = max(side**2 // groups.inner, 1)
-    across = min(width, max(area // min(height, side), 1))
+    area = max(SIDE**2 // groups.inner, 1)
+    across = min(width, max(area // min(height, SIDE), 1))
     down = min(height, area // across)
-    tiling = groups.inner, width, height, across, down
+    tiles = round(width / across), round(height / down)  # so that the last is not a sliver
+    tiling = groups.inner, width, height, across, down, *tiles
     layout = np.array([*tiling, *groups.across, *groups.down, *groups.rest], np.int64)
-    return runner(
-        problem, transpose_in_tiles, -(-width // across) * -(-height // down) * rest, layout
-    )
+    return runner(problem, transpose_in_tiles, tiles[0] * tiles[1] * rest, layout)
