@@ -204,6 +204,26 @@ def test_a_photo_is_picked_by_shuffles(size, order):
     assert f"stride={size}" in explain(reduce_windows, photo, "mean", size, **arguments)[0].kernel
 
 
+@pytest.mark.parametrize(("reducer", "dtype"), [("max", "float16"), ("sum", "uint8")])
+@pytest.mark.parametrize(
+    ("shape", "size", "stride", "direct"),
+    [
+        ((1, 300_007, 1), 10, 10, True),
+        ((70, 1003, 1), 37, 41, True),
+        ((1, 30_005, 3), 5, 5, True),
+        ((70, 1003, 1), 37, 36, False),
+        ((9, 103, 131), 10, 10, False),
+    ],
+)
+def test_blocks_along_one_axis(reducer, dtype, shape, size, stride, direct):
+    array, arguments = values(shape, dtype, specials=0.01), {"axis": 1, "stride": stride}
+    windows = np.lib.stride_tricks.sliding_window_view(array, size, 1)[:, ::stride]
+    expected = getattr(windows, reducer)(-1)
+    assert_same(reduce_windows(array, reducer, size, **arguments), expected)
+    (launch,) = explain(reduce_windows, array, reducer, size, **arguments)
+    assert ("direct=True" in launch.kernel) == direct
+
+
 @pytest.mark.parametrize("size", [33, 1000, 20_000])
 def test_a_large_median_and_mode(size):
     generator = np.random.default_rng(size)

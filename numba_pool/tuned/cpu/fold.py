@@ -22,7 +22,7 @@ from numba.extending import register_jitable
 from ..._core.operator import Problem
 from ..._reduce.rounding import converter, to_integer
 from ..axes import STRIDED, Axis, bounds_table
-from ..folds import ADD, MAX, Fold, describe_fold, most_taps
+from ..folds import ADD, MAX, Fold, describe_fold, is_even, most_taps
 from ..rows import Kernel
 from .lattice import (
     UNIT,
@@ -56,6 +56,7 @@ VECTOR = 64  # bytes
 ROW = 2**14  # bytes in a row of scratch, which stays in the fastest cache
 TILE = 2**18  # bytes in a tile's scratch, unless windows need more
 LONG_INNER = 512  # elements stored together, from which they are a row by themselves
+LONE_INNER = 128  # or bytes, for short plain blocks along one axis
 WIDE = 2048  # elements along a row in one window, from which it is read in pieces
 PIECE = 1024  # elements
 SHUFFLED = 2**16  # elements in the array, from which a small stride has a kernel of its own
@@ -86,6 +87,7 @@ class Run(NamedTuple):
     inner: int
     taps: int
     step: int
+    ahead: int  # how far to prefetch, if the row is not scratch but the input itself
 
 
 @inlined
@@ -197,6 +199,13 @@ def _by_shuffles(merge: int, none: Any, line: Any, totals: Any, run: Run, known:
 
 
 @inlined
+def _tap(line: np.ndarray, at: int, none: Any, ahead: int) -> Any:
+    if ahead:
+        prefetch(line, at + ahead)
+    return load_edge(line, at, none, ahead > 0)
+
+
+@inlined
 def _by_halving(
     merge: int, none: Any, line: Any, totals: Any, run: Run, known: Any, listed: Any, spare: Any
 ) -> None:
@@ -212,9 +221,10 @@ def _by_halving(
             left, total = widths[np.uint64(first + column)] * channels, none
             while left > few * channels:
                 short_loop()
-                total = _merged(merge, total, load(line, at, none))
+                total = _merged(merge, total, _tap(line, at, none, run.ahead))
                 at, left = at + few * channels, left - few * channels
-            total = where(numbers < left, _merged(merge, total, load(line, at, none)), total)
+            last = _merged(merge, total, _tap(line, at, none, run.ahead))
+            total = where(numbers < left, last, total)
             put(spare, column * few * channels, total)
         each = few
         while each > 1:
@@ -291,8 +301,11 @@ def _locate_row(row: int, tile: np.ndarray, wanted: int) -> tuple[int, int]:
 
 
 @functools.cache
-def _kernel(fold: Fold, stride: int, channels: int, convert: Any) -> Any:
-    """`stride` and `channels` are 0, unless shuffles are to be made for them."""
+def _kernel(fold: Fold, stride: int, channels: int, direct: bool, convert: Any) -> Any:
+    """`stride` and `channels` are 0, unless shuffles are to be made for them.
+
+    Plain blocks with nothing missing are halved `direct` from the input, without a row of scratch.
+    """
     (merge, number, real, result, divides), neutral = fold, fold.neutral
     lanes = VECTOR // np.dtype(real).itemsize
     double, known = 2 * lanes, ((0,) * stride, (0,) * channels)
@@ -329,7 +342,8 @@ def _kernel(fold: Fold, stride: int, channels: int, convert: Any) -> Any:
         left, span, lefts, widths = _list_columns(width, inner, table, evenly, piece, cut)
         margin, wanted = max(-left, 0) * inner, width.extent * inner
         length = (min(left + span, width.size) - max(left, 0)) * inner
-        room, size = (span * inner // lanes + 10) * lanes, (rows * wanted // lanes + 4) * lanes
+        room = 0 if direct else (span * inner // lanes + 10) * lanes
+        size = (rows * wanted // lanes + 4) * lanes
         lines, spare_size = np.empty(most_lines, np.int64), max(room, size * sliding)
         scratch = aligned(2 * room + 2 * size + max(spare_size, (HALVED + 2) * lanes), real)
         line, totals = scratch[: 2 * room], scratch[2 * room : 2 * room + 2 * size]
@@ -351,6 +365,11 @@ def _kernel(fold: Fold, stride: int, channels: int, convert: Any) -> Any:
                     start, reach = taps_of(wide, width, table)
                     first, reach, columns = start * inner, reach * inner, 1
                     lefts[0], widths[0] = 0, piece
+                if direct:
+                    first += lines[0] + moved
+                    run = Run(first, row * wanted, columns, inner, taps, 0, ahead)
+                    _by_halving(merge, none, source, totals, run, known, (lefts, widths), spare)
+                    continue
                 fresh = count > 0 and reach > 0 and not piece
                 if not fresh or width.slides or row == 0:
                     _fill(line, 0, (1 + counted) * room, none)
@@ -382,7 +401,7 @@ def _kernel(fold: Fold, stride: int, channels: int, convert: Any) -> Any:
                         places = ((width.extent - 1) * width.stride + 1) * inner
                         _slide(merge, nones, line, spare, base, places, kernel, step)
                         kernel = 1
-                    run = Run(base, to, columns, inner, kernel, step)
+                    run = Run(base, to, columns, inner, kernel, step, 0)
                     if stride:
                         _by_shuffles(merge, none, line, totals, run, known)
                     elif halves:
@@ -444,12 +463,12 @@ def _overlap(axis: Axis) -> float:
     return axis.windows * most_taps(axis) / _span(axis, axis.windows) * (axis.kind == STRIDED)
 
 
-def _tile_shape(axes: list[Axis], slides: list[bool], itemsize: int) -> list[int]:
+def _tile_shape(axes: list[Axis], slides: list[bool], itemsize: int, direct: bool) -> list[int]:
     """Keep scratch in cache, but make each sliding axis several windows long."""
     *outer, width, inner = axes
     apart = max(width.size // width.windows, 1) if width.kind > STRIDED else width.stride
     least = 4 * -(-_span(width, 1) // width.stride) if slides[-2] else 1
-    columns = max(ROW // (itemsize * apart * inner.size), least)
+    columns = max((TILE if direct else ROW) // (itemsize * apart * inner.size), least)
     if not any(slides[:-2]):
         reads = math.prod(map(most_taps, outer)) * apart
         results = min(TILE // itemsize // 2, WORK // reads) // inner.size
@@ -476,6 +495,13 @@ def _additions(axes: list[Axis], slides: list[bool], wide: bool) -> int:
     return slid + (lines * columns if wide else lines + columns)
 
 
+def _plain_blocks(axes: list[Axis]) -> bool:
+    """Tell whether only the width is pooled, by whole windows that do not overlap."""
+    *outer, width, _ = axes
+    lone = all(axis.kernel == 1 for axis in outer)
+    return lone and all(map(is_even, axes)) and width.kernel <= width.stride
+
+
 def poorly_filled(problem: Problem) -> bool:
     """Tell whether a row's overhead, or each window's, would outweigh the merging."""
     width, inner = used_axes(problem)[-2:]
@@ -486,7 +512,8 @@ def poorly_filled(problem: Problem) -> bool:
 
 def plan(problem: Problem) -> Kernel:
     reduction, axes = problem.options[0], used_axes(problem)
-    if axes[-1].size >= LONG_INNER:
+    short = _plain_blocks(axes) and axes[-2].kernel <= SHORT_ROW
+    if axes[-1].size >= (LONE_INNER // reduction.source.itemsize if short else LONG_INNER):
         axes.append(UNIT)
     *outer, width, inner = axes
     # Shuffles are a kernel to compile, which a small array is not worth.
@@ -504,8 +531,9 @@ def plan(problem: Problem) -> Kernel:
     stride = width.stride if evenly and shuffles else 0
     halves = large and not evenly and inner.size <= min(VECTOR // itemsize // 4, 8)
     channels = inner.size if stride or halves else 0
-    kernel = _kernel(fold, stride, channels, converter(reduction.target))
-    tasks, layout = lay_out(axes, _tile_shape(axes, slides, itemsize), slides)
+    direct = halves and _plain_blocks(axes) and not (reduction.skips or wide)
+    kernel = _kernel(fold, stride, channels, direct, converter(reduction.target))
+    tasks, layout = lay_out(axes, _tile_shape(axes, slides, itemsize, direct), slides)
     piece = max(PIECE // inner.size, 1) * wide
     ahead = look_ahead(axes, reduction.source.itemsize)
     constants = layout, *missing_values(reduction), evenly, piece, ahead
