@@ -458,6 +458,24 @@ def test_any_cuda_call(call):
     assert "tuned." in exercise(CUDA_TUNED, *call)
 
 
+@settings(max_examples=4 if SIMULATED else 60, deadline=None, derandomize=True, database=None)
+@given(
+    sheets=st.integers(8, 24 if SIMULATED else 700),
+    width=st.integers(3, 5 if SIMULATED else 90),
+    wave=st.sampled_from([8, 50, 1000]),
+    family=st.sampled_from(["max", "avg"]),
+    channels_last=st.booleans(),
+)
+def test_any_number_of_waves_and_rounds_on_cuda(sheets, width, wave, family, channels_last):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("numba_pool.tuned.cuda.grid.FULL_GPU", wave)
+        memo.forget()
+        call = family, (sheets, 2, width), (3, 2, 1), 2
+        names = exercise(CUDA_TUNED, *call, channels_last=channels_last)
+    memo.forget()
+    assert "across_sheets" in names and "gather_backward" in names
+
+
 LARGE = [
     ("max", (13, 21, 61, 67), (3, 2, 1)),
     ("fractional_max", (3, 7, 23, 41, 43), (2, (16, 29, 30))),

@@ -19,13 +19,13 @@ import numpy as np
 
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
-from ..._backend.dtypes import decoder, encoder
+from ..._backend.dtypes import adding_type, decoder, encoder
 from ..._core.operator import Problem
 from ...intervals import Triple, unravel
 from ...launch import blocks_for
 from ..axes import Axes, clear_step, cover, describe
 from ..rows import Kernel
-from .grid import BLOCK, TABLE, divide, offset_type, points, sum_dtype, wire
+from .grid import BLOCK, TABLE, divide, offset_type, points, wire
 
 TILE_BYTES = 32_768
 RESIDENT = 5  # blocks on a multiprocessor, which sets the compiler's budget of registers
@@ -126,7 +126,7 @@ def _kernel(cell: Triple, deep: bool, threads: int, capacity: int, coding: tuple
 def _room(problem: Problem) -> tuple[int, int]:
     """Count a block's threads, and the elements that its tile can hold."""
     threads = BLOCK if points(problem.windows)[0] >= 2 * BLOCK else 4
-    size = sum_dtype(problem.dtypes[0], 1).itemsize
+    size = adding_type(problem.dtypes[:1]).itemsize
     return threads, TILE_BYTES // size * threads // BLOCK // threads * threads
 
 
@@ -141,7 +141,7 @@ def applies(problem: Problem) -> bool:
 def plan(problem: Problem) -> Kernel:
     dtype, (threads, capacity) = problem.dtypes[0], _room(problem)
     depth, height, width = axes = describe(problem.windows)
-    real, cell = sum_dtype(dtype, 1), tuple(map(clear_step, axes))
+    real, cell = adding_type([dtype]), tuple(map(clear_step, axes))
     # A squarish cross-section has the fewest windows that hang over its edges.
     lines = capacity // width.size
     deep = blocks_for(depth.size, max(math.isqrt(lines) // 2 * 2, lines // height.size))

@@ -16,7 +16,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..._backend.cuda import cuda
-from ..._backend.dtypes import FLOAT64, INT64, decoder, encoded_type, encoder
+from ..._backend.dtypes import FLOAT64, INT64, adding_type, decoder, encoded_type, encoder
 from ..._backend.errors import Refusal
 from ..._backend.views import View, packed
 from ..._core.indices import REASON, find_on_gpu
@@ -48,7 +48,6 @@ from .grid import (
     pinned,
     plan_walk,
     points,
-    sum_dtype,
     take_together,
     wire,
 )
@@ -57,7 +56,7 @@ from .reduce import plan_lp, raised
 
 TOGETHER = 8  # sheets whose loads a thread has in flight
 IN_HAND = 16  # elements that it adds up at once, if it has packs
-ROUNDS = 4  # of those for each thread, at most; twice as many where there are no indices to load
+ROUNDS = 16  # of those for each thread, at most
 RESIDENT = 4  # blocks on a multiprocessor. Saying so stops the compiler from hoarding registers.
 
 
@@ -178,9 +177,8 @@ def _plan_gather(
     lp, sizes = problem.family is Family.LP_BACKWARD, points(problem.windows)[::-1]
     pack = 1 if lp else pack_size(problem._replace(dtypes=(source, *problem.dtypes)))
     together = min(TOGETHER, max(IN_HAND // pack, 1))
-    rounds = (ROUNDS if by_index else 2 * ROUNDS) * TOGETHER // (together * pack)
-    variant, prepare = plan_walk(problem, axes, sizes, together, 1, rounds, pack)
-    real: Any = sum_dtype(source, math.prod(map(most_covers, axes))).type
+    variant, prepare = plan_walk(problem, axes, sizes, together, 1, ROUNDS, pack)
+    real: Any = adding_type([source], math.prod(map(most_covers, axes))).type
     decode_input = decoder(problem.dtypes[1]) if lp else None
     kernel = _gather_kernel(
         variant, by_index, uneven, real, source, problem.dtypes[-1], decode_input
@@ -299,7 +297,7 @@ def plan_average_backward(problem: Problem) -> Kernel:
     if (count := divisor or common_count(axes)) or all(map(_counts_cheaply, axes)):
         return _plan_gather(problem, axes, problem.dtypes[0], False, 1 / (count or 1), not count)
 
-    dtype = sum_dtype(problem.dtypes[0], 1)
+    dtype = adding_type(problem.dtypes[:1])
     divide = _plan_shares(problem, axes, dtype, 1.0, 0.0)
     gather = _plan_gather(problem, axes, dtype, by_index=False)
     each_window = packed((problem.batches * problem.channels * points(problem.windows)[1],), dtype)
@@ -315,8 +313,7 @@ def plan_average_backward(problem: Problem) -> Kernel:
 def plan_lp_backward(problem: Problem) -> Kernel:
     """Pool again to learn each window's norm, or its winner, and then gather."""
     (power,), axes, picks = problem.options, describe(problem.windows), math.isinf(*problem.options)
-    dtype = np.result_type(*(sum_dtype(dtype, 1) for dtype in problem.dtypes))
-    dtype = FLOAT64 if is_steep(power) else dtype
+    dtype = FLOAT64 if is_steep(power) else adding_type(problem.dtypes)
     pool = plan_lp(problem._replace(dtypes=(problem.dtypes[1], dtype), with_indices=picks))
     divide = _plan_shares(problem, axes, dtype, float(math.prod(problem.windows.kernel)), power)
     gather = _plan_gather(problem, axes, problem.dtypes[0] if picks else dtype, by_index=picks)

@@ -17,7 +17,6 @@ from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
 from ..._backend.device import Prepared
-from ..._backend.dtypes import FLOAT32, FLOAT64, HALVES
 from ..._backend.transfer import upload
 from ..._core.operator import Problem
 from ..._core.windows import Windows
@@ -27,9 +26,8 @@ from ..axes import Axes, bounds_table, cover, window
 from ..rows import Kernel
 
 BLOCK = 256
-FULL_GPU = 2**17  # threads: about what the largest GPUs run at once with these kernels
+FULL_GPU = 132 * 1024  # threads in a *wave*: what an H100 runs at once with these kernels
 LEAP = 4096  # elements. Smaller sheets lie side by side under the grid, to fill cache lines.
-SHORT_SUM = 64  # terms, beyond which a sum is kept in float64
 NARROW_LIMIT = 2**31  # elements, below which an offset fits one register
 TABLE = -1
 
@@ -65,19 +63,22 @@ def plan_walk(
 ) -> tuple[Variant, Callable[..., Prepared]]:
     """Share out the target's elements, with a `team` of threads to each `pack` of them.
 
-    `points` counts the elements in a plane of the source and of the target. The function that
-    comes back prepares the launch, given the kernel and its further scalars.
+    `points` counts the elements in a plane of the source and of the target. A round is `together`
+    turns. The function that comes back prepares the launch, given the kernel and its other scalars.
     """
     sheets, inner = problem.sheets, problem.inner // pack
     sizes = points[0] * inner, points[1] * inner
     width = sizes[1] * team
     if sheets < together or sheets * width < FULL_GPU // 2:
         together = 1
-    turns = together * max(min(sheets * width // (together * FULL_GPU), most_rounds), 1)
     # Sheets of an odd size lie side by side too, as many as make a leap of whole 32-byte sectors.
     # Otherwise most warps would write half a sector at each end.
     whole = 8 // math.gcd(sizes[1], 8)
     leap = min(max(LEAP // max(sizes) // whole, 1) * whole, sheets // together)
+    # A wave takes as long nearly empty as full, so give each thread the rounds that fill the last.
+    waves = blocks_for(sheets * width, together * FULL_GPU * most_rounds)
+    rounds = blocks_for(sheets * width, together * FULL_GPU * waves)
+    turns = together * min(rounds, blocks_for(sheets, leap * together))
     walk = Walk(sheets, inner, *sizes, leap, leap * sizes[0], leap * sizes[1], turns)
     threads = blocks_for(sheets, leap * turns) * leap * width
     grid, block = (blocks_for(threads, BLOCK), 1, 1), (min(threads, BLOCK), 1, 1)
@@ -205,11 +206,6 @@ def _pinned(number):  # type: ignore[no-untyped-def]
 def offset_type(elements: int) -> Any:
     """Numba does all integer arithmetic in 64 bits, but a cast lets the compiler drop half."""
     return np.uint32 if elements < NARROW_LIMIT else np.int64
-
-
-def sum_dtype(dtype: np.dtype, terms: int) -> np.dtype:
-    """Choose what to add up in: float64 is slow on most GPUs, and float32 drifts."""
-    return FLOAT32 if (dtype == FLOAT32 or dtype in HALVES) and terms <= SHORT_SUM else FLOAT64
 
 
 def points(windows: Windows) -> tuple[int, int]:

@@ -17,7 +17,15 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..._backend.cuda import cuda
-from ..._backend.dtypes import FLOAT64, compare_type, decoder, encoded_type, encoder, lowest_value
+from ..._backend.dtypes import (
+    FLOAT64,
+    adding_type,
+    compare_type,
+    decoder,
+    encoded_type,
+    encoder,
+    lowest_value,
+)
 from ..._backend.views import NOTHING, View
 from ..._core.operator import Problem
 from ...intervals import fractional_start
@@ -33,7 +41,6 @@ from .grid import (
     pinned,
     plan_walk,
     points,
-    sum_dtype,
     take_together,
     window_runs,
     wire,
@@ -41,7 +48,7 @@ from .grid import (
 from .packs import load_pack, pack_size, store_pack, zero_pack
 
 TOGETHER = 4  # sheets whose loads a thread has in flight; twice as many for a lone average
-TURNS = 8  # sheets for each thread, at most
+ROUNDS = 4  # of those for each thread, at most
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
 AT_ONCE = 6  # taps of a wide window whose loads are in flight too
 TEAM_THREADS = 2**18  # up to which channels-last teams make up the numbers
@@ -96,8 +103,7 @@ def _plan_walk(
         # A lone thread in a wide window comes back to each cache line several times. Fewer sheets
         # at once leave the line there until it does.
         together = min(TOGETHER // 2 if _is_wide(axes, team) else most // 2, max(most // pack, 1))
-    sizes = points(problem.windows)
-    return plan_walk(problem, axes, sizes, together, team, TURNS // together, pack)
+    return plan_walk(problem, axes, points(problem.windows), together, team, ROUNDS, pack)
 
 
 @register_jitable
@@ -350,7 +356,7 @@ def _plan_sum(problem: Problem, axes: Axes, divisor: float, power: float) -> Ker
     pack = pack_size(problem)
     team = _team_size(problem, axes, pack)
     terms = math.prod(min(axis.kernel, axis.size) for axis in axes) // team
-    real: Any = (FLOAT64 if target == FLOAT64 or is_steep(power) else sum_dtype(source, terms)).type
+    real: Any = (FLOAT64 if is_steep(power) else adding_type(problem.dtypes, terms)).type
     variant, prepare = _plan_walk(problem, axes, team, pack, (2 if power else 4) * TOGETHER)
     plain = not power and axes[2].dilation == 1
     at_once = AT_ONCE if plain and _is_wide(axes, team) else 1
@@ -366,7 +372,7 @@ def plan_average(problem: Problem) -> Kernel:
 
 @functools.cache
 def _magnitudes(source: np.dtype, target: np.dtype, largest: bool) -> tuple[Any, Any, Any]:
-    real: Any = sum_dtype(source, 1).type
+    real: Any = adding_type([source]).type
     decode, encode = decoder(source), encoder(target)
 
     @register_jitable
