@@ -76,7 +76,7 @@ def step(model, optimizer, images, targets):
     optimizer.step()
 
 
-def compare(model, batch, steps, rounds=5):
+def compare(model, batch, steps, rounds):
     """Return the median milliseconds of a step before and after. The two take turns."""
     wait = torch.cuda.synchronize if batch[0].is_cuda else lambda: None
     models = [model, replace_pooling(copy.deepcopy(model))]
@@ -99,9 +99,9 @@ def main():
     if device == "cuda" and not torch.cuda.is_available():
         parser.error("PyTorch sees no GPU")
     if device == "cuda":
-        hardware, width, images, steps = torch.cuda.get_device_name(), 64, 64, 5
+        hardware, width, images, turns = torch.cuda.get_device_name(), 64, 64, (5, 40)
     else:
-        hardware, width, images, steps = f"{torch.get_num_threads()} CPU threads", 32, 8, 1
+        hardware, width, images, turns = f"{torch.get_num_threads()} CPU threads", 32, 8, (1, 9)
 
     print(f"PyTorch {torch.__version__} on {hardware}, eager, float32\n")
     print("| model | input | memory order | before (ms) | after (ms) | speed-up |")
@@ -112,7 +112,7 @@ def main():
             torch.manual_seed(0)
             model, shape = build(width, 3).to(device, memory_format=order), (images, 3, side, side)
             pictures, targets = batch_for(model, shape, device)
-            before, after = compare(model, (pictures.to(memory_format=order), targets), steps)
+            before, after = compare(model, (pictures.to(memory_format=order), targets), *turns)
             label = f"{build.__name__}-style | {'x'.join(map(str, shape))} | {name}"
             print(f"| {label} | {before:.2f} | {after:.2f} | {before / after:.2f}x |", flush=True)
 
