@@ -29,7 +29,7 @@ PYTORCH = [
     "torch._functorch.utils:enable_single_level_autograd_function",
     "torch.autograd.forward_ad:_current_level",
     "torch.autograd.forward_ad:_set_fwd_grad_enabled",
-    "torch.autograd.function:_SingleLevelFunction",
+    "torch.autograd.function:_SingleLevelFunction._backward_cls.apply",
     "torch.autograd.function:Function._compiled_autograd_key",
 ]
 NUMBA = [

@@ -1,5 +1,7 @@
 """An eager call is planned once. Whatever could change its result must lead to another plan."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -8,9 +10,13 @@ import torch.nn.functional as F  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 from torch_calls import PLACES, channels_last, distinct  # noqa: E402
 
+import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
 
-pytestmark = pytest.mark.parametrize("device", PLACES)
+
+@pytest.fixture(params=PLACES)
+def device(request):
+    return request.param
 
 
 def gradient(function, x, grad_output, *arguments):
@@ -67,3 +73,26 @@ def test_a_list_may_change_between_calls_and_before_the_backward_pass(device):
     kernel.reverse()
     assert_close(ours.avg_pool2d(x, kernel), F.avg_pool2d(x, (3, 2)))
     assert_close(torch.autograd.grad(y, x, y)[0], gradient(F.avg_pool2d, x, y, (2, 3)))
+
+
+@pytest.mark.parametrize("name", ["max_pool2d", "adaptive_avg_pool2d"])
+def test_a_repeated_call_is_explained_and_runs_in_a_new_thread(device, name):
+    x, pool = distinct((2, 3, 6, 6), device), getattr(ours, name)
+    wanted, (first,) = getattr(F, name)(x, 2), numba_pool.explain(pool, x, 2)
+    assert_close(pool(x, 2), wanted)
+    assert numba_pool.explain(pool, x, 2) == [first]
+    with ThreadPoolExecutor(1) as thread:  # in which no CUDA context is current
+        assert_close(thread.submit(pool, x, 2).result(), wanted)
+
+
+@pytest.mark.gpu
+def test_a_repeated_call_says_when_its_result_no_longer_fits():
+    x = torch.ones(1, 1, 1, device="cuda")
+    assert ours.adaptive_avg_pool1d(x, 2**28).min() == 1
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(0.0)
+    try:
+        with pytest.raises(MemoryError, match=r"^adaptive_avg_pool1d: .* does not fit"):
+            ours.adaptive_avg_pool1d(x, 2**28)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

@@ -8,7 +8,7 @@ import functools
 import operator
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,6 +21,8 @@ from .dtypes import BITS, BOOL, stored_as
 from .settings import record, settings
 from .signals import uninterrupted
 from .views import NOTHING, View
+
+Start = Callable[..., None]  # queues a launch, given a stream and the addresses of its arrays
 
 _address_of = operator.attrgetter("pointer")
 
@@ -41,7 +43,7 @@ class Prepared:
     reason: str = ""  # for `explain`, if it is not that of the whole call
     # Which of a call's arrays each of the kernel's is, with None for one that it will not touch.
     wiring: tuple[int | None, ...] = ()
-    bound: dict[int, "_Bound"] = field(default_factory=dict, init=False)  # for each GPU
+    bound: dict[int, Start] = field(default_factory=dict, init=False)  # for each GPU
 
     def __call__(self, *arrays: View) -> None:
         if settings.launches is not None:
@@ -96,11 +98,6 @@ class RealGpu:
         self.index, self.name = index, f"GPU {index}"
         self.driver = driver = _driver()
         self.context = _ok(driver.cuDevicePrimaryCtxRetain(_ok(driver.cuDeviceGet(index))))
-        self._context_address = int(self.context)
-        self._current_context = driver.cuCtxGetCurrent
-        # The bindings convert every argument at every call, which takes as long as the launch.
-        address = _ok(driver.cuGetProcAddress(b"cuLaunchKernelEx", 12000, 0)[:2])
-        self._launch = ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
         self._captured: list[np.ndarray] = []
 
     @contextmanager
@@ -113,18 +110,11 @@ class RealGpu:
             _ok(self.driver.cuCtxPopCurrent())
 
     def launch(self, launch: Prepared, arrays: tuple[View, ...], stream: int) -> None:
-        if int(self._current_context()[1]) != self._context_address:
+        if (start := launch.bound.get(self.index)) is None:
             with self.current():
-                return self.launch(launch, arrays, stream)
-
-        if (bound := launch.bound.get(self.index)) is None:
-            function = _load(launch.kernel, signature(launch, arrays), self.index)
-            bound = launch.bound[self.index] = _Bound(function, launch, arrays)
-        with bound.lock:
-            bound.fill(stream, *map(_address_of, arrays))
-            status = self._launch(*bound.arguments)
-        if status:
-            _ok((self.driver.CUresult(status),))
+                function = _load(launch.kernel, signature(launch, arrays), self.index)
+            start = launch.bound[self.index] = _starter(self, function, launch, arrays)
+        start(stream, *map(_address_of, arrays))
 
     def upload(self, source: np.ndarray, target: View) -> None:
         driver, stream = self.driver, target.place.stream
@@ -195,6 +185,13 @@ def _driver() -> Any:
     return driver
 
 
+@functools.cache
+def _bare(name: bytes) -> Any:
+    """Give a function of the driver. Its bindings take as long to convert arguments as it runs."""
+    address = _ok(_driver().cuGetProcAddress(name, 12000, 0)[:2])
+    return ctypes.CFUNCTYPE(ctypes.c_int)(int(address))
+
+
 def _ok(result: tuple[Any, ...]) -> Any:
     """Unpack a driver call's ``(status, value)``."""
     if result[0]:
@@ -237,38 +234,42 @@ def _scalar_words(value: Any) -> list[int]:
     return [struct.unpack("q", struct.pack("d", value))[0] if isinstance(value, float) else value]
 
 
-class _Bound:
-    """A compiled kernel's launch, as the driver takes it, in one block of 8-byte words.
+def _starter(gpu: RealGpu, function: int, launch: Prepared, arrays: tuple[View, ...]) -> Start:
+    """Lay a compiled kernel's launch out as the driver takes it, in one block of 8-byte words.
 
     First come the driver's CUlaunchConfig, whose fifth word is the stream, and the arrays'
     addresses. `fill` writes those. The kernel's other parameters follow, and never change.
     """
+    words = [*struct.unpack("7q", struct.pack("6I32x", *launch.grid, *launch.block))]
+    words += [0] * len(arrays)
+    parameters: list[int] = []  # the word that holds each
 
-    def __init__(self, function: int, launch: Prepared, arrays: tuple[View, ...]) -> None:
-        words = [*struct.unpack("7q", struct.pack("6I32x", *launch.grid, *launch.block))]
-        words += [0] * len(arrays)
-        parameters: list[int] = []  # the word that holds each
+    def add(*constants: int) -> None:
+        parameters.extend(range(len(words), len(words) + len(constants)))
+        words.extend(constants)
 
-        def add(*constants: int) -> None:
-            parameters.extend(range(len(words), len(words) + len(constants)))
-            words.extend(constants)
+    for place, array in zip(launch.wiring or range(len(arrays)), launch.wired(arrays), strict=True):
+        # Numba's arrays start with two words that a GPU does not use.
+        add(*() if launch.flat else (0, 0, array.size, array.dtype.itemsize))
+        parameters.append(6 if place is None else 7 + place)  # word 6 is always 0
+        add(*() if launch.flat else (*array.shape, *array.spec.strides))
+    add(*_scalar_words(launch.scalars))
 
-        for place, array in zip(
-            launch.wiring or range(len(arrays)), launch.wired(arrays), strict=True
-        ):
-            # Numba's arrays start with two words that a GPU does not use.
-            add(*() if launch.flat else (0, 0, array.size, array.dtype.itemsize))
-            parameters.append(6 if place is None else 7 + place)  # word 6 is always 0
-            add(*() if launch.flat else (*array.shape, *array.spec.strides))
-        add(*_scalar_words(launch.scalars))
+    block, lock = (ctypes.c_int64 * len(words))(*words), threading.Lock()
+    fill = struct.Struct(f"Q16x{len(arrays)}Q").pack_into
+    places = [ctypes.addressof(block) + 8 * word for word in parameters]
+    arguments = block, ctypes.c_void_p(function), (ctypes.c_void_p * len(places))(*places), None
+    queue, find_context = _bare(b"cuLaunchKernelEx"), _bare(b"cuCtxGetCurrent")
+    ours, found = int(gpu.context), (ctypes.c_void_p * 1)()
 
-        block, self.lock = (ctypes.c_int64 * len(words))(*words), threading.Lock()
-        self.fill = functools.partial(struct.Struct(f"Q16x{len(arrays)}Q").pack_into, block, 32)
-        addresses = [ctypes.addressof(block) + 8 * word for word in parameters]
-        pointers = (ctypes.c_void_p * len(addresses))(*addresses)
-        self.arguments = (
-            ctypes.byref(block),
-            ctypes.c_void_p(function),
-            ctypes.byref(pointers),
-            None,
-        )
+    def start(stream: int, *addresses: int) -> None:
+        with lock:
+            if not find_context(found) and found[0] == ours:
+                fill(block, 32, stream, *addresses)
+                if status := queue(*arguments):
+                    _ok((gpu.driver.CUresult(status),))
+                return
+        with gpu.current():
+            start(stream, *addresses)
+
+    return start

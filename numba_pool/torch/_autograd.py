@@ -1,19 +1,22 @@
 """A call in autograd's graph: what it keeps, and how its derivatives are taken."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
+from .._core import memo
 from ._eager import Setting
 from ._private import (
     OneLevelFunction,
-    are_ordinary,
     below_autograd,
     forward_mode,
-    in_forward_mode,
+    hide_from_dynamo,
+    likeness,
     value_and_tangent,
 )
 from ._schema import Options
@@ -48,12 +51,23 @@ class Step:
         self.options = {name: _snapshot(value) for name, value in self.options.items()}
         self.backward_options = self.options | {"output_size": self.pooled}
 
+    @hide_from_dynamo
+    def spread(self, tensors: Sequence[Tensor]) -> Tensor | None:
+        """Give the input's gradient from the result's and the saved tensors, if they are plain."""
+        head = self, *map(likeness, tensors)
+        if None in head:
+            return None
+        if (run := memo.recall(head, None)) is None:
+            plan, options = self.operator.transpose.pool.plan, self.backward_options
+            run = memo.remember(head, None, partial(plan, self.setting, options, tensors))
+        return run(*tensors)
+
 
 class Derivatives(OneLevelFunction):
     @staticmethod
     def forward(ctx: Any, step: Step, *tensors: Tensor) -> Any:  # type: ignore[override]
         if step.run is not None:
-            result = step.run(((tensors[0].data_ptr(), tensors[0]),))
+            result = step.run(*tensors)
         elif step.flat is None:
             result = step.pool.run(step.setting, step.options, tensors)
         else:
@@ -74,9 +88,10 @@ class Derivatives(OneLevelFunction):
         step, gradients = ctx.step, ()
         if gradient is not None:
             tensors = gradient, *ctx.saved_tensors
-            if step.run is not None and _is_last_derivative(tensors):
-                pool = step.operator.transpose.pool
-                return None, pool.run(step.setting, step.backward_options, tensors, step)
+            # Most backward passes are those of a planned call, and are not differentiated again.
+            last = step.run is not None and not (is_compiling() or torch.is_grad_enabled())
+            if last and (spread := step.spread(tensors)) is not None:
+                return None, spread
             gradients = step.operator.vjp(step.setting, step.backward_options, *tensors)
         return None, *gradients, *[None] * (len(step.operator.tensors) - len(gradients))
 
@@ -88,13 +103,6 @@ class Derivatives(OneLevelFunction):
             saved = [value_and_tangent(tensor)[0] for tensor in ctx.saved_tensors]
             tangent = step.operator.jvp(step.setting, step.options, tangents, *saved)
         return tangent if step.values_only or step.operator.results == 1 else (tangent, None)
-
-
-def _is_last_derivative(tensors: Sequence[Tensor]) -> bool:
-    """Tell whether a backward pass is an ordinary one, which nothing will differentiate again."""
-    if torch.compiler.is_compiling() or torch.is_grad_enabled() or in_forward_mode():
-        return False
-    return are_ordinary(tensors)
 
 
 def _snapshot(value: Any) -> Any:

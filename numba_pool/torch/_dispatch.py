@@ -23,6 +23,7 @@ from ._private import (
     forward_mode,
     hide_from_dynamo,
     in_forward_mode,
+    named,
     needs_grad,
     one_level_at_a_time,
     value_and_tangent,
@@ -70,8 +71,7 @@ class Operator:
         self.op = getattr(torch.ops.numba_pool, name).default
         torch.library.register_fake(self.op, self._fake_kernel, lib=_LIBRARY)
         torch.library.register_vmap(self.op, self._vmap_kernel, lib=_LIBRARY)
-        # A class of its own gives grad_fn a telling name.
-        self.function: Any = type("Numba" + name.title().replace("_", ""), (Derivatives,), {})
+        self.function = named(Derivatives, "Numba" + name.title().replace("_", ""))
 
     def function_name(self, rank: int) -> str:
         """Name the package's function that does the work."""

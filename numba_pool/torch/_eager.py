@@ -4,13 +4,14 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._backend.arrays import adopt
+from .._backend.arrays import Place, adopt, too_large
 from .._backend.errors import Refusal
 from .._backend.settings import settings
 from .._backend.views import ALIGNMENT
@@ -19,10 +20,11 @@ from .._core.operator import Job
 from .._core.plan import plan
 from .._core.ranks import check_one_device
 from .._core.request import Function
+from .._core.run import Plan
 from ._private import hide_from_dynamo
 from ._schema import Options
 
-Run = Callable[[Sequence[Any]], Any]  # a plan in its place, which lacks only the sources
+Run = Callable[..., Any]  # a plan in its place, which lacks only the tensors
 _PACKAGE_HINT = "pass channels_last=True"
 
 
@@ -57,29 +59,16 @@ class Pooling:
         self.sampled, self.bulky = function.sampled, function.bulky
 
     @hide_from_dynamo
-    def run(
-        self, setting: Setting, options: Options, tensors: Sequence[Tensor], token: object = None
-    ) -> Any:
-        """A `token` stands for the setting and the options, and is quicker to look up."""
-        head: tuple[Any, ...] = self, token or setting
-        sources: list[Any] = []
-        for tensor in tensors[:1] if self.sampled else tensors:
-            if tensor.is_neg():
-                tensor = tensor.resolve_neg()
-            pointer = tensor.data_ptr()
-            where = pointer % ALIGNMENT if pointer else None
+    def run(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
+        head: tuple[Any, ...] = self, setting
+        tensors = [tensor.resolve_neg() if tensor.is_neg() else tensor for tensor in tensors]
+        described = tensors[:1] if self.sampled else tensors
+        for tensor in described:
+            where = pointer % ALIGNMENT if (pointer := tensor.data_ptr()) else None
             head += (tensor.shape, tensor.stride(), tensor.dtype, tensor.device, where)
-            sources.append((pointer, tensor))
-        arguments = None if token else options
-        run = (token or not self.bulky) and memo.recall(head, arguments)
-        if not run:
-            described = [tensor for _, tensor in sources]
-            run = memo.remember(
-                head, arguments, functools.partial(self.plan, setting, options, described)
-            )
-        if self.sampled:
-            sources.append((tensors[1], None))
-        return run(sources)  # type: ignore[operator]
+        run = None if self.bulky else memo.recall(head, options)
+        run = run or memo.remember(head, options, lambda: self.plan(setting, options, described))
+        return run(*tensors)
 
     def plan(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Run:
         function, rank = Function(self.pool_nd, setting.rank), setting.rank
@@ -108,13 +97,43 @@ class Pooling:
             if len(tensors) == 1 or request.arrays[1].dtype == narrow:
                 request = replace(request, index_type=narrow)
         planned = plan(request, setting.kernels, interleaved=setting.channels_last)
-        run = functools.partial(planned.run, found[function.arrays[0]][0])
-        return run if request.on_gpu else functools.partial(_within_thread_limit, run)
+        place = found[function.arrays[0]][0]
+        run = functools.partial(self._run_plan, planned, place)
+        launch = planned.lone_launch
+        return _queueing(planned, place, launch.bound, run) if launch else run
+
+    def _run_plan(self, planned: Plan, place: Place, *tensors: Tensor) -> Any:
+        if self.sampled:
+            sources: list[Any] = [(tensors[0].data_ptr(), tensors[0]), (tensors[1], None)]
+        else:
+            sources = [(tensor.data_ptr(), tensor) for tensor in tensors]
+        usual, settings.most_threads = settings.most_threads, torch.get_num_threads()
+        try:
+            return planned.run(place, sources)
+        finally:
+            settings.most_threads = usual
 
 
-def _within_thread_limit(run: Run, sources: Sequence[Any]) -> Any:
-    usual, settings.most_threads = settings.most_threads, torch.get_num_threads()
-    try:
-        return run(sources)
-    finally:
-        settings.most_threads = usual
+def _queueing(planned: Plan, place: Any, bound: dict[int, Any], run: Run) -> Run:
+    """Do what `run` does, for a plan that is one launch, in as few steps of Python as can be.
+
+    Between a model's other layers this code is out of the CPU's caches, and each call that it made
+    would cost microseconds.
+    """
+    specs = [result.spec for result in planned.results]
+    layouts = [(spec.shape, spec.steps, place.dtypes[spec.dtype]) for spec in specs]
+    make, current, stream_of, index = place.make, place.current, place.stream_of, place.index
+    spare, address = [0] * len(planned.spare), Tensor.data_ptr
+
+    def queue(*tensors: Tensor) -> Any:
+        start = bound.get(index)  # which is there once `run` has loaded the kernel
+        if start is None or settings.launches is not None or current() != index:
+            return run(*tensors)
+        try:
+            results = tuple(starmap(make, layouts))
+        except torch.OutOfMemoryError:
+            raise too_large(specs[0]).error(*planned.subject) from None
+        start(stream_of(index), *map(address, tensors + results), *spare)
+        return results if len(results) > 1 else results[0]
+
+    return queue

@@ -60,9 +60,7 @@ class _Scatter(_WithIndices):
 
 
 class _Unpooling(Pooling):
-    def run(
-        self, setting: Setting, options: Options, tensors: Sequence[Tensor], token: object = None
-    ) -> Any:
+    def run(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
         if tensors[0].is_cuda and torch.cuda.is_current_stream_capturing():
             options = options | _TRUSTED  # a CUDA graph cannot wait for an answer
         return super().run(setting, options, tensors)

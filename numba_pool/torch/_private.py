@@ -10,6 +10,8 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
+from .._backend.views import ALIGNMENT
+
 one_level_at_a_time = enable_single_level_autograd_function
 below_autograd = torch._C._AutoDispatchBelowAutograd
 forward_mode = forward_ad._set_fwd_grad_enabled
@@ -24,6 +26,13 @@ class OneLevelFunction(_SingleLevelFunction):
     """Serves one level of `torch.func` at a time, as the derivative of a built-in operator does."""
 
     _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
+
+
+def named(function: Any, name: str) -> Any:
+    """Subclass an autograd function, to give its `grad_fn` a telling name."""
+    subclass: Any = type(name, (function,), {})
+    subclass._backward_cls.apply = function.backward  # which PyTorch would look for at each call
+    return subclass
 
 
 def hide_from_dynamo(function: Callable[..., Any]) -> Any:
@@ -41,13 +50,17 @@ def are_ordinary(tensors: Sequence[Tensor]) -> bool:
     return not (_is_transformed() or _is_traced())
 
 
-def is_plain(tensor: Tensor) -> bool:
-    """Tell, as quickly as can be, that an ordinary tensor is just its memory, with no tangent."""
+def likeness(tensor: Tensor) -> tuple[Any, ...] | None:
+    """Give all that a plan may depend on, if an ordinary tensor is just its memory.
+
+    A GPU waits for this, so it repeats `are_ordinary` rather than spend a call on it.
+    """
     if type(tensor) is not Tensor or _is_special(tensor) or tensor._is_zerotensor():
-        return False
-    return not (
-        tensor.is_neg() or _is_transformed() or _is_traced() or forward_ad._current_level >= 0
-    )
+        return None
+    if tensor.is_neg() or _is_transformed() or _is_traced() or forward_ad._current_level >= 0:
+        return None
+    where = pointer % ALIGNMENT if (pointer := tensor.data_ptr()) else None
+    return tensor.shape, tensor.stride(), tensor.dtype, tensor.device, where
 
 
 def in_forward_mode() -> bool:

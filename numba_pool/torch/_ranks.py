@@ -11,12 +11,11 @@ from torch.compiler import is_compiling
 from torch.overrides import handle_torch_function, has_torch_function
 
 from .._backend.settings import settings
-from .._backend.views import ALIGNMENT
 from .._core import memo
 from ._autograd import Step
 from ._dispatch import Operator
 from ._eager import Setting
-from ._private import any_autocast, hide_from_dynamo, is_plain
+from ._private import any_autocast, hide_from_dynamo, likeness
 from ._schema import Options
 
 Public = Callable[..., Any]  # __init__.pyi has the exact types
@@ -90,12 +89,10 @@ def _call_eagerly(
 
     A GPU waits for this function in most of a model's layers, so every microsecond shows.
     """
-    if not is_plain(input):
+    if (tensor := likeness(input)) is None:
         return make(function(rank, input, *args, **kwargs))
-    pointer, needs_grad = input.data_ptr(), input.requires_grad and torch.is_grad_enabled()
+    needs_grad = input.requires_grad and torch.is_grad_enabled()
     autocast = any_autocast() and tuple(map(torch.is_autocast_enabled, ("cpu", "cuda")))
-    where = pointer % ALIGNMENT if pointer else None
-    tensor = input.shape, input.stride(), input.dtype, input.device, where
     head = function, rank, settings.choice, needs_grad, autocast, tensor
     planned = memo.recall(head, (args, kwargs))
     if planned is None:
@@ -111,7 +108,7 @@ def _call_eagerly(
         planned = memo.remember(head, (args, kwargs), plan)
     if needs_grad:
         return planned.operator.function.apply(planned, input)
-    return planned(((pointer, input),))
+    return planned(input)
 
 
 def make(call: Call) -> Any:
