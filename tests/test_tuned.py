@@ -160,8 +160,14 @@ CPU_CHOICES = [
     ("rows_then_columns[channels=(0,)]", "avg", (2, 15, 7, 9), (3, 2, 1), LAST),
     ("rows_then_columns[channels=(0,)]", "avg", (2, 3, 7, 30), (3, 2, 1), LAST),
     ("columns[channels=(0, 1, 2), few=3", "avg", (2, 3, 7, 31), (3, 2, 1, True, False), LAST),
-    ("add_across_channels[registers=4]", "adaptive_avg", (1, 100, 7, 9), (1,), LAST),
-    ("add_across_channels[registers=4]", "adaptive_avg", (1, 100, 8, 9), (1,), LAST),
+    ("add_across_channels[registers=4]", "avg", (1, 100, 49, 16), ((49, 15),), LAST),
+    ("add_across_channels[registers=4]", "avg", (1, 100, 50, 16), ((50, 15),), LAST),
+    ("stream", "avg", (1, 100, 5, 17), ((5, 16),), LAST),
+    ("stream", "adaptive_avg", (2, 32, 7, 9), (1,), LAST),
+    ("stream", "adaptive_avg", (2, 33, 4, 7, 50), ((2, 2, 3),), HALF_LAST),
+    ("stream", "avg", (1, 40, 5, 50), ((3, 17), (3, 16), (1, 8), True, False), LAST),
+    ("stream", "avg", (1, 40, 5, 50), ((3, 17), (3, 16), (1, 8), True, True, 5), LAST),
+    ("stream", "region_avg", (1, 33, 9, 60), ([[1, 4, 8], [1, 2, 30, 58]], True), LAST),
     ("add_across_channels[registers=4]", "adaptive_avg", (2, 70, 1, 1), (1,), {}),
     ("add_across_channels[registers=4, uneven", "region_avg", (1, 33, 9, 30), (EDGES, True), LAST),
     (TURNED_SUM, "adaptive_avg", (2, 17, 7, 7), (7,), {}),
@@ -218,6 +224,29 @@ def test_each_cpu_kernel(choice, tiled, limits):
     without_indices_too = "doubling" in kernel or "runs" in kernel
     for seed in (0, 1, 3, 5) if without_indices_too else (0, 2, 6, 10):
         assert kernel in exercise(CPU_TUNED, family, shape, window, seed, **options) + " "
+
+
+@pytest.mark.parametrize(
+    ("streamed", "channels", "dtype", "window"),
+    [
+        (True, 32, "f4", (16,)),
+        (False, 31, "f4", (16,)),
+        (False, 32, "f4", (15,)),
+        (False, 32, "f4", (16, 16, 0, 2)),
+        (True, 33, "f2", (17, 10, 8, 1, True)),
+        (False, 33, "f2", (17, 9, 8, 1, True)),
+        (True, 201, "f4", (21,)),
+        (True, 128, "u1", (50,)),
+        (False, 127, "u1", (50,)),
+    ],
+)
+def test_wide_windows_stream_past_their_maxima(streamed, channels, dtype, window, limits):
+    limits(cpu_streams__MOST_CHANNELS=64)
+    run = functools.partial(compare, CPU_TUNED, "max_pool1d", assert_same_bits, channels_last=True)
+    for seed in 0, 1, 3, 4:
+        x = awkward((2, 100, channels), seed, dtype)
+        x[(x > 0) & (seed == 4)] = 0  # so that zeros of both signs tie
+        assert ("stream_wide_windows" in run(x, *window)[1]) == streamed
 
 
 def test_a_window_too_long_for_scratch_is_left_to_the_reference(limits):
@@ -385,13 +414,13 @@ def test_a_steep_lp_power_does_not_overflow(backend, power):
 
 
 @st.composite
-def calls(draw, longest, channels=(1, 2, 3, 4, 5, 8)):
+def calls(draw, longest, channels=(1, 2, 3, 4, 5, 8), widest=14):
     """Draw an operator, a shape and windows, with sizes that straddle vectors, tiles and blocks."""
     rank = draw(st.integers(1, 3))
     sizes = [draw(st.integers(2, longest // rank**2 + 3)) for _ in range(rank - 1)]
     sizes.append(draw(st.integers(2, longest)))
     family = draw(st.sampled_from(["max", "avg", "fractional_max", "adaptive_max", "adaptive_avg"]))
-    kernel = tuple(draw(st.integers(1, min(size, 14))) for size in sizes)
+    kernel = tuple(draw(st.integers(1, min(size, widest))) for size in sizes)
     if family.startswith("adaptive"):
         window = (tuple(draw(st.integers(1, size + 3)) for size in sizes),)
     elif family == "fractional_max":
@@ -416,6 +445,12 @@ def test_any_cpu_call_with_many_channels(call):
     assert "tuned." in exercise(CPU_TUNED, *call)
 
 
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(calls(70, channels=(31, 32, 33, 70), widest=40))
+def test_any_cpu_call_with_wide_windows_and_interleaved_channels(call):
+    assert "tuned." in exercise(CPU_TUNED, *call[:-1], channels_last=True)
+
+
 @pytest.mark.parametrize("channels_last", [False, True])
 @pytest.mark.parametrize("family", ["avg", "adaptive_avg"])
 def test_sums_do_not_depend_on_where_tasks_are_cut(family, channels_last, limits):
@@ -429,7 +464,7 @@ def test_sums_do_not_depend_on_where_tasks_are_cut(family, channels_last, limits
         return y, run(f"{family}_pool2d_backward", y, x.shape, *window * (family == "avg"))
 
     whole = both_ways()
-    limits(**SMALL_TASKS, cpu_channels__THREADS=64)
+    limits(**SMALL_TASKS, cpu_channels__THREADS=64, cpu_streams__THREADS=64)
     for pair in zip(both_ways(), whole, strict=True):
         assert_same_bits(*pair)
 

@@ -26,6 +26,7 @@ CALLS = [
     ("maps", "float32", "max k3 s2 p1", lambda x: pool.max_pool2d(x, 3, 2, 1)),
     ("maps", "float32", "avg k3 s1 p1", lambda x: pool.avg_pool2d(x, 3, 1, 1)),
     ("maps", "float32", "global avg", lambda x: pool.adaptive_avg_pool2d(x, 1)),
+    ("maps", "float32", "global max", lambda x: pool.adaptive_max_pool2d(x, 1)),
     ("maps", "float32", "fractional k2", lambda x: pool.fractional_max_pool2d(x, 2, 79, rng=0)),
     (
         "maps",

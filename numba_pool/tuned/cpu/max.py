@@ -7,7 +7,7 @@ half the time. Vectors select instead. What the lanes hold depends on the call:
 - `columns_first`: the columns under a row of windows, which may be wide or uneven.
 
 Many channels and small planes go to `channels`, windows that overlap a great deal to `doubling`,
-and very wide ones to `runs`.
+and very wide ones to `runs` or, if channels are interleaved, to `streams`.
 """
 
 import functools

@@ -7,7 +7,7 @@ The backward pass is the same sum the other way round: an element's sources are 
 cover it, each weighed by one over its taps. So nothing is scattered, and nothing zeroed first.
 
 Averages of many channels or of small planes go to `channels`, windows that overlap a great deal
-to `doubling_sum`, and very wide ones to `runs`.
+to `doubling_sum`, and very wide ones to `runs` or, if channels are interleaved, to `streams`.
 """
 
 import functools

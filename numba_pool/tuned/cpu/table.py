@@ -5,7 +5,7 @@ from functools import partial
 from ..._core.operator import Family, Problem
 from .. import folds, stages, ties
 from ..rows import Kernel, Row, always, kernel_from
-from . import channels, fold, function, lp, max, network, scatter, sum, transpose
+from . import channels, fold, function, lp, max, network, scatter, streams, sum, transpose
 from .ties import plan as plan_settling
 
 MAX = {Family.MAX}
@@ -61,6 +61,12 @@ TABLE: list[Row] = [
         sum.whole_planes_apply,
         sum.plan_whole_planes,
         "each plane is one window, and so one run of memory",
+    ),
+    Row(
+        {Family.MAX, Family.AVERAGE},
+        streams.applies,
+        streams.plan,
+        "channels lie side by side, and a wide window is best read in the order of memory",
     ),
     Row(
         MAX | AVERAGES,
