@@ -1,5 +1,6 @@
 """Derivatives of every order and mode, `vmap`, and PyTorch's own checks of the operators."""
 
+import functools
 import math
 
 import pytest
@@ -130,7 +131,9 @@ def test_dual_tensors_keep_their_tangent_without_grad():
         assert_close(mine.tangent, theirs.tangent)
 
 
-def test_repeated_unpool_indices_have_pytorchs_derivatives():
+def test_repeated_unpool_indices_have_pytorchs_derivatives(request):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)  # PyTorch's threads race to write a repeated index
     indices = torch.tensor([[1, 1, 2]])
     mine, theirs = (
         func.jacrev(func.grad(lambda x, lib=lib: lib.max_unpool1d(x, indices, 2).pow(3).sum()))
