@@ -57,6 +57,7 @@ from .reduce import plan_lp, raised
 TOGETHER = 8  # sheets whose loads a thread has in flight
 IN_HAND = 16  # elements that it adds up at once, if it has packs
 ROUNDS = 16  # of those for each thread, at most
+INTERLEAVED_TURNS = 32  # at most. More cost up to 1.5x on large, overlapping windows.
 RESIDENT = 4  # blocks on a multiprocessor. Saying so stops the compiler from hoarding registers.
 
 
@@ -176,8 +177,10 @@ def _plan_gather(
 ) -> Kernel:
     lp, sizes = problem.family is Family.LP_BACKWARD, points(problem.windows)[::-1]
     pack = 1 if lp else pack_size(problem._replace(dtypes=(source, *problem.dtypes)))
-    together = min(TOGETHER, max(IN_HAND // pack, 1))
-    variant, prepare = plan_walk(problem, axes, sizes, together, 1, ROUNDS, pack)
+    most = TOGETHER // 2 if by_index and pack > 1 else TOGETHER  # indices take registers too
+    together = min(most, max(IN_HAND // pack, 1))
+    rounds = min(ROUNDS, INTERLEAVED_TURNS // together) if problem.interleaved else ROUNDS
+    variant, prepare = plan_walk(problem, axes, sizes, together, 1, rounds, pack)
     real: Any = adding_type([source], math.prod(map(most_covers, axes))).type
     decode_input = decoder(problem.dtypes[1]) if lp else None
     kernel = _gather_kernel(
