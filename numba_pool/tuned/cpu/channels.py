@@ -286,14 +286,14 @@ def _sum_kernel(real: Any, registers: int, turned: bool, backward: bool, uneven:
     return add_across_channels
 
 
-def _axes(problem: Problem) -> Axes:
+def axes_of(problem: Problem) -> Axes:
     return describe(problem.windows, problem.family is not Family.MAX and problem.averaging[0])
 
 
 def _real(problem: Problem) -> Any:
     if problem.family is Family.MAX:
         return compare_type(problem.dtypes[0])
-    how = summing(problem, axes := _axes(problem))
+    how = summing(problem, axes := axes_of(problem))
     return working_type(problem.dtypes, sum(terms_each(axes, how)))
 
 
@@ -304,9 +304,9 @@ def _registers(problem: Problem, channels: int) -> tuple[int, int]:
     return registers, registers * lanes
 
 
-def _overlap(problem: Problem) -> float:
+def overlap_of(problem: Problem) -> float:
     """Count the windows over the average element."""
-    return problem.windows.reads / dense_size(_axes(problem))
+    return problem.windows.reads / dense_size(axes_of(problem))
 
 
 def _side_by_side(problem: Problem) -> Problem:
@@ -317,7 +317,7 @@ def _side_by_side(problem: Problem) -> Problem:
 
 
 def _shared_windows(problem: Problem) -> bool:
-    return _axes(problem)[2].kind != FRACTIONAL and sheet_fits(problem, _axes(problem))
+    return axes_of(problem)[2].kind != FRACTIONAL and sheet_fits(problem, axes_of(problem))
 
 
 def any_channels_apply(problem: Problem) -> bool:
@@ -327,14 +327,14 @@ def any_channels_apply(problem: Problem) -> bool:
 def many_channels_apply(problem: Problem) -> bool:
     problem = _side_by_side(problem)
     many = _registers(problem, problem.inner)[0] > 1
-    return many and any_channels_apply(problem) and _overlap(problem) < OVERLAP
+    return many and any_channels_apply(problem) and overlap_of(problem) < OVERLAP
 
 
 def turning_applies(problem: Problem) -> bool:
     """On long rows, the kernels that follow a row are as fast, unless they have to gather."""
     if problem.interleaved or not _shared_windows(problem):
         return False
-    axes, overlap, real = _axes(problem), _overlap(problem), np.dtype(_real(problem))
+    axes, overlap, real = axes_of(problem), overlap_of(problem), np.dtype(_real(problem))
     small = max(map(math.prod, shapes(axes))) * real.itemsize <= SMALL_PLANE
     gathers = axes[2].kind != STRIDED if problem.family is Family.MAX else axes[2].kernel < WIDE
     pays = overlap < OVERLAP and (gathers or axes[2].size < SHORT_ROW * overlap)
@@ -348,7 +348,7 @@ def _pace(problem: Problem, lanes: int, sources: int, results: int) -> int:
     That would be a waste if windows skip most of it, and a flood if they are large.
     """
     cached = problem.batches * problem.channels * (sources + results) <= CACHED
-    skips = problem.family is not Family.AVERAGE_BACKWARD and _overlap(problem) < 0.5
+    skips = problem.family is not Family.AVERAGE_BACKWARD and overlap_of(problem) < 0.5
     if cached or (problem.interleaved and (skips or sources > 8 * results)):
         return 0
     return -(-sources * lanes // results)
@@ -359,7 +359,7 @@ def plan_side_by_side(problem: Problem) -> Kernel:
 
 
 def plan(problem: Problem) -> Kernel:
-    axes, real = _axes(problem), _real(problem)
+    axes, real = axes_of(problem), _real(problem)
     turned, backward = not problem.interleaved, problem.family is Family.AVERAGE_BACKWARD
     registers, lanes = _registers(problem, problem.sheets if turned else problem.inner)
     shape = shapes(axes)[not backward]

@@ -13,9 +13,9 @@ from numba import njit
 
 from ..._backend.dtypes import compare_type
 from ..._core.operator import Family, Problem
-from ..axes import FRACTIONAL, Axes, bounds_table, describe, shapes, taps, window
+from ..axes import FRACTIONAL, bounds_table, box_taps, shapes, window
 from ..rows import Kernel
-from .doubling import dense_size
+from .channels import axes_of, overlap_of
 from .max import take
 from .simd import load, lowest, prefetch_far, put, register_lanes, short_loop, store, zeros
 from .terms import working_type
@@ -59,7 +59,7 @@ def _kernel(real: Any, average: bool) -> Any:
         shape, inner, (slab, row, column) = shapes(axes)[0], tile.inner, tile.first
         depths, rows = range(*window(slab, axes[0], table)), range(*window(row, axes[1], table))
         left, right = window(column, axes[2], table)
-        area = taps(slab, axes[0], table) * taps(row, axes[1], table) * taps(column, axes[2], table)
+        area = box_taps(tile.first, axes, table)
         first, stop = task % parts * inner // parts, (task % parts + 1) * inner // parts
         nothing = neutral(np.empty(0, real), REGISTERS)
         lanes, starts = len(nothing), range(0, stop - first, len(nothing))
@@ -91,10 +91,6 @@ def _kernel(real: Any, average: bool) -> Any:
     return stream_wide_windows
 
 
-def _axes(problem: Problem) -> Axes:
-    return describe(problem.windows, problem.family is Family.AVERAGE and problem.averaging[0])
-
-
 def _real(problem: Problem) -> Any:
     if problem.family is Family.AVERAGE:
         return working_type(problem.dtypes, AT_ONCE)
@@ -106,15 +102,15 @@ def _vectors(problem: Problem) -> int:
 
 
 def applies(problem: Problem) -> bool:
-    axes = _axes(problem)
+    axes = axes_of(problem)
     plain = all(axis.dilation == 1 and axis.kind != FRACTIONAL for axis in axes)
-    apart = problem.windows.reads < OVERLAP * dense_size(axes)
+    apart = overlap_of(problem) < OVERLAP
     wide = min(axes[2].kernel, axes[2].size) >= WIDE
     return plain and apart and wide and _vectors(problem) > 0 and not problem.with_indices
 
 
 def plan(problem: Problem) -> Kernel:
-    axes, average = _axes(problem), problem.family is Family.AVERAGE
+    axes, average = axes_of(problem), problem.family is Family.AVERAGE
     tasks, layout = plan_tiles(problem, axes, shapes(axes)[1], (1, 1, 1))
     sharing = THREADS // tasks if in_parallel(problem) else 1
     parts = min(max(sharing, -(-problem.inner // MOST_CHANNELS)), _vectors(problem))
