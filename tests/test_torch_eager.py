@@ -75,6 +75,39 @@ def test_a_list_may_change_between_calls_and_before_the_backward_pass(device):
     assert_close(torch.autograd.grad(y, x, y)[0], gradient(F.avg_pool2d, x, y, (2, 3)))
 
 
+@pytest.mark.parametrize("form", [torch.Size, torch.tensor])
+def test_sizes_in_pytorchs_own_types_count_by_their_values(device, form):
+    x = distinct((1, 2, 6, 6), device)
+    for size in [(2, 3), (3, 2)] * 2:
+        assert_close(ours.avg_pool2d(x, form(size)), F.avg_pool2d(x, size))
+        assert_close(ours.max_pool2d(x, kernel_size=form(size)), F.max_pool2d(x, size))
+
+
+@pytest.mark.parametrize("side", [6, 130])  # on a GPU, the second unpooling is two launches
+def test_a_repeated_unpooling_follows_its_indices_in_any_order(device, side):
+    def round_trip(library, x, reorder):
+        values, indices = library.max_pool2d(reorder(x), 2, return_indices=True)
+        return library.max_unpool2d(values.contiguous(), indices, 2, output_size=x.shape)
+
+    for reorder in [torch.clone, torch.neg, lambda x: channels_last(x, 2)] * 2:
+        x = distinct((2, 3, side, side), device).requires_grad_()
+        results = [round_trip(library, x, reorder) for library in (ours, F)]
+        assert_close(*results)
+        assert_close(*(torch.autograd.grad(y, x, x.flip(0))[0] for y in results))
+
+
+def test_a_repeated_unpooling_checks_indices_that_it_does_not_know(device):
+    def pooled(side):
+        x = torch.arange(side * side, dtype=torch.float32, device=device).view(1, side, side)
+        return ours.max_pool2d(x, 2, return_indices=True)
+
+    (values, known), (_, changed), (_, of_a_larger_plane) = pooled(2), pooled(2), pooled(3)
+    assert ours.max_unpool2d(values, known, 2).tolist() == [[[0, 0], [0, 3]]]
+    for indices in changed.add_(1), known + 1, of_a_larger_plane:
+        with pytest.raises(IndexError, match="indices holds 4, outside a plane of 4"):
+            ours.max_unpool2d(values, indices, 2)
+
+
 @pytest.mark.parametrize("name", ["max_pool2d", "adaptive_avg_pool2d"])
 def test_a_repeated_call_is_explained_and_runs_in_a_new_thread(device, name):
     x, pool = distinct((2, 3, 6, 6), device), getattr(ours, name)

@@ -34,15 +34,15 @@ class Step:
         called: Any,
         setting: Setting,
         options: Options,
-        first: Tensor,
+        tensors: Sequence[Tensor],
         flat: Any = None,
         planned: bool = False,
     ) -> None:
         self.operator = operator = called.differentiable or called
         self.values_only, self.setting, self.flat = operator is not called, setting, flat
-        self.options, self.pooled = options, tuple(first.shape)[-setting.rank :]
+        self.options, self.pooled = options, tuple(tensors[0].shape)[-setting.rank :]
         self.pool = operator.private_pool if self.values_only else operator.pool
-        self.run = self.pool.plan(setting, options, [first]) if planned else None
+        self.run = self.pool.plan(setting, options, tensors) if planned else None
         if planned:
             self.copy_options()
 
@@ -91,7 +91,7 @@ class Derivatives(OneLevelFunction):
             # Most backward passes are those of a planned call, and are not differentiated again.
             last = step.run is not None and not (is_compiling() or torch.is_grad_enabled())
             if last and (spread := step.spread(tensors)) is not None:
-                return None, spread
+                return None, spread, None  # autograd drops a None too many
             gradients = step.operator.vjp(step.setting, step.backward_options, *tensors)
         return None, *gradients, *[None] * (len(step.operator.tensors) - len(gradients))
 

@@ -112,7 +112,7 @@ class Operator:
 
     def _apply(self, setting: Setting, options: Options, flat: Any, tensors: Any) -> Any:
         operator = self.differentiable or self
-        step = Step(self, setting, options, tensors[0], flat)
+        step = Step(self, setting, options, tensors, flat)
         return operator.function.apply(step, *tensors)
 
     def _encode(self, setting: Setting, options: Options, tensors: Any) -> list[Any]:

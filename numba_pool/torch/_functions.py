@@ -5,14 +5,12 @@ memory order of the result, and the random samples. Each gives the `Call` to mak
 that an eager one can be planned once.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.weak import WeakIdKeyDictionary
 
 from .._backend.dtypes import INT64
 from .._backend.errors import Refusal
@@ -23,15 +21,12 @@ from .._core.layout import Planes
 from .._core.windows import Edges, unpooled
 from . import _operators as operators
 from ._eager import Setting
-from ._private import version_of
+from ._known_indices import known_bound
 from ._ranks import Call, each_rank, make, with_indices
 from ._schema import encode
 from ._strides import is_channels_last
 
 Ratio = float | Sequence[float]
-
-# The eager indices that a max pooling has returned: their version, and the size of their plane.
-_returned_indices = WeakIdKeyDictionary()
 
 
 def _setting(input: Tensor, rank: int, keeps_order: bool) -> Setting:
@@ -49,18 +44,7 @@ def _autocast(input: Tensor, device_type: str) -> Tensor:
 def _maximum(
     operator: Any, setting: Setting, options: dict[str, Any], return_indices: Any, *tensors: Tensor
 ) -> Call:
-    if return_indices:
-        operator = functools.partial(_with_indices, operator.differentiable)
-    return Call(operator, setting, options, tensors)
-
-
-def _with_indices(
-    operator: Any, setting: Setting, options: dict[str, Any], *tensors: Tensor
-) -> Any:
-    values, indices = operator(setting, options, *tensors)
-    if (version := version_of(indices)) is not None:
-        _returned_indices[indices] = version, math.prod(tensors[0].shape[-setting.rank :])
-    return values, indices
+    return Call(operator.differentiable if return_indices else operator, setting, options, tensors)
 
 
 def max_pool_nd(
@@ -160,10 +144,9 @@ def max_unpool_nd(
         "output_size": size,
         "check_indices": True,
     }
-    if (version := version_of(indices)) is not None:
-        known_version, points = _returned_indices.get(indices, (None, 0))
-        if known_version == version and _unpooled_points(input, rank, options) >= points:
-            options["check_indices"] = False  # on a GPU the check would wait for the device
+    bound = known_bound(indices)
+    if bound != math.inf and bound <= _unpooled_points(input, rank, options):
+        options["check_indices"] = False  # on a GPU the check would wait for the device
     return Call(operators.max_unpool, _setting(input, rank, rank == 2), options, (input, indices))
 
 

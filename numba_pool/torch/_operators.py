@@ -215,4 +215,4 @@ lp_pool_backward = _LpBackward(lp_pool_nd_backward, "grad_output input", _LP)
 lp_pool.transpose = lp_pool_backward
 max_unpool = _Scatter(max_unpool_nd, "input indices", _UNPOOL, _shapes.unpooled)
 max_unpool.pool = _Unpooling(max_unpool_nd, max_unpool.parameters)
-gather = _Gather(max_unpool_nd_backward, "grad_output indices", "")
+gather = max_unpool.transpose = _Gather(max_unpool_nd_backward, "grad_output indices", "")

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from operator import is_
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +16,7 @@ from .._core import memo
 from ._autograd import Step
 from ._dispatch import Operator
 from ._eager import Setting
+from ._known_indices import known_bound, vouch_for
 from ._private import any_autocast, hide_from_dynamo, likeness
 from ._schema import Options
 
@@ -64,12 +66,16 @@ def _with_rank(pool: Callable[..., Call], rank: int, suffix: str = "") -> Public
             kwargs["return_indices"] = True
         try:
             if is_compiling() or bulky:
-                return make(pool(rank, input, *args, **kwargs))
-            return _call_eagerly(pool, rank, input, args, kwargs)
+                result = make(pool(rank, input, *args, **kwargs))
+            else:
+                result = _call_eagerly(pool, rank, input, args, kwargs)
         except TypeError as error:
             # Python's own message for a wrong call names the private function.
             error.args = (str(error).replace(f"{pool.__name__}()", f"{name}:"),)
             raise
+        if type(result) is tuple:
+            vouch_for(result[1], input, rank)
+        return result
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "numba_pool.torch"
@@ -89,26 +95,42 @@ def _call_eagerly(
 
     A GPU waits for this function in most of a model's layers, so every microsecond shows.
     """
-    if (tensor := likeness(input)) is None:
-        return make(function(rank, input, *args, **kwargs))
     needs_grad = input.requires_grad and torch.is_grad_enabled()
     autocast = any_autocast() and tuple(map(torch.is_autocast_enabled, ("cpu", "cuda")))
-    head = function, rank, settings.choice, needs_grad, autocast, tensor
+    head: tuple[Any, ...] = function, rank, settings.choice, needs_grad, autocast, likeness(input)
+    tensors: tuple[Tensor, ...] = (input,)
+    if args and type(args[0]) is Tensor:  # the indices of an unpooling
+        head += likeness(args[0]), known_bound(args[0])
+        tensors, args = (input, args[0]), args[1:]
     planned = memo.recall(head, (args, kwargs))
     if planned is None:
-        call = function(rank, input, *args, **kwargs)
-        operator, setting, options, tensors = call
-        alone = len(tensors) == 1 and tensors[0] is input and isinstance(operator, Operator)
-        if not alone:
+        if None in head:
+            return make(function(rank, *tensors, *args, **kwargs))
+        if torch.Size in map(type, (*args, *kwargs.values())):  # which `recall` cannot spell
+            args = *tensors[1:], *map(_plain, args)
+            kwargs = {name: _plain(value) for name, value in kwargs.items()}
+            return _call_eagerly(function, rank, input, args, kwargs)
+        call = function(rank, *tensors, *args, **kwargs)
+        if not _is_repeatable(call, tensors):
             return make(call)
+        plan = call.operator.pool.plan
         if needs_grad:
-            plan = functools.partial(Step, operator, setting, options, input, planned=True)
-        else:
-            plan = functools.partial(operator.pool.plan, setting, options, tensors)
-        planned = memo.remember(head, (args, kwargs), plan)
+            plan = functools.partial(Step, call.operator, planned=True)
+        planned = memo.remember(head, (args, kwargs), functools.partial(plan, *call[1:]))
     if needs_grad:
-        return planned.operator.function.apply(planned, input)
-    return planned(input)
+        return planned.operator.function.apply(planned, *tensors)
+    return planned(*tensors)
+
+
+def _plain(argument: Any) -> Any:
+    return tuple(argument) if type(argument) is torch.Size else argument
+
+
+def _is_repeatable(call: Call, tensors: tuple[Tensor, ...]) -> bool:
+    """Tell whether a call is one operator on just the caller's tensors, and always the same."""
+    untouched = len(call.tensors) == len(tensors) and all(map(is_, call.tensors, tensors))
+    checks = call.options.get("check_indices")  # except while a CUDA graph is captured
+    return untouched and isinstance(call.operator, Operator) and not checks
 
 
 def make(call: Call) -> Any:

@@ -8,6 +8,7 @@ Small sheets are taken several to a tile, as a *group*. Large ones are cut into 
 """
 
 import functools
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from numba.extending import register_jitable
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.dtypes import INT64
-from ..._backend.views import NOTHING, View, packed
+from ..._backend.views import View, packed
 from ..._core.operator import Problem
 from ...launch import blocks_for
 from ..axes import WHOLE, Axes, Axis, shapes
@@ -184,15 +185,16 @@ def plan_unpool(problem: Problem) -> Kernel:
     kernel = _unpool_kernel(threads, capacity, one_plane, offset, problem.dtypes[0])
     unpool = Prepared(kernel, (tiles, 1, 1), block, (tiling,), flat=True)
     if parts <= SCAN_ALL:
-        return lambda input, indices, output: unpool(input, indices, NOTHING, output)
+        return replace(unpool, wiring=(0, 1, None, 2))
 
     chunks = blocks_for(tiling.source_size, threads * EACH)
     kernel = _reach_kernel(threads, one_plane, offset)
     # An atomic on global memory needs an array, not a bare pointer.
     survey = Prepared(kernel, (sheets * chunks, 1, 1), block, (tiling, chunks), flat=False)
+    runs = packed((2 * tiles,), INT64)
 
     def run(input: View, indices: View, output: View) -> None:
-        reach = input.place.scratch(packed((2 * tiles,), INT64))
+        reach = input.place.scratch(runs)
         input.place.gpu.zero(reach)
         survey(indices.flat(), reach)
         unpool(input, indices, reach, output)
