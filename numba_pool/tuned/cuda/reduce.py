@@ -272,7 +272,7 @@ def _sum_kernel(
     _parts, _slots = tuple(range(pack)), together * pack * _ROW
     decode, encode, encoded = decoder(source), encoder(target), encoded_type(target, real)
 
-    @cuda.jit(launch_bounds=(BLOCK, RESIDENT - (together * at_once * pack > 16)))
+    @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
     def sum_across_sheets(
         input: np.ndarray,
         table: np.ndarray,
