@@ -56,7 +56,7 @@ class _Gather(_WithIndices):
 
 class _Scatter(_WithIndices):
     def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
-        return (gather(setting, {}, gradient, *saved),)
+        return (self.transpose(setting, {}, gradient, *saved),)
 
 
 class _Unpooling(Pooling):
@@ -215,4 +215,4 @@ lp_pool_backward = _LpBackward(lp_pool_nd_backward, "grad_output input", _LP)
 lp_pool.transpose = lp_pool_backward
 max_unpool = _Scatter(max_unpool_nd, "input indices", _UNPOOL, _shapes.unpooled)
 max_unpool.pool = _Unpooling(max_unpool_nd, max_unpool.parameters)
-gather = max_unpool.transpose = _Gather(max_unpool_nd_backward, "grad_output indices", "")
+gather = _Scatter.transpose = _Gather(max_unpool_nd_backward, "grad_output indices", "")

@@ -107,9 +107,10 @@ def _call_eagerly(
         if None in head:
             return make(function(rank, *tensors, *args, **kwargs))
         if torch.Size in map(type, (*args, *kwargs.values())):  # which `recall` cannot spell
-            args = *tensors[1:], *map(_plain, args)
+            args = tuple(map(_plain, args))
             kwargs = {name: _plain(value) for name, value in kwargs.items()}
-            return _call_eagerly(function, rank, input, args, kwargs)
+            planned = memo.recall(head, (args, kwargs))
+    if planned is None:
         call = function(rank, *tensors, *args, **kwargs)
         if not _is_repeatable(call, tensors):
             return make(call)
@@ -129,7 +130,7 @@ def _plain(argument: Any) -> Any:
 def _is_repeatable(call: Call, tensors: tuple[Tensor, ...]) -> bool:
     """Tell whether a call is one operator on just the caller's tensors, and always the same."""
     untouched = len(call.tensors) == len(tensors) and all(map(is_, call.tensors, tensors))
-    checks = call.options.get("check_indices")  # except while a CUDA graph is captured
+    checks = call.options.get("check_indices")  # which the capture of a CUDA graph turns off
     return untouched and isinstance(call.operator, Operator) and not checks
 
 
