@@ -45,7 +45,7 @@ OPERATOR_MODULES = {getattr(numba_pool, f"{operator}2d").__module__ for operator
 
 
 OWN["numba_pool"] |= OPERATOR_MODULES  # which it exports by name
-OWN["numba_pool.torch"] |= {"numba_pool.torch._functions", "numba_pool.torch._modules"}
+OWN["numba_pool.torch"] |= {"numba_pool.torch._functional", "numba_pool.torch._modules"}
 EVER = {module: OWN[module] | (imports_of(module, True) & set(FILES)) for module in FILES}
 
 

@@ -14,12 +14,10 @@ PYTORCH = [
     "torch:_check_value",
     "torch:_unpack_dual",
     "torch:Tensor._is_zerotensor",
-    "torch:Tensor._version",
     "torch._C:_any_requires_grad",
     "torch._C:_are_functorch_transforms_active",
     "torch._C:_AutoDispatchBelowAutograd",
     "torch._C:_dispatch_isTensorSubclassLike",
-    "torch._C:_is_any_autocast_enabled",
     "torch._C:_is_tracing",
     "torch._C:_dynamo.guards._empty_strided_cpu",
     "torch._C:_dynamo.guards._empty_strided_cuda",
@@ -28,8 +26,9 @@ PYTORCH = [
     "torch._C:_dynamo.eval_frame.set_code_exec_strategy",
     "torch._functorch.utils:enable_single_level_autograd_function",
     "torch.autograd.forward_ad:_current_level",
+    "torch.autograd.forward_ad:_is_fwd_grad_enabled",
     "torch.autograd.forward_ad:_set_fwd_grad_enabled",
-    "torch.autograd.function:_SingleLevelFunction._backward_cls.apply",
+    "torch.autograd.function:_SingleLevelFunction",
     "torch.autograd.function:Function._compiled_autograd_key",
 ]
 NUMBA = [

@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 from torch_calls import channels_last, distinct, pooling  # noqa: E402
 
 import numba_pool.torch as ours  # noqa: E402
+from numba_pool._core import memo  # noqa: E402
 
 NORMS = [case for case in CASES if case.operator == "lp_pool" and case not in TYPICAL]
 
@@ -58,7 +59,8 @@ def operator_calls(case):
 def test_the_cases_reach_every_registered_operator():
     reached = {op.name() for case in ONE_EACH for op in operator_calls(case)}
     names = torch._C._dispatch_get_all_op_names()
-    assert reached == {name for name in names if name.startswith("numba_pool::")}
+    registered = {name for name in names if name.startswith("numba_pool::")}
+    assert reached == registered - {"numba_pool::with_traced_sizes"}  # which only calls another
 
 
 @pytest.mark.parametrize("case", ONE_EACH, ids=str)
@@ -95,6 +97,16 @@ def test_nested_transforms_agree_with_double_backward(case, modes):
     wanted = hessian(loss, steps)
     assert wanted.abs().min() > 0
     assert_close(HESSIANS[modes](loss)(steps), wanted)
+
+
+@pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr")  # PyTorch's own
+@pytest.mark.parametrize("case", ONE_EACH, ids=str)
+def test_linearize(case):
+    pool, x = pooling(case, dtype=torch.float64), distinct(case.shape)
+    memo.forget()  # so that the plan is made while PyTorch traces
+    y, linear = func.linearize(pool, x)
+    for tangent in x.cos(), x.flip(-1):
+        assert_close((y, linear(tangent)), torch.autograd.functional.jvp(pool, x, tangent))
 
 
 def test_third_derivatives_of_a_norm():

@@ -24,17 +24,6 @@ def gradient(function, x, grad_output, *arguments):
     return torch.autograd.grad(function(x, *arguments), x, grad_output)[0]
 
 
-@pytest.mark.parametrize(("width", "on_gpu"), [(2**14 - 1, torch.int16), (2**14, torch.int32)])
-@pytest.mark.parametrize("name", ["max_pool2d", "adaptive_max_pool2d"])
-def test_indices_that_no_caller_sees_are_as_narrow_as_the_plane_allows(device, name, width, on_gpu):
-    x = distinct((1, 2, 2, width), device, torch.float32)
-    x[..., -1, -1] = 2  # the largest index wins
-    y = getattr(ours, name)(x.requires_grad_(), 1 if "adaptive" in name else (2, 1))
-    assert y.grad_fn.saved_tensors[0].dtype == (on_gpu if x.is_cuda else torch.int32)
-    arguments = torch.rand_like(y), 1 if "adaptive" in name else (2, 1)
-    assert_close(*(gradient(getattr(each, name), x, *arguments) for each in (ours, F)))
-
-
 @pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
 def test_arrays_that_start_anywhere_and_gradients_in_any_order(device, name):
     memory = distinct((2 * 6 * 6 * 8 + 4,), device, torch.float32)
@@ -54,7 +43,7 @@ def test_arrays_that_start_anywhere_and_gradients_in_any_order(device, name):
 def test_saved_indices_may_come_back_in_another_order(device):
     x, grad_output = distinct((2, 3, 6, 6), device), distinct((2, 3, 3, 3), device)
     wanted = gradient(F.max_pool2d, x, grad_output, 2)
-    for unpack in torch.clone, lambda saved: channels_last(saved, 2), torch.Tensor.long:
+    for unpack in torch.clone, lambda saved: channels_last(saved, 2), torch.Tensor.int:
         with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved, unpack):
             assert_close(gradient(ours.max_pool2d, x, grad_output, 2), wanted)
 
@@ -94,18 +83,6 @@ def test_a_repeated_unpooling_follows_its_indices_in_any_order(device, side):
         results = [round_trip(library, x, reorder) for library in (ours, F)]
         assert_close(*results)
         assert_close(*(torch.autograd.grad(y, x, x.flip(0))[0] for y in results))
-
-
-def test_a_repeated_unpooling_checks_indices_that_it_does_not_know(device):
-    def pooled(side):
-        x = torch.arange(side * side, dtype=torch.float32, device=device).view(1, side, side)
-        return ours.max_pool2d(x, 2, return_indices=True)
-
-    (values, known), (_, changed), (_, of_a_larger_plane) = pooled(2), pooled(2), pooled(3)
-    assert ours.max_unpool2d(values, known, 2).tolist() == [[[0, 0], [0, 3]]]
-    for indices in changed.add_(1), known + 1, of_a_larger_plane:
-        with pytest.raises(IndexError, match="indices holds 4, outside a plane of 4"):
-            ours.max_unpool2d(values, indices, 2)
 
 
 @pytest.mark.parametrize("name", ["max_pool2d", "adaptive_avg_pool2d"])

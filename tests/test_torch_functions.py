@@ -227,33 +227,39 @@ def test_the_backward_pass_keeps_the_choice_of_kernels(choice, device, monkeypat
     assert ["reference" in reason for reason in reasons] == [choice == "reference"] * 2
 
 
-@pytest.mark.parametrize("needs_grad", [False, True])
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
         ("max_pool2d", {"kernel_size": 9}),
+        ("max_pool2d", {"kernel_size": 7}),  # which would leave a size of 0
+        ("avg_pool2d", {"kernel_size": 4, "dilation": 2}),
+        ("lp_pool1d", {"norm_type": 2, "kernel_size": 8}),
+        ("max_pool2d", {"kernel_size": 2, "padding": 2}),
+        ("fractional_max_pool2d", {"kernel_size": 3, "output_size": 5}),
+        ("region_max_pool1d", {"edges": [0, 4, 8]}),
         ("max_pool2d", {"kernel_size": 2.5}),
         ("max_pool2d", {"kernel_size": (2, 2, 2)}),
         ("max_pool2d", {"kernel_size": 2, "stride": 0}),
         ("max_pool1d", {"kernel_size": 2**62}),
         ("avg_pool2d", {"kernel_size": 2, "padding": "full"}),
         ("avg_pool2d", {"kernel_size": 2, "divisor_override": 0}),
-        ("lp_pool2d", {"norm_type": 0, "kernel_size": 2}),
+        ("lp_pool2d", {"norm_type": 0.0, "kernel_size": 2}),
         ("adaptive_avg_pool2d", {"output_size": -1}),
         ("adaptive_max_pool3d", {"output_size": "2"}),
         ("fractional_max_pool2d", {"kernel_size": 2}),
-        ("fractional_max_pool2d", {"kernel_size": 2, "output_ratio": 0.01}),
+        ("fractional_max_pool2d", {"kernel_size": 2, "output_ratio": [0.01, 0.01]}),
         ("region_avg_pool2d", {"edges": [[0, 2], [3, 1]]}),
     ],
     ids=str,
 )
-def test_bad_arguments_get_the_packages_errors(name, arguments, needs_grad):
+def test_bad_arguments_get_the_packages_errors(name, arguments):
     x = torch.ones(2, 3, 6, 7)
     with pytest.raises((TypeError, ValueError)) as wanted:
         getattr(numba_pool, name)(x, **arguments)
-    with pytest.raises(wanted.type) as found:
-        getattr(ours, name)(x.requires_grad_(needs_grad), **arguments)
-    assert str(found.value) == str(wanted.value)
+    for tensor in x, x.clone().requires_grad_(), x.to("meta"), x.to("meta").requires_grad_():
+        with pytest.raises(wanted.type) as found:
+            getattr(ours, name)(tensor, **arguments)
+        assert str(found.value) == str(wanted.value)
 
 
 def test_other_mistakes_are_named():
@@ -270,10 +276,8 @@ def test_other_mistakes_are_named():
         ours.max_pool3d(x, 2)
     with pytest.raises(ValueError, match=r"pass input.movedim\(-1, -3\)"):
         ours.max_pool2d(torch.ones(20, 20, 3), 5)
-    with pytest.raises(ValueError, match=r"avg_pool1d: stride must be at least 1"):
-        ours.avg_pool1d(x.to("meta"), 2, 0)
-    with pytest.raises(ValueError, match="one of output_size and output_ratio"):
-        ours.fractional_max_pool1d(x.to("meta"), 2)
+    with pytest.raises(ValueError, match="max_unpool1d: indices has shape"):
+        ours.max_unpool1d(x.to("meta"), torch.ones(1, 3, dtype=torch.int64, device="meta"), 2)
 
 
 @pytest.mark.parametrize("device", PLACES)
@@ -286,13 +290,6 @@ def test_unpooling_refuses_an_index_outside_the_plane(device):
     indices += 25
     with pytest.raises(IndexError, match="outside a plane of 25"):
         ours.max_unpool2d(values, indices, 2, output_size=x.shape)
-
-
-@pytest.mark.parametrize("device", PLACES)
-def test_unpooling_does_not_check_what_pooling_has_just_returned(device):
-    values, indices = ours.max_pool2d(torch.ones(1, 4, 6, device=device), 2, return_indices=True)
-    indices.data[0, 0, 0] = 99  # a write that PyTorch does not count
-    assert ours.max_unpool2d(values, indices, 2).sum() == 5
 
 
 def test_a_photo_shaped_tensor_is_no_cause_for_a_warning(recwarn):

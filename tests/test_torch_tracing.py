@@ -1,5 +1,7 @@
 """`torch.compile` and the other tracers. The models' tests run Inductor; these stop short of it."""
 
+import io
+
 import numpy as np
 import pytest
 from cases import CASES, ONE_EACH
@@ -164,3 +166,39 @@ def test_a_traced_model_pools_other_input(trace):
     traced = trace(ours.replace_pooling(model), distinct((2, 3, 16, 20)))
     assert_close(traced(other), wanted)
     assert len(numba_pool.explain(traced, other)) >= 3
+
+
+def edges_of(x):
+    return [[0, size // 2, size] for size in x.shape[2:]]
+
+
+SIZED = DYNAMIC | {
+    "stride": lambda x: ours.max_pool2d(x, 2, (x.size(2) // 3, 1)),
+    "padding": lambda x: ours.avg_pool2d(x, 9, 1, ((x.size(2) // 3, 0), x.size(3) // 4)),
+    "dilation": lambda x: ours.max_pool2d_with_indices(x, 2, dilation=x.size(2) // 2)[0],
+    "divisor": lambda x: ours.avg_pool2d(x, 2, divisor_override=x.size(2)),
+    "lp-kernel": lambda x: ours.lp_pool2d(x, 2, x.shape[2:]),
+    "lp-power": lambda x: ours.lp_pool2d(x, x.new_ones(()) * x.size(2) / 3, x.shape[2:]),
+    "adaptive-average": lambda x: ours.adaptive_avg_pool1d(x, x.size(2) - 2),
+    "fractional-size": lambda x: ours.fractional_max_pool2d(
+        x, x.size(2) // 4, x.size(3) // 2, _random_samples=SAMPLES
+    ),
+    "fractional-ratio": lambda x: ours.fractional_max_pool2d(
+        x, 2, None, 4.5 / x.size(2), _random_samples=SAMPLES
+    ),
+    "unpool-kernel": lambda x: ours.max_unpool1d(
+        x, torch.zeros_like(x).add(1).cumsum(-1).long(), x.size(2)
+    ),
+    "region-max": lambda x: ours.region_max_pool2d(x, edges_of(x)),
+    "region-average": lambda x: ours.region_avg_pool2d(x, [None, edges_of(x)[1]]),
+}
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", SIZED)
+def test_a_stored_trace_follows_sizes_that_are_taken_from_the_input(name):
+    example, file = distinct((4, 3, 9, 11)), io.BytesIO()
+    torch.jit.save(torch.jit.trace(SIZED[name], example, check_trace=False), file)
+    traced = torch.jit.load(io.BytesIO(file.getvalue()))
+    for x in example, distinct((3, 2, 14, 17)), distinct((5, 4, 12, 8)):
+        assert_same_both_ways(traced, SIZED[name], x)

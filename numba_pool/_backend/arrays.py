@@ -244,7 +244,8 @@ def _tensor_dtype(name: str, tensor: Any, torch: Any) -> np.dtype:
         hint = "Use numba_pool.torch, which supports autograd, or pass tensor.detach()."
         raise Refusal(TypeError, f"{name} requires grad, and its gradient would be lost", hint)
     forward_ad = torch.autograd.forward_ad
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+    in_forward_mode = forward_ad._current_level >= 0 and forward_ad._is_fwd_grad_enabled()
+    if in_forward_mode and forward_ad.unpack_dual(tensor).tangent is not None:
         hint = "Use numba_pool.torch, which supports forward mode."
         raise Refusal(TypeError, f"{name} has a tangent, which would be lost", hint)
     if tensor.layout is not torch.strided or tensor.is_nested:

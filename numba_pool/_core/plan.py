@@ -60,9 +60,7 @@ def _plan(
         interleaved = first.interleaved
     interleaved = interleaved and math.prod(first.planes[-1:]) > 1
     order = first.order(interleaved)
-    reads = [
-        request.index_type if array.name == "indices" else array.dtype for array in request.arrays
-    ]
+    reads = [INT64 if array.name == "indices" else array.dtype for array in request.arrays]
     writes = [result.dtype for result in results]
 
     kernel, reason = None, "there is nothing to pool"

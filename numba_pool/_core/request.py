@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from .._backend.arrays import Array, Description
 from .._backend.dtypes import FLOATS, INT64, describe
 from .._backend.errors import SHAPE, Refusal, show
@@ -29,15 +27,12 @@ class Request:
     check_indices: bool
     subject: Subject
     warning: str = ""
-    index_type: np.dtype = INT64  # narrower only for indices that no caller sees
 
     def results(self, interleaved: bool) -> list[Spec]:
         """Describe the values and, if they are wanted, the indices."""
         first, operator, windows = self.arrays[0], self.job.operator, self.job.windows
         shape = first.shape_with(windows.plane if operator.spreads else windows.pooled)
-        dtypes = [operator.result_type(first.dtype), self.index_type][
-            : 2 if self.job.return_indices else 1
-        ]
+        dtypes = [operator.result_type(first.dtype), INT64][: 2 if self.job.return_indices else 1]
         return [packed(shape, dtype, first.order(interleaved)) for dtype in dtypes]
 
 

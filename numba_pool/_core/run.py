@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._backend.arrays import Place
-from .._backend.device import Prepared
 from .._backend.errors import Refusal
 from .._backend.settings import settings
 from .._backend.transfer import Copy
@@ -62,10 +61,3 @@ class Plan:
         except Refusal as refusal:
             raise refusal.error(*self.subject) from None
         return arrays[0] if len(arrays) == 1 else tuple(arrays)
-
-    @property
-    def lone_launch(self) -> Prepared | None:
-        """The launch on a GPU that is all of the plan, if it needs no other and no copy."""
-        copies = [getattr(feed, "func", None) is not View for feed in self.feeds]
-        copies += [result.copy is not None for result in self.results]
-        return self.kernel if isinstance(self.kernel, Prepared) and not any(copies) else None

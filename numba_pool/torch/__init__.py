@@ -6,4 +6,4 @@ from ._restore import restore_pooling
 
 __all__ = ["replace_pooling", "restore_pooling"]
 
-_export(globals(), "_functions", "_modules")
+_export(globals(), "_functional", "_modules")

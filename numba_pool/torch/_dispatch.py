@@ -1,11 +1,12 @@
-"""An operator, and its way through PyTorch.
+"""An operator, and its two routes through PyTorch.
 
-Each operator is registered as ``torch.ops.numba_pool.<name>``, which is what tracers, `torch.func`
-and tensor subclasses see. Two trips through the dispatcher cost more than a small pooling, so an
-eager call on ordinary tensors goes straight to the same autograd function and the same kernel.
+An eager call on ordinary tensors goes straight to `TensorPool.run`, since two trips through the
+dispatcher cost more than a small pooling. Every other call goes to ``torch.ops.numba_pool.<name>``,
+which is what tracers, transforms and tensor subclasses see, and whose kernel is that same `run`.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -13,27 +14,24 @@ from torch import Tensor
 
 from .._backend.errors import Refusal
 from .._core.layout import axis_order
-from . import _schema
-from ._autograd import Derivatives, Step
-from ._eager import Pooling, Setting
+from . import _jit_trace, _schema
+from ._autograd import Derivatives
 from ._private import (
     are_ordinary,
     below_autograd,
     check_value,
     forward_mode,
-    hide_from_dynamo,
-    in_forward_mode,
-    named,
     needs_grad,
     one_level_at_a_time,
     value_and_tangent,
 )
 from ._schema import Options
+from ._tensors import Setting, TensorPool
 
-_LIBRARY = torch.library.Library("numba_pool", "DEF")
+_LIBRARY = torch.library.Library("numba_pool", "FRAGMENT")
 
 
-class Operator:
+class TorchOperator:
     """A subclass says what the derivatives are.
 
     `pool_nd` is the package's operator. `tensors` and `parameters` name its arguments. `sizes`
@@ -42,10 +40,8 @@ class Operator:
 
     results = 1
     fixed: ClassVar[Options] = {}  # further arguments of `pool_nd`
-    # Stands in for this operator when there is a derivative to take. Its first result is ours.
-    differentiable: "Operator | None" = None
+    with_indices: Any = None  # stands in for a maximum when there is a derivative to take
     transpose: Any = None  # gives the first tensor's gradient, from the result's and the saved
-    private_pool: Pooling  # of that operator, for when its other result reaches no caller
 
     def __init__(
         self,
@@ -57,7 +53,7 @@ class Operator:
         name = pool_nd.__name__.replace("_nd", "") + "_with_indices" * (self.results > 1)
         self.name, self.sizes = name, sizes
         self.tensors, self.parameters = tuple(tensors.split()), tuple(parameters.split())
-        self.pool = Pooling(pool_nd, self.parameters, **self.fixed)
+        self.pool = TensorPool(pool_nd, self.tensors, self.parameters, self.fixed)
         arguments = [f"Tensor {tensor}" for tensor in self.tensors]
         arguments += [f"{_schema.TYPES[parameter]} {parameter}" for parameter in self.parameters]
         arguments += ["int rank", "bool channels_last", "str kernels"]
@@ -71,11 +67,8 @@ class Operator:
         self.op = getattr(torch.ops.numba_pool, name).default
         torch.library.register_fake(self.op, self._fake_kernel, lib=_LIBRARY)
         torch.library.register_vmap(self.op, self._vmap_kernel, lib=_LIBRARY)
-        self.function = named(Derivatives, "Numba" + name.title().replace("_", ""))
-
-    def function_name(self, rank: int) -> str:
-        """Name the package's function that does the work."""
-        return self.pool.pool_nd.__name__.replace("_nd", f"{rank}d")
+        # A subclass, to give its `grad_fn` a telling name.
+        self.function: Any = type("Numba" + name.title().replace("_", ""), (Derivatives,), {})
 
     # ---- For subclasses
 
@@ -98,33 +91,28 @@ class Operator:
 
     def __call__(self, setting: Setting, options: Options, *tensors: Tensor) -> Any:
         """Run the operator. `options` holds its parameters, in any form the package takes."""
-        if torch.compiler.is_compiling():
-            return self.op(*self._encode(setting, options, tensors))
-        return self._eager(setting, options, tensors)
-
-    @hide_from_dynamo
-    def _eager(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
-        if not are_ordinary(tensors):
-            return self.op(*self._encode(setting, options, tensors))
-        if not in_forward_mode() and not needs_grad(tensors):
+        if torch.compiler.is_compiling() or not are_ordinary(tensors):
+            return self._dispatch(setting, options, tensors)
+        if not needs_grad(tensors):
             return self.pool.run(setting, options, tensors)
-        return self._apply(setting, options, None, tensors)
+        operator = self.with_indices or self
+        compute = partial(operator.pool.run, setting, options, tensors)
+        result = operator.function.apply((operator, setting, options, compute), *tensors)
+        return result if operator is self else result[0]
 
-    def _apply(self, setting: Setting, options: Options, flat: Any, tensors: Any) -> Any:
-        operator = self.differentiable or self
-        step = Step(self, setting, options, tensors, flat)
-        return operator.function.apply(step, *tensors)
-
-    def _encode(self, setting: Setting, options: Options, tensors: Any) -> list[Any]:
+    def _dispatch(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
         rank, values = setting.rank, []
         try:
             # Not a comprehension, which PyTorch 2.11's compiler can move out of the `try`.
             for name in self.parameters:
                 values.append(_schema.encode(name, options[name], rank))
         except Refusal as refusal:
-            name = self.function_name(rank)
+            name = self.pool.name(rank)
             raise refusal.error(name, self.tensors[0], tuple(tensors[0].shape)) from None
-        return [*tensors, *values, rank, setting.channels_last, setting.kernels]
+        flat = [*tensors, *values, rank, setting.channels_last, setting.kernels]
+        if torch.jit.is_tracing() and any(map(_schema.is_traced, _schema.items(values))):
+            return _jit_trace.record(self.name, flat)
+        return self.op(*flat)
 
     def _decode(self, flat: Sequence[Any]) -> tuple[Setting, Options, Sequence[Tensor]]:
         count = len(self.tensors)
@@ -140,20 +128,28 @@ class Operator:
 
     def _autograd_kernel(self, *flat: Any) -> Any:
         # torch.library.register_autograd would give a tangent of zero in forward mode.
-        tensors = flat[: len(self.tensors)]
+        setting, options, tensors = self._decode(flat)
         tangents = (value_and_tangent(each)[1] for each in tensors if each.is_floating_point())
         if not needs_grad(tensors) and all(tangent is None for tangent in tangents):
-            if are_ordinary(tensors):  # as when compiled code runs
-                return self.pool.run(*self._decode(flat))
             with below_autograd():
                 return self.op(*flat)
-        setting, options, _ = self._decode(flat)
+        operator = self.with_indices or self
+
+        def compute() -> Any:
+            # Autograd has just switched both modes off, but outer levels still need them.
+            with torch.enable_grad(), forward_mode(True), below_autograd():
+                return operator.op(*flat)
+
         with one_level_at_a_time():
-            return self._apply(setting, options, flat, tensors)
+            result = operator.function.apply((operator, setting, options, compute), *tensors)
+        return result if operator is self else result[0]
 
     def _fake_kernel(self, *flat: Any) -> Any:
         (rank, channels_last, _), options, tensors = self._decode(flat)
-        first, name = tensors[0], self.function_name(rank)
+        first, name = tensors[0], self.pool.name(rank)
+        numbers = _schema.items([*(tensor.shape for tensor in tensors), *flat[len(tensors) :]])
+        if all(map(_schema.is_known, numbers)):  # else the full check waits for the real call
+            self.pool.check(rank, options, tensors)
         if first.dim() < rank:
             raise ValueError(f"{name}: a tensor of shape {tuple(first.shape)} has too few axes.")
         if self.sizes is None:

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from .._core.checks import Padding, Size
 from .._core.windows import Edges
-from . import _functions as functions
-from ._functions import Ratio
+from . import _functional as functions
+from ._functional import Ratio
 
 Model = TypeVar("Model", bound=nn.Module)
 

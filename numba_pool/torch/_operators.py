@@ -29,14 +29,14 @@ from ..region_pool import (
     region_max_pool_nd_backward,
 )
 from . import _shapes
-from ._dispatch import Operator
-from ._eager import Pooling, Setting
+from ._dispatch import TorchOperator
 from ._schema import Options, encode
+from ._tensors import Setting, TensorPool
 
 _TRUSTED = {"check_indices": False}  # the forward call made them, or checked them
 
 
-class _WithIndices(Operator):
+class _WithIndices(TorchOperator):
     def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
         return (result[1],) if self.results > 1 else (tensors[1],)
 
@@ -59,7 +59,7 @@ class _Scatter(_WithIndices):
         return (self.transpose(setting, {}, gradient, *saved),)
 
 
-class _Unpooling(Pooling):
+class _Unpooling(TensorPool):
     def run(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
         if tensors[0].is_cuda and torch.cuda.is_current_stream_capturing():
             options = options | _TRUSTED  # a CUDA graph cannot wait for an answer
@@ -78,7 +78,7 @@ class _Max(_WithIndices):
         return gather(setting, {}, tangents[0], *saved)
 
 
-class _Sum(Operator):
+class _Sum(TorchOperator):
     def dtype(self, first: Tensor) -> torch.dtype:
         return first.dtype if first.is_floating_point() else torch.float64
 
@@ -91,7 +91,7 @@ class _Lp(_Sum):
         return _Norms(setting, options, *saved).slope_along(tangents[0])
 
 
-class _LpBackward(Operator):
+class _LpBackward(TorchOperator):
     def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
         return tensors
 
@@ -129,7 +129,7 @@ class _Norms:
         x, p = self.input, self.power
         if math.isinf(p):
             ranked = x.detach().abs() * math.copysign(1, p)
-            winners = max_pool.differentiable(self.setting, self.options, ranked)[1]
+            winners = max_pool.with_indices(self.setting, self.options, ranked)[1]
             return gather(self.setting, {}, x.sign() * direction, winners).to(self.dtype)
         slopes = self._sum(self._raised(p - 1) * direction)
         return (power_unless_zero(self._sum(x**p), 1 / p - 1) * slopes).to(self.dtype)
@@ -168,16 +168,14 @@ def _maximum(
     with_indices.transpose = _MaxBackward(
         pair[1], "grad_output indices", f"output_size {windows}", _shapes.given
     )
-    with_indices.private_pool = Pooling(pair[0], parameters.split(), True, return_indices=True)
-    with_indices.transpose.pool.private = True
-    values_only = Operator(pair[0], tensors, parameters, sizes)
-    values_only.differentiable = with_indices
+    values_only = TorchOperator(pair[0], tensors, parameters, sizes)
+    values_only.with_indices = with_indices
     return values_only
 
 
 def _average(pair: Any, parameters: str, windows: str, sizes: Callable[..., Any]) -> Any:
     forward = _Sum(pair[0], "input", parameters, sizes)
-    backward = Operator(pair[1], "grad_output", f"output_size {windows}", _shapes.given)
+    backward = TorchOperator(pair[1], "grad_output", f"output_size {windows}", _shapes.given)
     forward.transpose, backward.transpose = backward, forward
     return forward
 
@@ -214,5 +212,5 @@ lp_pool = _Lp(lp_pool_nd, "input", _LP, _shapes.strided)
 lp_pool_backward = _LpBackward(lp_pool_nd_backward, "grad_output input", _LP)
 lp_pool.transpose = lp_pool_backward
 max_unpool = _Scatter(max_unpool_nd, "input indices", _UNPOOL, _shapes.unpooled)
-max_unpool.pool = _Unpooling(max_unpool_nd, max_unpool.parameters)
+max_unpool.pool = _Unpooling(max_unpool_nd, max_unpool.tensors, max_unpool.parameters, {})
 gather = _Scatter.transpose = _Gather(max_unpool_nd_backward, "grad_output indices", "")

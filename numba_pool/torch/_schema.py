@@ -4,6 +4,7 @@ An eager call never comes here: it hands its arguments to the package as they ar
 needs plain lists of integers, some of them symbolic.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -66,14 +67,35 @@ def decode(name: str, value: Any) -> Any:
     return value
 
 
+def items(values: Sequence[Any]) -> list[Any]:
+    """List what some encoded arguments hold."""
+    lists = [value if isinstance(value, list | tuple) else [value] for value in values]
+    return [item for each in lists for item in each]
+
+
+def is_traced(item: Any) -> bool:
+    """Tell whether this is a number that `torch.jit.trace` follows."""
+    return isinstance(item, torch.Tensor) and item.dim() == 0 and torch.jit.is_tracing()
+
+
+def is_known(item: Any) -> bool:
+    """Tell whether a fake kernel can read this: it is no symbol, nor edges without memory."""
+    if isinstance(item, torch.Tensor):
+        return type(item) is torch.Tensor and item.is_cpu
+    return not isinstance(item, torch.SymInt)
+
+
 def _whole(name: str, value: Any, lowest: int) -> Any:
     # The full check would turn a symbolic size into a constant.
     if type(value) in (int, torch.SymInt) and value >= lowest:
         return value
-    return check.integer(name, value, lowest, 2**63)
+    number = check.integer(name, value, lowest, 2**63)
+    return value if is_traced(value) else number
 
 
-def _real(name: str, value: Any) -> float:
+def _real(name: str, value: Any) -> Any:
+    if is_traced(value):
+        return value
     return float(value) if type(value) in (int, float) else check.real(name, value)
 
 
@@ -105,4 +127,7 @@ def _as_tensor(axis: Any) -> torch.Tensor:
         return axis
     if axis is None:  # a tensor with no axes stands for it
         return torch.tensor(KEEP, device="cpu")
+    if torch.jit.is_tracing() and isinstance(axis, list | tuple) and any(map(is_traced, axis)):
+        edges = [edge if is_traced(edge) else torch.full((), edge, device="cpu") for edge in axis]
+        return torch.stack(edges)
     return torch.as_tensor(list(axis) if isinstance(axis, range) else axis, device="cpu")

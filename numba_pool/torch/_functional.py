@@ -1,8 +1,7 @@
 """The functions of `torch.nn.functional`, each written once for 1d, 2d and 3d.
 
 What is decided here is what PyTorch decides outside its kernels: the dtype under autocast, the
-memory order of the result, and the random samples. Each gives the `Call` to make, so
-that an eager one can be planned once.
+memory order of the result, and the random samples.
 """
 
 import math
@@ -12,19 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._backend.dtypes import INT64
-from .._backend.errors import Refusal
 from .._backend.settings import settings
-from .._backend.views import packed
 from .._core.checks import OutputSize, Padding, Size, is_sequence
-from .._core.layout import Planes
-from .._core.windows import Edges, unpooled
+from .._core.windows import Edges
 from . import _operators as operators
-from ._eager import Setting
-from ._known_indices import known_bound
-from ._ranks import Call, each_rank, make, with_indices
+from ._public import each_rank, with_indices
 from ._schema import encode
 from ._strides import is_channels_last
+from ._tensors import Setting
 
 Ratio = float | Sequence[float]
 
@@ -41,10 +35,8 @@ def _autocast(input: Tensor, device_type: str) -> Tensor:
     return input
 
 
-def _maximum(
-    operator: Any, setting: Setting, options: dict[str, Any], return_indices: Any, *tensors: Tensor
-) -> Call:
-    return Call(operator.differentiable if return_indices else operator, setting, options, tensors)
+def _maximum(operator: Any, return_indices: Any) -> Any:
+    return operator.with_indices if return_indices else operator
 
 
 def max_pool_nd(
@@ -56,7 +48,7 @@ def max_pool_nd(
     dilation: Size = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Call:
+) -> Any:
     """Take the maximum of evenly spaced windows."""
     if rank == 3 and not return_indices:
         input = _autocast(input, "cpu")
@@ -74,17 +66,17 @@ def max_pool_nd(
         "dilation": dilation,
         "ceil_mode": ceil_mode,
     }
-    return _maximum(operators.max_pool, setting, options, return_indices, input)
+    return _maximum(operators.max_pool, return_indices)(setting, options, input)
 
 
 def adaptive_max_pool_nd(
     rank: int, input: Tensor, output_size: OutputSize, return_indices: bool = False
-) -> Call:
+) -> Any:
     """Take the maximum of windows that are sized to give `output_size`."""
     if rank == 3:
         input = _autocast(input, "cpu")
     setting, options = _setting(input, rank, rank < 3), {"output_size": output_size}
-    return _maximum(operators.adaptive_max_pool, setting, options, return_indices, input)
+    return _maximum(operators.adaptive_max_pool, return_indices)(setting, options, input)
 
 
 def fractional_max_pool_nd(
@@ -95,7 +87,7 @@ def fractional_max_pool_nd(
     output_ratio: Ratio | None = None,
     return_indices: bool = False,
     _random_samples: Tensor | None = None,
-) -> Call:
+) -> Any:
     """Take the maximum of windows that PyTorch's generator places, anew for each plane."""
     if _random_samples is None:
         dtype = input.dtype if input.is_floating_point() else torch.float32
@@ -109,15 +101,15 @@ def fractional_max_pool_nd(
     input = _autocast(input, "cpu")
     setting = _setting(input, rank, False)
     options = {"kernel_size": kernel_size, "output_size": output_size, "output_ratio": output_ratio}
-    return _maximum(operators.fractional_max_pool, setting, options, return_indices, input, samples)
+    return _maximum(operators.fractional_max_pool, return_indices)(setting, options, input, samples)
 
 
 def region_max_pool_nd(
     rank: int, input: Tensor, edges: Edges, overlapping: bool = False, return_indices: bool = False
-) -> Call:
+) -> Any:
     """Take the maximum of the regions between `edges`."""
     setting, options = _setting(input, rank, True), {"edges": edges, "overlapping": overlapping}
-    return _maximum(operators.region_max_pool, setting, options, return_indices, input)
+    return _maximum(operators.region_max_pool, return_indices)(setting, options, input)
 
 
 def max_unpool_nd(
@@ -128,7 +120,7 @@ def max_unpool_nd(
     stride: Size | None = None,
     padding: Padding = 0,
     output_size: Size | None = None,
-) -> Call:
+) -> Tensor:
     """Write each value at its index, in planes of zeros."""
     if not isinstance(indices, Tensor):
         kind = type(indices).__name__
@@ -144,22 +136,7 @@ def max_unpool_nd(
         "output_size": size,
         "check_indices": True,
     }
-    bound = known_bound(indices)
-    if bound != math.inf and bound <= _unpooled_points(input, rank, options):
-        options["check_indices"] = False  # on a GPU the check would wait for the device
-    return Call(operators.max_unpool, _setting(input, rank, rank == 2), options, (input, indices))
-
-
-def _unpooled_points(input: Tensor, rank: int, options: dict[str, Any]) -> int:
-    """Count the elements of an unpooled plane. For bad arguments, which fail later, it is 0."""
-    if input.dim() < rank:
-        return 0
-    planes = Planes("input", packed(tuple(input.shape), INT64), rank, False)
-    window = options["kernel_size"], options["stride"], options["padding"]
-    try:
-        return math.prod(unpooled(planes, *window, options["output_size"]).shape)
-    except Refusal:
-        return 0
+    return operators.max_unpool(_setting(input, rank, rank == 2), options, input, indices)
 
 
 def avg_pool_nd(
@@ -173,7 +150,7 @@ def avg_pool_nd(
     divisor_override: int | None = None,
     *,
     dilation: Size = 1,
-) -> Call:
+) -> Tensor:
     """Average evenly spaced windows."""
     if rank == 3:
         input = _autocast(input, "cpu")
@@ -186,29 +163,21 @@ def avg_pool_nd(
         "count_include_pad": count_include_pad,
         "divisor_override": divisor_override,
     }
-    return Call(operators.avg_pool, _setting(input, rank, rank < 3), options, (input,))
+    return operators.avg_pool(_setting(input, rank, rank < 3), options, input)
 
 
-def adaptive_avg_pool_nd(rank: int, input: Tensor, output_size: OutputSize) -> Call:
+def adaptive_avg_pool_nd(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
     """Average windows that are sized to give `output_size`."""
     if rank == 3:
         input = _autocast(input, "cpu")
     setting = _setting(input, rank, rank < 3)
-    return Call(operators.adaptive_avg_pool, setting, {"output_size": output_size}, (input,))
+    return operators.adaptive_avg_pool(setting, {"output_size": output_size}, input)
 
 
-def region_avg_pool_nd(rank: int, input: Tensor, edges: Edges, overlapping: bool = False) -> Call:
+def region_avg_pool_nd(rank: int, input: Tensor, edges: Edges, overlapping: bool = False) -> Tensor:
     """Average the regions between `edges`."""
     options = {"edges": edges, "overlapping": overlapping}
-    return Call(operators.region_avg_pool, _setting(input, rank, True), options, (input,))
-
-
-def _lp_from_average(
-    setting: Setting, window: dict[str, Any], input: Tensor, power: Tensor
-) -> Tensor:
-    means = make(avg_pool_nd(setting.rank, input.pow(power), **window))
-    volume = math.prod(encode("kernel_size", window["kernel_size"], setting.rank))
-    return operators.power_unless_zero(means * volume, 1 / power)
+    return operators.region_avg_pool(_setting(input, rank, True), options, input)
 
 
 def lp_pool_nd(
@@ -218,11 +187,12 @@ def lp_pool_nd(
     kernel_size: Size,
     stride: Size | None = None,
     ceil_mode: bool = False,
-) -> Call:
+) -> Tensor:
     """Take ``sum(x**p) ** (1/p)`` of evenly spaced windows."""
     if isinstance(norm_type, Tensor):  # it may be learned, and the kernels have no gradient for it
-        window = {"kernel_size": kernel_size, "stride": stride, "ceil_mode": ceil_mode}
-        return Call(_lp_from_average, _setting(input, rank, False), window, (input, norm_type))
+        means = avg_pool_nd(rank, input.pow(norm_type), kernel_size, stride, 0, ceil_mode)
+        volume = math.prod(encode("kernel_size", kernel_size, rank))
+        return operators.power_unless_zero(means * volume, 1 / norm_type)
     # PyTorch builds this from a max pooling if p is infinite, else from a power and an average.
     infinite = isinstance(norm_type, float) and abs(norm_type) == math.inf
     if rank == 3:
@@ -235,7 +205,7 @@ def lp_pool_nd(
         "stride": stride,
         "ceil_mode": ceil_mode,
     }
-    return Call(operators.lp_pool, _setting(input, rank, rank < 3 or infinite), options, (input,))
+    return operators.lp_pool(_setting(input, rank, rank < 3 or infinite), options, input)
 
 
 max_pool1d, max_pool2d, max_pool3d = each_rank(max_pool_nd)
