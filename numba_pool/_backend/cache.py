@@ -2,24 +2,25 @@
 
 As it comes, that cache can run the wrong code without a word. It misses edits to helpers in other
 files, ignores options such as `parallel`, and tells files and symbols apart by counters, which two
-processes can cross. So a build is named after all that went into it, and its file says what it is.
+processes can cross. So a build is named after all the code and values that went into it, as they
+are loaded and not as they are on disk, and its file says what it is.
 """
 
 import contextlib
 import functools
-import hashlib
-import inspect
 import pickle
-import sys
-import types
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numba
 from numba.core.serialize import dumps
 
+from .errors import show
+from .reads import Reading, Spelling, digest
 from .signals import uninterrupted
+
+# Numba compiles a helper once in a process, and misses a later change to it, as by a reload.
+_as_first_read: dict[Any, Spelling] = {}
 
 
 def safe_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) -> Any:
@@ -34,88 +35,72 @@ def cached_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) 
     """Decorate `function`, a private copy of `original`. `tag` tells its builds apart."""
     if hasattr(original, "off_disk"):
         return jit(function)
-    recipe = "".join(_ingredients(original, set())) + tag
+    reading = Reading(original, functools.partial(_refuse, original))
+    for part, spelling in reading.parts.items():
+        _as_first_read.setdefault(part, spelling)
     # The cache's file names come from this, and so does the name of the machine code.
-    function.__qualname__ = f"{function.__name__}_{_digest(recipe.encode())[:16]}"
+    function.__qualname__ = f"{function.__name__}_{digest((reading.digest + tag).encode())[:16]}"
     try:
         dispatcher = jit(function, cache=True)
     except RuntimeError:  # no folder will take the cache
         return jit(function)
-    dispatcher._cache._cache_file = _SealedFiles(dispatcher._cache._cache_file)
+    dispatcher._cache._cache_file = _SealedFiles(dispatcher._cache._cache_file, reading)
     return dispatcher
 
 
 def keep_off_disk(*kernels: Any) -> None:
-    """Mark kernels that hold a user's code. No name could account for the globals it reads."""
+    """Mark kernels that hold a user's code. There is no end to their variants."""
     for kernel in kernels:
         getattr(kernel, "py_func", kernel).off_disk = True
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def kept_on_kernel(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `functools.cache`, but a result is kept by the first argument, and goes with it."""
+
+    @functools.wraps(build)
+    def find(kernel: Any, *arguments: Any) -> Any:
+        try:
+            return kernel.builds[build, arguments]
+        except (AttributeError, KeyError):
+            pass
+        builds = vars(kernel).setdefault("builds", {})
+        return builds.setdefault((build, arguments), build(kernel, *arguments))
+
+    return find
 
 
-def _ingredients(value: Any, seen: set[Any]) -> Iterator[str]:
-    """Spell out a kernel: the source of each helper that it reaches, and each of its constants."""
-    value = inspect.unwrap(getattr(value, "py_func", value))
-    if isinstance(value, tuple):
-        for item in value:
-            yield from _ingredients(item, seen)
-    elif isinstance(value, type):
-        yield f"{value!r} {_source_of(value.__module__)},"
-    elif isinstance(value, types.FunctionType):
-        yield f"{value.__module__}.{value.__name__} {_source_of(value.__module__)},"
-        if value in seen or not _source_of(value.__module__):
-            return
-        seen.add(value)
-        names = sorted(_names_in(value.__code__))
-        used = [value.__globals__[name] for name in names if name in value.__globals__]
-        for module in [
-            item for item in used if inspect.ismodule(item) and _source_of(item.__name__)
-        ]:
-            used += [vars(module)[name] for name in names if name in vars(module)]
-        yield from _ingredients(
-            (*used, *(cell.cell_contents for cell in value.__closure__ or ())), seen
-        )
-    elif not inspect.ismodule(value) and " at 0x" not in repr(value):
-        yield f"{value!r},"
-
-
-def _names_in(code: types.CodeType) -> set[str]:
-    inner = [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-    return set(code.co_names).union(*map(_names_in, inner))
-
-
-@functools.cache
-def _source_of(module: str | None) -> str:
-    """Hash a module's file, unless it is a library's, whose version stands for that."""
-    library = (module or "").partition(".")[0]
-    if library in ("numba", "numpy", "llvmlite") or library in sys.stdlib_module_names:
-        return ""
-    path = Path(getattr(sys.modules.get(module or ""), "__file__", None) or "")
-    return _digest(path.read_bytes()) if path.is_file() else "?"
+def _refuse(kernel: Any, value: Any) -> NoReturn:
+    raise TypeError(
+        f"the kernel {kernel.__name__} reads {show(value)}, a {type(value).__name__}, and the "
+        "cache could not tell if that changed. Use numbers, strings, arrays, enums, types, "
+        "functions and tuples of them, such as a NamedTuple."
+    )
 
 
 class _SealedFiles:
     """Numba's files for one build. One that is damaged, or is another's, counts as missing."""
 
-    def __init__(self, files: Any) -> None:
-        self.files = files
+    def __init__(self, files: Any, reading: Reading) -> None:
+        self.files, self.reading = files, reading
 
     def flush(self) -> None:
         with contextlib.suppress(OSError):
             self.files.flush()
 
     def save(self, key: Any, data: Any) -> None:
+        reading = self.reading
+        for part, spelling in reading.parts.items():
+            if not _as_first_read[part] == spelling == reading.spell_part(part):
+                return  # the build may not be what its name says
         label, content = self._label(key), dumps(data)
         with contextlib.suppress(OSError):  # a full disk only costs the next process a compile
-            self.files.save(label, (_digest(label.encode() + content), content))
+            self.files.save(label, (digest(label.encode() + content), content))
 
     def load(self, key: Any) -> Any:
         label = self._label(key)
         try:
             seal, content = self.files.load(label) or ("", b"")
-            intact = seal == _digest(label.encode() + content)
+            intact = seal == digest(label.encode() + content)
         except Exception:  # unpickling a damaged file can raise anything
             self.flush()
             return None

@@ -13,7 +13,7 @@ from typing import Any
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
-from .cache import safe_jit
+from .cache import kept_on_kernel, safe_jit
 from .settings import record, settings
 from .signals import uninterrupted
 
@@ -122,7 +122,7 @@ def _start_threads() -> None:
     _started.layer = numba.threading_layer()
 
 
-@functools.cache
+@kept_on_kernel
 @uninterrupted()
 def _build(kernel: Any, parallel: bool, tag: str = "") -> Any:
     """Give a dispatcher for a kernel's code, which compiles it or loads it at the first need."""
@@ -136,7 +136,7 @@ def _build(kernel: Any, parallel: bool, tag: str = "") -> Any:
     return safe_jit(jit, twin, function, f"{parallel} {numba.config.BOUNDSCHECK} {tag}")
 
 
-@functools.cache
+@kept_on_kernel
 def address_of(kernel: Any, signature: tuple[Any, ...]) -> int:
     """Compile a kernel for these types, and give the address of its machine code."""
     # The code is looked up by name, and in a name Numba spells a record type as a mere counter.

@@ -91,11 +91,11 @@ def rebind(function: Any, module: Any, convert: Callable[[Kernel], Any]) -> Any:
     return copy
 
 
-class _LazyCuda:
+class _LazyCuda(types.ModuleType):
     def jit(self, function: Callable[..., Any] | None = None, **options: Any) -> Any:
         if function is None:
             return functools.partial(self.jit, **options)
         return Kernel(function, options)
 
 
-cuda: Any = _LazyCuda()
+cuda: Any = _LazyCuda("numba.cuda")

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..intervals import Triple
+from .cache import kept_on_kernel
 from .cuda import Kernel, drives_gpus, numba_cuda
 from .dtypes import BITS, BOOL, stored_as
 from .settings import record, settings
@@ -218,7 +219,7 @@ def signature(launch: Prepared, arrays: tuple[View, ...]) -> tuple[Any, ...]:
     return *map(of_array, launch.wired(arrays)), *map(of_scalar, launch.scalars)
 
 
-@functools.cache
+@kept_on_kernel
 @uninterrupted()
 def _load(kernel: Kernel, types: tuple[Any, ...], gpu_index: int) -> int:
     """Compile a kernel for the current GPU, and give the driver's handle to it."""
