@@ -5,16 +5,20 @@ a stand-in device that compiles each launch instead of running it.
 """
 
 import ast
+import functools
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numba
 import numpy as np
 
 import numba_pool as pool
 from numba_pool._backend import arrays, device
-from numba_pool._backend.cuda import numba_cuda
+from numba_pool._backend.cache import keep_off_disk
+from numba_pool._backend.cuda import cuda, numba_cuda
 from numba_pool._backend.dtypes import BFLOAT16
+from numba_pool._user_function import freeze
 
 
 class CompilingGpu(device.SimulatedGpu):
@@ -139,6 +143,31 @@ def call_reducers(gpu):
         sys.exit("A function that a GPU cannot run was not refused.")
 
 
+def call_frozen_function(gpu):
+    """Reach each kind of helper and of argument, from both kinds of kernel."""
+    half, table = numba.vectorize(lambda value: value / 2), np.arange(3.0)
+    cast, positive = numba.njit("f8(f8)")(lambda value: value), functools.partial(max, 0.0)
+    on_device = numba_cuda().jit(device=True)(lambda value: -value)
+
+    def function(window, flag, scale, weights, *, more=table):
+        total = half(window[0]) + cast(scale) + positive(weights[0, 1]) + on_device(more[1])
+        return total if flag else table[0]
+
+    frozen, arguments = freeze(function, (True, np.float32(2), np.ones((2, 2), np.uint8)))
+    compiled = frozen.compiled(np.dtype(np.float32), 1, True)
+
+    @cuda.jit
+    def with_args(values, words):
+        window = cuda.local.array(2, np.float32)
+        values[0] = compiled(window, words)
+
+    keep_off_disk(with_args)
+    values = arrays.view_of(arrays.adopt("values", gpu.wrap(np.zeros(2))))
+    for flat in False, True:
+        launch = device.Prepared(with_args, (1, 1, 1), (1, 1, 1), (), flat)
+        launch(values, arguments.words(values.place))
+
+
 def kernels_in_source():
     for path in Path(pool.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -167,6 +196,7 @@ def main():
     call_large(gpu)
     call_reducers(gpu)
     call_channels_last(gpu)
+    call_frozen_function(gpu)
     compiled = {kernel.py_func.__name__ for kernel, _ in gpu.ptx}
     if missed := set(kernels_in_source()) - compiled:
         sys.exit(f"No call reached these kernels: {sorted(missed)}")

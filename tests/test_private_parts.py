@@ -46,6 +46,7 @@ NUMBA = [
     "numba.core.typing.templates:AbstractTemplate",
     "numba.core.typing.templates:infer_global",
     "numba.np.arrayobj:populate_array",
+    "numba.np.ufunc.dufunc:DUFunc._frozen",
 ]
 NUMBA_CUDA = [
     "numba.cuda.codegen:CUDACodeLibrary.get_cufunc",
