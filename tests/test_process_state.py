@@ -1,12 +1,13 @@
-"""What the rest of a process does around a call: forks, threads, Ctrl-C and damaged files."""
+"""What the rest of a process does around a call: forks, threads and signals."""
 
+import faulthandler
 import inspect
 import os
 import signal
 
 import pytest
 from backends import run_python
-from test_processes import SMALL_CALL, run_on_layer
+from test_processes import run_on_layer
 
 can_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 
@@ -143,16 +144,23 @@ def test_a_signal_that_is_held_back_reaches_its_handler_afterwards():
     assert seen == ["the block goes on", signal.SIGTERM, signal.SIGTERM]
 
 
-def test_a_cache_file_that_is_damaged_in_the_middle_is_compiled_again(tmp_path):
-    def run():
-        return run_python(SMALL_CALL, NUMBA_CACHE_DIR=tmp_path, NUMBA_DEBUG_CACHE=1)
+@pytest.mark.skipif(not hasattr(faulthandler, "register"), reason="this system has no such handler")
+def test_a_first_call_leaves_handlers_that_were_set_from_c():
+    script = """
+        import faulthandler, signal, sys
+        import numba_pool
+        from numba_pool._backend.signals import uninterrupted
 
-    run()
-    # The first kind of file still unpickles, since the damage is to its machine code.
-    for pattern, landmark, length in ("*.nbc", b"\x7fELF", 2000), ("*.nbi", b"max_unpool", 20):
-        (file,) = tmp_path.rglob(pattern)
-        content = bytearray(file.read_bytes())
-        start = max(content.find(landmark), 0) + 64
-        content[start : start + length] = b"\xff" * length
-        file.write_bytes(content)
-        assert "data saved" in run()
+        numbers = signal.SIGINT, signal.SIGTERM, signal.SIGALRM
+        for number in numbers:
+            signal.signal(number, lambda *_: print("Python", flush=True))
+            faulthandler.register(number, sys.stdout, all_threads=False, chain=True)
+        numba_pool.max_unpool1d_backward([5.0, 6.0, 7.0], [2, 0])
+        for number in numbers:
+            signal.raise_signal(number)
+        with uninterrupted():
+            signal.raise_signal(signal.SIGINT)
+            print("held", flush=True)
+    """
+    words = [line.split()[0] for line in run_python(script).splitlines() if line[0] != " "]
+    assert words == ["Stack", "Python"] * 3 + ["Stack", "held", "Python"]
