@@ -8,7 +8,7 @@ import os
 
 import numpy as np
 import pytest
-from backends import to_host
+from backends import cuda, to_host
 from cases import BFLOAT16, DIRECTIONS, ONE_EACH, assert_same, call
 
 import numba_pool as pool
@@ -221,3 +221,23 @@ def test_host_arguments_under_reduce_overhead(kind, torch):
         torch.testing.assert_close(actual, expected)
         gradients = [torch.autograd.grad(y.square().sum(), x) for y in (actual, expected)]
         torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("kind", ["managed_array", "mapped_array"])
+def test_slices_of_numbas_arrays_in_shared_memory(kind):
+    whole = getattr(cuda(), kind)(X.shape, X.dtype)
+    whole[...] = X
+    for pick in lambda a: a, lambda a: a[1], lambda a: a[1:][0, ::-1, 2:, 1::2]:
+        result = pool.max_pool2d(pick(whole), 2)
+        assert not isinstance(result, np.ndarray)
+        assert_same(to_host(result), pool.max_pool2d(pick(X), 2))
+    # NumPy gives a copy the same class, although it is in ordinary memory.
+    result = pool.max_pool2d(whole.copy(), 2)
+    assert type(result) is np.ndarray
+    assert_same(result, pool.max_pool2d(X, 2))
+
+    out = getattr(cuda(), kind)((2, 3, 4, 6), X.dtype)
+    out[...] = 0
+    pool.max_pool2d(whole[0], 2, out=out[1])
+    cuda().synchronize()
+    assert_same(np.asarray(out), np.stack([np.zeros((3, 4, 6), X.dtype), pool.max_pool2d(X[0], 2)]))

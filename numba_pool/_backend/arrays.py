@@ -206,6 +206,16 @@ def adopt(name: str, array: Array) -> Found:
         pointer = array.__cuda_array_interface__["data"][0]
         place = _Numba(pointer, array.stream)
         shape, strides, dtype = tuple(array.shape), tuple(array.strides), array.dtype
+    elif isinstance(array, np.ndarray) and hasattr(array, "__cuda_ndarray__"):
+        # Made by NumPy from a managed or mapped array. A slice is in its memory; a copy is not.
+        whole: Any = array
+        while isinstance(whole, np.ndarray) and not hasattr(whole, "gpu_data"):
+            whole = whole.base
+        if not isinstance(whole, np.ndarray):
+            return adopt(name, np.asarray(array))
+        place, start, *_ = adopt(name, whole)
+        pointer = start + array.ctypes.data - whole.ctypes.data
+        shape, strides, dtype = array.shape, array.strides, array.dtype
     elif (loan := protocols.on_gpu(name, array)) is not None:
         place, (pointer, shape, strides, dtype, *_) = _Foreign(loan), loan
     else:
