@@ -2,8 +2,8 @@
 
 from ._core.control import explain, use_kernels
 from ._core.ranks import export as _export
-from .reduce import reduce_windows
 from .region_pool import fractional_edges
+from .shrinking_windows import reduce_windows
 
 __version__ = "0.2.0"
 __all__ = ["explain", "fractional_edges", "reduce_windows", "use_kernels"]

@@ -27,10 +27,11 @@ from ._core.checks import OutputSize
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
+from ._core.reduction import averages
 from ._core.windows import Adaptive, adaptive
 from .intervals import Triple, adaptive_box, volume
 from .launch import Buffer
-from .reductions import spread, spread_atomically, window_sum
+from .per_window import spread, spread_atomically, window_sum
 
 
 @njit(parallel=True)
@@ -120,8 +121,10 @@ def _launch_backward(grad_output: Buffer, grad_input: Buffer, windows: Adaptive)
         launch.run_cuda_sliced(kernel, *_plane_sweep(grad_input.shape), grad_output, grad_input)
 
 
-AVERAGE = Operator(_launch_forward, sum_type, tuned=Family.AVERAGE)
-AVERAGE_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD)
+AVERAGE = Operator(_launch_forward, sum_type, tuned=Family.FORWARD, reduction=averages)
+AVERAGE_BACKWARD = Operator(
+    _launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD, reduction=averages
+)
 
 
 def adaptive_avg_pool_nd(input: Planes, output_size: OutputSize) -> Job:

@@ -29,10 +29,11 @@ from ._core.checks import Padding, Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
+from ._core.reduction import averages
 from ._core.windows import Strided, strided
 from .intervals import Box, Triple, strided_box, unravel, volume
 from .launch import Buffer, thread_point
-from .reductions import spread, spread_atomically, window_sum
+from .per_window import spread, spread_atomically, window_sum
 
 
 @register_jitable
@@ -137,8 +138,10 @@ def _launch_backward(
     launch.run_twins(avg_pool_backward_cpu, avg_pool_backward_cuda, gradient.shape, *arguments)
 
 
-AVERAGE = Operator(_launch_forward, sum_type, tuned=Family.AVERAGE)
-AVERAGE_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD)
+AVERAGE = Operator(_launch_forward, sum_type, tuned=Family.FORWARD, reduction=averages)
+AVERAGE_BACKWARD = Operator(
+    _launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD, reduction=averages
+)
 
 
 def _divisor(count_include_pad: Any, divisor_override: Any) -> tuple[bool, float]:

@@ -28,11 +28,12 @@ from ._core.checks import Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
+from ._core.reduction import maxima
 from ._core.windows import Fractional, fractional
 from .intervals import Triple, fractional_corner, unravel
 from .launch import Buffer
 from .max_pool import MAX_BACKWARD
-from .reductions import window_max_from
+from .per_window import window_max_from
 
 
 @njit(parallel=True)
@@ -100,7 +101,7 @@ def _launch_forward(
         launch.run_cuda_sliced(kernel, grid, block, *arguments)
 
 
-FRACTIONAL_MAX = Operator(_launch_forward, tuned=Family.MAX)
+FRACTIONAL_MAX = Operator(_launch_forward, tuned=Family.FORWARD, reduction=maxima)
 
 
 def fractional_max_pool_nd(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ._backend import cpu
+from ._backend.arrays import HOST
 from ._backend.cuda import cuda
 from ._backend.device import Prepared
 from ._backend.transfer import upload
@@ -103,5 +104,6 @@ def beside(array: Buffer, table: np.ndarray) -> Buffer:
 
 
 def scratch(array: Buffer, shape: tuple[int, ...], dtype: np.dtype) -> Buffer:
-    """Allocate working room on the GPU that `array` is on."""
-    return array.place.scratch(packed(shape, dtype))
+    """Allocate working room beside `array`. Inside a parallel loop, a failure would go unseen."""
+    spec = packed(shape, dtype)
+    return HOST.empty(spec)[0] if on_cpu(array) else array.place.scratch(spec)

@@ -30,6 +30,7 @@ from ._core.checks import Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
+from ._core.reduction import norms
 from ._core.windows import Strided, strided
 from .intervals import Box, Triple, strided_box, unravel, volume
 from .launch import Buffer, thread_point
@@ -191,8 +192,8 @@ def _launch_backward(
     launch.run_twins(lp_pool_backward_cpu, lp_pool_backward_cuda, gradient.shape, *arguments)
 
 
-NORM = Operator(_launch_forward, sum_type, tuned=Family.LP)
-NORM_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.LP_BACKWARD)
+NORM = Operator(_launch_forward, sum_type, tuned=Family.FORWARD, reduction=norms)
+NORM_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.LP_BACKWARD, reduction=norms)
 
 
 def _power(norm_type: Any) -> float:

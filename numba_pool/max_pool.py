@@ -14,7 +14,7 @@ The backward pass adds each output's gradient at its index. That is so for every
 pooling, and the others use the one in this module.
 
 Arrays reach a kernel as ``(batch, channels, depth, height, width)``. The work for one window is
-`reductions.window_max`.
+`per_window.window_max`.
 """
 
 import numpy as np
@@ -27,10 +27,11 @@ from ._core.checks import Padding, Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
+from ._core.reduction import maxima
 from ._core.windows import Strided, Windows, strided
 from .intervals import Triple, strided_box, unravel
 from .launch import Buffer
-from .reductions import window_max
+from .per_window import window_max
 
 
 @njit(parallel=True)
@@ -131,7 +132,7 @@ def _launch_backward(
         launch.run_cuda_sliced(max_backward_cuda, grid, block, grad_output, indices, grad_input)
 
 
-MAX_POOL = Operator(_launch_forward, tuned=Family.MAX)
+MAX_POOL = Operator(_launch_forward, tuned=Family.FORWARD, reduction=maxima)
 MAX_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.MAX_BACKWARD)
 
 

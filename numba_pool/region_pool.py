@@ -30,11 +30,12 @@ from ._core import checks as check
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
 from ._core.ranks import each_rank
+from ._core.reduction import averages, maxima
 from ._core.windows import Adaptive, Edges, Regions, regions
 from .intervals import Triple, unravel, volume
 from .launch import Buffer, thread_point
 from .max_pool import MAX_BACKWARD
-from .reductions import listed_box, spread, spread_atomically, window_max, window_sum
+from .per_window import listed_box, spread, spread_atomically, window_max, window_sum
 
 Listed = Regions | Adaptive
 
@@ -140,9 +141,11 @@ def _launch_backward(gradient: Buffer, grad_input: Buffer, windows: Listed) -> N
     )
 
 
-LISTED_MAX = Operator(_launch_max, listed=True, tuned=Family.MAX)
-AVERAGE = Operator(_launch_average, sum_type, listed=True, tuned=Family.AVERAGE)
-AVERAGE_BACKWARD = Operator(_launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD)
+LISTED_MAX = Operator(_launch_max, listed=True, tuned=Family.FORWARD, reduction=maxima)
+AVERAGE = Operator(_launch_average, sum_type, listed=True, tuned=Family.FORWARD, reduction=averages)
+AVERAGE_BACKWARD = Operator(
+    _launch_backward, spreads=True, tuned=Family.AVERAGE_BACKWARD, reduction=averages
+)
 
 
 def fractional_edges(

@@ -1,6 +1,7 @@
 """Choose between a real GPU and the CUDA simulator, and provide the backends as fixtures."""
 
 import ctypes
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -26,7 +27,7 @@ if os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0":
     _cache = os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent / "__pycache__"
     os.environ["NUMBA_CACHE_DIR"] = str(Path(_cache, "boundscheck"))
 
-pytest.register_assert_rewrite("backends", "cases", "pages")
+pytest.register_assert_rewrite("backends", "cases", "pages", "tuned_checks")
 
 import backends  # noqa: E402
 
@@ -44,6 +45,23 @@ def pytest_report_header():
 def pytest_runtest_setup(item):
     if backends.SIMULATED and item.get_closest_marker("gpu"):
         pytest.skip("needs a real GPU")
+
+
+@pytest.fixture
+def limits(monkeypatch):
+    """Set thresholds, named as `module__CONSTANT`, so that small arrays fall on their far side."""
+    from numba_pool._core import memo
+
+    def change(**values):
+        for key, value in values.items():
+            module, name = key.split("__")
+            package = "numba_pool" if module == "launch" else "numba_pool.tuned"
+            module = module.replace("_", ".", 1)
+            monkeypatch.setattr(importlib.import_module(f"{package}.{module}"), name, value)
+        memo.forget()
+
+    yield change
+    memo.forget()
 
 
 @pytest.fixture(params=backends.BACKENDS, ids=str)

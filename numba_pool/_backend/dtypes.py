@@ -49,6 +49,16 @@ def sum_type(dtype: np.dtype) -> np.dtype:
     return dtype if dtype in FLOATS else FLOAT64
 
 
+def widest(dtype: np.dtype) -> np.dtype:
+    """Give the 64-bit type that holds every value of `dtype`."""
+    return FLOAT64 if dtype in FLOATS else np.dtype(np.uint64) if dtype.kind == "u" else INT64
+
+
+def total_type(dtype: np.dtype) -> np.dtype:
+    """Give the type of ``np.sum``."""
+    return dtype if dtype in FLOATS else widest(dtype)
+
+
 def adding_type(dtypes: Sequence[np.dtype], additions: int = 1) -> np.dtype:
     """Choose what tuned kernels add up in: float32 is faster, but drifts over many additions."""
     narrow = all(dtype == FLOAT32 or dtype in HALVES for dtype in dtypes)

@@ -33,12 +33,16 @@ def axis_order(ndim: int, rank: int, channels_last: bool, interleaved: bool) -> 
 
 @dataclass(frozen=True)
 class Planes:
-    """An array argument as an operator sees it: its shape and type, but no contents."""
+    """An array argument as an operator sees it: its shape and type, but no contents.
+
+    Its last `rank` axes are pooled, or those before its channels, unless others are `chosen`.
+    """
 
     name: str
     spec: Spec
     rank: int
     channels_last: bool
+    chosen: Shape = ()
 
     @property
     def shape(self) -> Shape:
@@ -47,6 +51,11 @@ class Planes:
     @property
     def dtype(self) -> np.dtype:
         return native(self.spec.dtype)
+
+    @property
+    def pooled_axes(self) -> Shape:
+        stop = len(self.shape) - self.channels_last
+        return self.chosen or tuple(range(stop - self.rank, stop))
 
     @property
     def axes(self) -> Shape:
@@ -60,7 +69,7 @@ class Planes:
 
     @property
     def pooled(self) -> Shape:
-        return tuple(self.shape[axis] for axis in self.axes[-self.rank :])
+        return tuple(self.shape[axis] for axis in self.pooled_axes)
 
     @property
     def interleaved(self) -> bool:
@@ -75,13 +84,23 @@ class Planes:
         return self.channels_last != otherwise and math.prod(self.planes[-1:]) > 1
 
     def order(self, interleaved: bool) -> Shape:
-        return axis_order(len(self.shape), self.rank, self.channels_last, interleaved)
+        """List the axes from the slowest in memory to the fastest, for one way to store them."""
+        others = [axis for axis in range(len(self.shape)) if axis not in self.pooled_axes]
+        outer = max(len(others) - interleaved, 0)
+        return *others[:outer], *self.pooled_axes, *others[outer:]
+
+    @property
+    def own_order(self) -> Shape:
+        """The same for the array as it is stored. An axis that takes no room keeps its place."""
+        spec = self.spec
+        moving = [axis for axis in spec.order if spec.shape[axis] > 1 and spec.strides[axis]]
+        slowest_first = iter(moving)
+        return tuple(next(slowest_first) if a in moving else a for a in range(len(self.shape)))
 
     def shape_with(self, pooled: Shape) -> Shape:
         """Give the shape of an array with the same planes and other pooled sizes."""
-        if self.channels_last:
-            return *self.planes[:-1], *pooled, self.planes[-1]
-        return *self.planes, *pooled
+        sizes = dict(zip(self.pooled_axes, pooled, strict=True))
+        return tuple(sizes.get(axis, size) for axis, size in enumerate(self.shape))
 
     def five_axes(self, spec: Spec) -> Spec | None:
         """See an array with these planes as a kernel does, unless its batch axes will not merge."""

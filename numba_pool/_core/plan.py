@@ -20,13 +20,14 @@ from .._backend.errors import Refusal
 from .._backend.signals import uninterrupted
 from .._backend.transfer import Copy, plan_copy
 from .._backend.views import NOTHING, Shape, Spec, View, packed
+from ..reducers import Whole
 from . import outs, samples
 from .indices import checking
 from .layout import Planes
-from .operator import Family, Problem
+from .operator import Family
+from .problem import Problem, restated
 from .request import Request
 from .run import Feed, Plan, Result
-from .walk import along_strides
 from .windows import plain
 
 Kernel = Callable[..., Any]
@@ -49,93 +50,72 @@ def plan(
 def _plan(
     request: Request, choice: str, out: Sequence[Description], interleaved: bool | None
 ) -> Plan:
-    job, first, on_gpu = request.job, request.arrays[0], request.on_gpu
+    job, first = request.job, request.arrays[0]
     results = request.results(first.interleaved if interleaved is None else interleaved)
-    targets = outs.checked(out, results) if out else results
-    if results[0].size * results[-1].dtype.itemsize >= 2**62:
-        raise too_large(results[-1])
+    output, targets = results["output"], list(results.values())
+    if out:  # a mask is always made afresh
+        targets[: len(out)] = outs.checked(out, targets[: len(targets) - request.masked])
+    if output.size * max(spec.dtype.itemsize for spec in targets) >= 2**62:
+        raise too_large(list(results.values())[bool(job.return_indices)])
 
-    # Kernels work in the memory order of the larger side, so that a copy is of the smaller one.
-    if interleaved is None or not job.operator.spreads:
-        interleaved = first.interleaved
-    interleaved = interleaved and math.prod(first.planes[-1:]) > 1
-    order = first.order(interleaved)
-    reads = [INT64 if array.name == "indices" else array.dtype for array in request.arrays]
-    writes = [result.dtype for result in results]
+    arrays = {each.name: INT64 if each.name == "indices" else each.dtype for each in request.arrays}
+    if request.extra:
+        arrays[request.extra] = samples.working_type(first) if request.sampled else INT64
+    arrays |= {name: spec.dtype for name, spec in results.items()}
+    aligned = not any(spec.misalignment for spec in (*(a.spec for a in request.arrays), *targets))
 
     kernel, reason = None, "there is nothing to pool"
-    if first.spec.size and results[0].size:
-        problem = _problem(request, interleaved, reads, writes, targets)
-        size = max(first.spec.size, results[0].size)
-        if problem and (walked := _walked(request, problem, order, results[0])):
-            kernel, reason = tuned_kernel(walked[0], choice, size)
-            order = walked[1] if kernel else order
-        if kernel is None:
-            kernel, reason = tuned_kernel(problem, choice, size)
+    orders = _orders(request, output, interleaved)
+    for order in orders if first.spec.size and output.size else ():
+        problem = restated(request, arrays, order, aligned)
+        kernel, reason = tuned_kernel(problem, choice, max(first.spec.size, output.size))
+        if kernel:
+            break
     tuned = kernel is not None
     if kernel is None:
-        kernel = _reference_kernel(request, len(reads) + request.sampled)
-        if not job.operator.moves_bits:  # the twins know no 16-bit floats
-            reads, writes = ([FLOAT32 if d in HALVES else d for d in ds] for ds in (reads, writes))
+        kernel, order = _twins(request, list(arrays)), _order_for_twins(request, orders, output)
+        if not job.operator.moves_bits:  # they read no 16-bit floats, and only some write any
+            kept = ["output"] * (job.dtype is not None)
+            arrays |= {n: FLOAT32 for n, d in arrays.items() if d in HALVES and n not in kept}
     if request.check_indices:
         # A tuned CPU kernel notices stray indices as it goes, which saves a pass over them. That
         # is too late for `out`, which a refused call must leave untouched.
-        kernel = checking(kernel, request, afterwards=tuned and not (on_gpu or out))
+        kernel = checking(kernel, request, afterwards=tuned and not (request.on_gpu or out))
 
-    storage = _Storage(request, order, choice if tuned else "reference")
-    feeds = list(map(storage.feed, request.arrays, reads))
-    if request.sampled:
-        feeds.append(functools.partial(samples.feed, first))
-    written = tuple(map(storage.result, targets, writes))
-    spare = (NOTHING,) if job.return_indices is False else ()
-    return Plan(tuple(feeds), written, kernel, reason, request.subject, request.warning, spare)
-
-
-def _problem(
-    request: Request,
-    interleaved: bool,
-    reads: list[np.dtype],
-    writes: list[np.dtype],
-    targets: list[Spec],
-) -> Problem | None:
-    job, planes = request.job, request.arrays[0].planes
-    if job.operator.family is None:
-        return None
-    dtypes = [*reads, *writes]
-    if job.operator.moves_bits:
-        dtypes[0] = dtypes[-1] = BITS[reads[0].itemsize]
-    return Problem(
-        family=job.operator.family,
-        on_gpu=request.on_gpu,
-        batches=math.prod(planes[:-1]),
-        channels=math.prod(planes[-1:]),
-        interleaved=interleaved,
-        dtypes=tuple(dtypes),
-        with_indices=bool(job.return_indices),
-        trusted=not request.check_indices,
-        windows=job.windows,
-        options=job.options,
-        aligned=not any(
-            spec.misalignment for spec in (*(a.spec for a in request.arrays), *targets)
-        ),
-    )
+    # So must a user's function that raises halfway.
+    risky = bool(out) and not request.on_gpu and request.extra == "words"
+    storage = _Storage(request, order, choice if tuned else "reference", risky)
+    feeds = [storage.feed(array, arrays[array.name]) for array in request.arrays]
+    if request.extra:
+        feeds.append(functools.partial(samples.feed, first) if request.sampled else _feed_words)
+    written = tuple(map(storage.result, targets, map(arrays.__getitem__, results)))
+    return Plan(tuple(feeds), written, kernel, reason, request.subject, request.warning)
 
 
-def _walked(
-    request: Request, problem: Problem, order: Shape, result: Spec
-) -> tuple[Problem, Shape] | None:
-    """Pool an array that is not stored in `order` where it lies, if the result is less to copy.
+def _orders(request: Request, output: Spec, interleaved: bool | None) -> list[Shape]:
+    """List the memory orders that a kernel could work in, those which need least copying first."""
+    first, spreads = request.arrays[0], request.job.operator.spreads
+    # Kernels work in the order of the larger side, so that a copy is of the smaller one.
+    if interleaved is None or not spreads:
+        interleaved = first.interleaved
+    orders = [first.order(interleaved and math.prod(first.planes[-1:]) > 1), first.order(False)]
+    shrinks = 2 * output.size * output.dtype.itemsize <= first.spec.size * first.dtype.itemsize
+    dense = first.spec.stored_like(packed(first.shape, first.dtype, first.own_order))
+    usual = first.spec.stored_like(packed(first.shape, first.dtype, orders[0]))
+    lone = len(request.arrays) == 1 and not spreads
+    if request.keeps_order or (lone and shrinks and dense and not usual):
+        orders.insert(0, first.own_order)
+    return list(dict.fromkeys(orders))
 
-    Indices and samples belong to the caller's order of the axes, so they rule that out.
-    """
-    first, job = request.arrays[0], request.job
-    simple = len(request.arrays) == 1 and not (
-        job.operator.spreads or job.return_indices or request.sampled
-    )
-    shrinks = 2 * result.size * result.dtype.itemsize <= first.spec.size * first.dtype.itemsize
-    if simple and shrinks and not first.spec.stored_like(packed(first.shape, first.dtype, order)):
-        return along_strides(problem, first.spec, first.axes[-first.rank :])
-    return None
+
+def _order_for_twins(request: Request, orders: list[Shape], output: Spec) -> Shape:
+    """The twins read any strides, so long as the axes that are not pooled make a batch."""
+    first = request.arrays[0]
+    for order in orders:
+        given, made = (packed(shape, output.dtype, order) for shape in (first.shape, output.shape))
+        if first.five_axes(given) and first.five_axes(made) and made.stored_like(output):
+            return order
+    return orders[-1]
 
 
 def tuned_kernel(problem: Problem | None, choice: str, size: int) -> tuple[Kernel | None, str]:
@@ -144,8 +124,9 @@ def tuned_kernel(problem: Problem | None, choice: str, size: int) -> tuple[Kerne
         return None, 'use_kernels("reference") asks for it'
     if problem is None:
         return None, "this operator has no tuned kernels"
-    reads = problem.batches * problem.channels * problem.windows.reads
-    if choice == "auto" and not problem.on_gpu and size < TOY_SIZE and reads < TOY_READS:
+    toy = size < TOY_SIZE and problem.planes * problem.windows.reads < TOY_READS
+    # A user's function is never on disk, and should not be compiled into two kernels.
+    if choice == "auto" and toy and not problem.on_gpu and not isinstance(problem.reducer, Whole):
         return None, "a toy input is not worth a longer compile"
     # The package is slower without that folder, but still right.
     if not importlib.machinery.PathFinder.find_spec("tuned", [os.path.dirname(launch.__file__)]):
@@ -156,28 +137,25 @@ def tuned_kernel(problem: Problem | None, choice: str, size: int) -> tuple[Kerne
     return choose(problem) or (None, "no tuned kernel takes these windows")
 
 
-def _reference_kernel(request: Request, inputs: int) -> Kernel:
-    job = request.job
+def _twins(request: Request, names: list[str]) -> Kernel:
+    job, inputs = request.job, names.index("output")
+    takes = job.operator.takes or [*names, *["indices"] * (job.return_indices is False)]
+    places = [names.index(name) if name in names else -1 for name in takes]
 
     def run(*views: View) -> None:
-        arrays: Sequence[Any] = views
+        arrays: list[Any] = [*views, NOTHING]
         if not request.on_gpu:
-            arrays = [view.numpy(read_only=place < inputs) for place, view in enumerate(views)]
+            arrays = [view.numpy(read_only=place < inputs) for place, view in enumerate(arrays)]
         if views[0].size and views[inputs].size:
-            job.operator.launch(*arrays, job.windows, *job.options)
+            job.operator.launch(*[arrays[place] for place in places], job.windows, *job.options)
         elif views[inputs].size:
             launch.fill_zero(arrays[inputs])
 
     return run
 
 
-def copying_feed(given: Spec, clean: Spec, seen: Spec, copy: Copy) -> Feed:
-    def feed(place: Place, pointer: int, owner: object) -> View:
-        scratch = place.scratch(clean)
-        copy(View(given, place, pointer, owner), scratch)
-        return scratch.seen_as(seen)
-
-    return feed
+def _feed_words(place: Place, arguments: Any, owner: object) -> View:
+    return arguments.words(place)
 
 
 @dataclass(frozen=True)
@@ -187,6 +165,7 @@ class _Storage:
     request: Request
     order: Shape
     choice: str
+    stands_in: bool  # for every result, even one that the kernel could write
 
     def feed(self, array: Planes, dtype: np.dtype) -> Feed:
         given, is_data = array.spec, array.name != "indices"
@@ -198,26 +177,32 @@ class _Storage:
         readable = given.regular and given.dtype == dtype and array.five_axes(given)
         if given.stored_like(clean) or (any_strides and readable):
             return functools.partial(View, self._seen(given, is_data))
-        return copying_feed(given, clean, self._seen(clean, is_data), self._copy(given, clean))
+        seen, copy = self._seen(clean, is_data), self._copy(given, clean)
+
+        def feed_a_copy(place: Place, pointer: int, owner: object) -> View:
+            scratch = place.scratch(clean)
+            copy(View(given, place, pointer, owner), scratch)
+            return scratch.seen_as(seen)
+
+        return feed_a_copy
 
     def result(self, target: Spec, dtype: np.dtype) -> Result:
         clean = packed(target.shape, dtype, self.order)
-        if target.stored_like(clean):
+        if target.stored_like(clean) and not self.stands_in:
             return Result(target, self._seen(clean))
         return Result(target, self._seen(clean), clean, self._copy(clean, target))
 
     def _seen(self, spec: Spec, is_data: bool = True) -> Spec:
-        """Give five axes. A walked array may have none such, and its kernel wants only memory."""
+        """Give five axes. An array may have none such, if its kernel wants only memory."""
         if is_data and self.request.job.operator.moves_bits:
             spec = replace(spec, dtype=BITS[spec.dtype.itemsize])
         return self.request.arrays[0].five_axes(spec) or packed((spec.size,), spec.dtype)
 
     def _copy(self, source: Spec, target: Spec) -> Copy:
         bits, on_gpu, size = BITS[source.dtype.itemsize], self.request.on_gpu, source.size
-        arrays = (bits, bits), False, True, plain((size,), (size,)), (source, target)
-        transpose = tuned_kernel(
-            Problem(Family.COPY, on_gpu, 1, 1, False, *arrays), self.choice, size
-        )[0]
+        arrays, windows = {"input": bits, "output": bits}, plain((size,), (size,))
+        problem = Problem(Family.COPY, on_gpu, arrays, windows, copied=(source, target))
+        transpose = tuned_kernel(problem, self.choice, size)[0]
         if transpose is None:
             return plan_copy(source, target, on_gpu)
         read, written = replace(source, dtype=bits), replace(target, dtype=bits)

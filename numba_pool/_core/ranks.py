@@ -124,7 +124,7 @@ def _lazily(function: Function, arrays: Any, rest: Any, kwargs: Any, drawn: Any,
 
     subject: Any = (function.name,)
     try:
-        descriptions, arrays = graph.describe(function, arrays, out)
+        descriptions, arrays = graph.describe(function.arrays, arrays, out)
         request = function.read(descriptions, rest, kwargs)
         if request.warning:
             warnings.warn(request.warning, stacklevel=3)

@@ -1,4 +1,4 @@
-"""Check a call's arguments against descriptions of its arrays, and say what it asks for."""
+"""What a call asks for, and how a pooling function's arguments are checked to give that."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._backend.arrays import Array, Description
-from .._backend.dtypes import FLOATS, INT64, describe
+from .._backend.dtypes import BOOL, FLOATS, INT64, describe
 from .._backend.errors import SHAPE, Refusal, show
 from .._backend.views import Spec, packed
 from . import checks as check
@@ -18,22 +18,49 @@ Subject = tuple[Any, ...]  # for an error message: the function's name, an array
 
 @dataclass(frozen=True)
 class Request:
-    """A call whose arguments are all in order."""
+    """A call whose arguments are all in order. Every public function makes one.
+
+    The results' axes are stored in the input's order if it `keeps_order`, as NumPy's would be.
+    """
 
     job: Job
     arrays: tuple[Planes, ...]
     on_gpu: bool
-    sampled: bool  # whether the kernels take random samples after those arrays
-    check_indices: bool
     subject: Subject
     warning: str = ""
+    # What the kernels take after those arrays, anew at each call: "samples", or the "words" that
+    # spell a function's `args`.
+    extra: str = ""
+    check_indices: bool = False
+    keeps_order: bool = False
 
-    def results(self, interleaved: bool) -> list[Spec]:
-        """Describe the values and, if they are wanted, the indices."""
-        first, operator, windows = self.arrays[0], self.job.operator, self.job.windows
-        shape = first.shape_with(windows.plane if operator.spreads else windows.pooled)
-        dtypes = [operator.result_type(first.dtype), INT64][: 2 if self.job.return_indices else 1]
-        return [packed(shape, dtype, first.order(interleaved)) for dtype in dtypes]
+    @property
+    def sampled(self) -> bool:
+        return self.extra == "samples"
+
+    @property
+    def masked(self) -> bool:
+        return self.arrays[-1].name == "mask"
+
+    def results(self, interleaved: bool = False) -> dict[str, Spec]:
+        """Describe the values and, if there are any, their indices or their mask."""
+        first, job = self.arrays[0], self.job
+        shape = first.shape_with(job.windows.plane if job.operator.spreads else job.windows.pooled)
+        order = first.own_order if self.keeps_order else first.order(interleaved)
+        dtypes = {
+            "output": job.operator.result_type(first.dtype) if job.dtype is None else job.dtype
+        }
+        if job.return_indices:
+            dtypes["indices"] = INT64
+        if self.masked:
+            dtypes["vacant"] = BOOL
+        return {name: packed(shape, dtype, order) for name, dtype in dtypes.items()}
+
+    def applied_to(self, specs: Sequence[Spec]) -> "Request":
+        """Ask the same of other arrays. If there is one more of them, it is the first's mask."""
+        names = [*(array.name for array in self.arrays), "mask"]
+        first, each = self.arrays[0], zip(names, specs, strict=False)
+        return replace(self, arrays=tuple(replace(first, name=n, spec=spec) for n, spec in each))
 
 
 class Function:
@@ -115,7 +142,7 @@ class Function:
         except Refusal as refusal:
             raise refusal.error(*subject) from None
         checked = checked and "indices" in self.arrays
-        return Request(job, arrays, on_gpu, self.sampled, checked, subject, warning)
+        return Request(job, arrays, on_gpu, subject, warning, "samples" * self.sampled, checked)
 
 
 def looks_like_photo(spec: Spec) -> bool:

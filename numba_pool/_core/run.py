@@ -32,12 +32,11 @@ class Plan:
     reason: str
     subject: tuple[Any, ...]  # for an error message
     warning: str
-    spare: tuple[View, ...] = ()  # last arguments of the kernel, for results that are not wanted
 
     def run(
         self, place: Place, sources: Sequence[tuple[Any, Any]], outs: Sequence[Any] = ()
     ) -> Any:
-        """`sources` are each input's address and owner. `outs` are each `out` and its address."""
+        """`sources` are each input's address and owner. `outs` are the first results, likewise."""
         if settings.launches is not None:
             settings.reason = self.reason
         try:
@@ -47,7 +46,7 @@ class Plan:
             for pointer, owner in sources:
                 views.append(self.feeds[len(views)](place, pointer, owner))
             for spec, written, stand_in, copy in self.results:
-                array, pointer = outs[len(arrays)] if outs else place.empty(spec)
+                array, pointer = outs[len(arrays)] if len(arrays) < len(outs) else place.empty(spec)
                 arrays.append(array)
                 if stand_in is None:
                     views.append(View(written, place, pointer, array))
@@ -55,7 +54,7 @@ class Plan:
                     scratch = place.scratch(stand_in)
                     views.append(scratch.seen_as(written))
                     owed.append((copy, scratch, View(spec, place, pointer, array)))
-            self.kernel(*views, *self.spare)
+            self.kernel(*views)
             for copy, scratch, target in owed:
                 copy(scratch, target)  # type: ignore[misc]
         except Refusal as refusal:

@@ -17,9 +17,13 @@ from .layout import Planes
 _STATEFUL = type(None), np.random.Generator, np.random.BitGenerator, np.random.RandomState
 
 
+def working_type(input: Planes) -> np.dtype:
+    return FLOAT64 if input.dtype == FLOAT64 else FLOAT32
+
+
 def feed(input: Planes, place: Place, given: Array, rng: Any) -> View:
     """Give samples of shape (batch, channels, rank), beside `input` and in its working type."""
-    working = FLOAT64 if input.dtype == FLOAT64 else FLOAT32
+    working = working_type(input)
     planes, shape = input.planes, (*input.planes, input.rank)
     seen = packed((math.prod(planes[:-1]), *(planes[-1:] or (1,)), input.rank), working)
     if given is not None and place.gpu is not None:

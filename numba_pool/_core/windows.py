@@ -1,9 +1,9 @@
-"""The four ways to place windows, each checked against the plane that it has to fit."""
+"""The ways to place windows, each checked against the plane that it has to fit."""
 
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,13 @@ class Strided(Windows):
 
 
 @dataclass(frozen=True, eq=False)
+class Footprint(Strided):
+    """Windows without dilation, in which only some taps count."""
+
+    picked: np.ndarray  # of bools, in the shape of `kernel`
+
+
+@dataclass(frozen=True, eq=False)
 class Fractional(Windows):
     """Their places depend on each plane's samples, which travel with the arrays."""
 
@@ -88,14 +95,42 @@ class Regions(Windows):
         return _table([region_window(np.arange(m), e, n, bool(o)) for m, e, n, o in axes])
 
 
-@dataclass(frozen=True, eq=False)
-class Listed(Windows):
-    """Any windows whose starts and stops never go back along an axis."""
+def rearranged(windows: Windows, axes: Sequence[int]) -> Windows:
+    """Describe the same windows on a plane whose depth, height and width are these `axes`."""
+    fields = {
+        name: tuple(value[axis] for axis in axes)
+        for name, value in vars(windows).items()
+        if isinstance(value, tuple)
+    }
+    if isinstance(windows, Footprint):
+        fields["picked"] = np.ascontiguousarray(windows.picked.transpose(axes))  # type: ignore[assignment]
+    return replace(windows, **fields)  # type: ignore[arg-type]
 
-    table: np.ndarray
 
-    def bounds(self) -> np.ndarray:
-        return self.table
+def fewest_taps(windows: Any) -> int:
+    """Count the taps that are on the plane, in the window which has fewest."""
+    if not isinstance(windows, Strided):
+        lengths = np.split(np.diff(windows.bounds()), np.cumsum(windows.out_shape[:2]))
+        return math.prod(int(each.min(initial=check.MAX_SIZE - 1)) for each in lengths)
+    spans = [_real_taps(windows, axis) for axis in range(3)]
+    if not isinstance(windows, Footprint):
+        return math.prod(int((stops - starts).min()) for starts, stops in spans)
+    counts: Any = windows.picked
+    for axis, (starts, stops) in enumerate(spans):
+        sums = np.insert(counts.cumsum(axis), 0, 0, axis)
+        counts = sums.take(stops, axis) - sums.take(starts, axis)
+    return int(counts.min())
+
+
+def _real_taps(windows: Strided, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give the first tap on the plane, and the end of them, for windows near an axis's ends."""
+    kernel, stride, before, gap = (each[axis] for each in windows.geometry)
+    count = max(windows.out_shape[axis], 1)
+    # Without gaps in them, windows only lose taps towards an end.
+    near = np.arange(min(count, 1 if gap == 1 and type(windows) is Strided else gap * kernel))
+    starts = np.union1d(near, count - 1 - near) * stride - before
+    first, stop = -(starts // gap), -((starts - windows.shape[axis]) // gap)
+    return np.maximum(first, 0), np.minimum(stop, kernel)
 
 
 def _table(axes: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -235,7 +270,9 @@ def between(pooled: Shape, edges: Sequence[np.ndarray], overlapping: Shape) -> R
     rank = len(pooled)
     axes = tuple(np.array(cuts, np.int64) for cuts in [*[(0, 1)] * (3 - rank), *edges])
     counts, further = triple(tuple(cuts.size - 1 for cuts in axes)), triple(overlapping, 0)
-    longest = [int(np.diff(cuts).max()) + more for cuts, more in zip(axes, further, strict=True)]
+    longest = [
+        int(np.diff(cuts).max(initial=0)) + more for cuts, more in zip(axes, further, strict=True)
+    ]
     return Regions(rank, triple(pooled), counts, triple(tuple(longest)), axes, further)
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from numba import njit, prange
 
 from .. import launch
-from .._core.operator import Family, Job, Operator
+from .._core.operator import Family, Job
 from .._core.windows import Fractional
-from ..intervals import Triple, fractional_corner, volume
-from ..reductions import listed_box, window_max_from, window_sum
-from .splitting import Excerpt
+from ..any_reducer import ANY_REDUCER
+from ..intervals import Triple, fractional_corner
+from ..per_window import window_max_from
 
 
 @njit(parallel=True)
@@ -34,18 +34,10 @@ def fractional_excerpt_cpu(
     for plane in prange(batches * channels):
         batch, channel = plane // channels, plane % channels
         source, sample = input[batch, channel], samples[batch, channel]
-        starts = np.empty((3, max(counts)), np.int64)
-        for step in range(max(counts)):
-            window = (
-                first[0] + min(step, counts[0] - 1),
-                first[1] + min(step, counts[1] - 1),
-                first[2] + min(step, counts[2] - 1),
-            )
-            corner = fractional_corner(window, sample, shape, out_shape, kernel)
-            for axis in range(3):
-                starts[axis, step] = corner[axis] - origin[axis]
         for depth, row, column in np.ndindex(counts):
-            corner = starts[0, depth], starts[1, row], starts[2, column]
+            window = first[0] + depth, first[1] + row, first[2] + column
+            front, top, left = fractional_corner(window, sample, shape, out_shape, kernel)
+            corner = front - origin[0], top - origin[1], left - origin[2]
             best, index = window_max_from(source, corner, kernel)
             output[batch, channel, depth, row, column] = best
             if indices.size:
@@ -54,34 +46,21 @@ def fractional_excerpt_cpu(
 
 def _launch_fractional(*arguments: Any) -> None:
     *arrays, excerpt = arguments
-    geometry = excerpt.whole.shape, excerpt.whole.out_shape, excerpt.kernel
+    geometry = excerpt.whole_shape, excerpt.whole_out_shape, excerpt.kernel
     first = tuple(share.outputs.start for share in excerpt.shares)
     origin = tuple(share.inputs.start for share in excerpt.shares)
     launch.run_cpu(fractional_excerpt_cpu, *arrays, geometry, first, origin)
 
 
-@njit(parallel=True)
-def average_excerpt_cpu(input: np.ndarray, bounds: np.ndarray, output: np.ndarray) -> None:
-    batches, channels = input.shape[:2]
-    for plane in prange(batches * channels):
-        batch, channel = plane // channels, plane % channels
-        source, target = input[batch, channel], output[batch, channel]
-        for position in np.ndindex(target.shape):
-            box = listed_box(position, bounds, target.shape)
-            target[position] = window_sum(source, box) / volume(box)
-
-
-def _launch_average(input: np.ndarray, output: np.ndarray, excerpt: Excerpt) -> None:
-    launch.run_cpu(average_excerpt_cpu, input, excerpt.bounds(), output)
-
-
-def excerpt_operator(job: Job) -> Operator | None:
-    """Give an operator that does this job on an `Excerpt`, if there is one."""
-    operator, launcher = job.operator, None
-    if operator.listed:
-        launcher = operator.launch
-    elif operator.family is Family.AVERAGE:
-        launcher = _launch_average
-    elif operator.family is Family.MAX and isinstance(job.windows, Fractional):
-        launcher = _launch_fractional
-    return launcher and replace(operator, launch=launcher, tuned=None)
+def excerpt_job(job: Job) -> Job | None:
+    """Restate a job for twins that can do it on an `Excerpt`, if there are such."""
+    operator = job.operator
+    if not operator.listed:
+        if operator.family is not Family.FORWARD:
+            return None
+        if isinstance(job.windows, Fractional):
+            operator = replace(operator, launch=_launch_fractional)
+        else:
+            operator = replace(ANY_REDUCER, result_type=operator.result_type)
+            job = replace(job, options=(job.reduction,))
+    return replace(job, operator=operator)

@@ -29,25 +29,34 @@ from .._backend.transfer import to_numpy
 from .._backend.views import Shape
 from .._core import samples as sampling
 from .._core.layout import Planes
-from .._core.request import Function, Request
+from .._core.masks import is_masked, joined
+from .._core.reduction import compiled_function
+from .._core.request import Request
 from . import tasks
 from .cutting import Cutter
-from .excerpts import excerpt_operator
+from .excerpts import excerpt_job
 from .splitting import Excerpt, Share, restrict, split_planes, split_pooled
 
 
-def describe(function: Function, arrays: Sequence[Any], out: Any) -> tuple[list[Any], list[Any]]:
-    """Describe arrays of which some are lazy, and give them back, the others as snapshots."""
+def describe(
+    names: Sequence[str], arrays: Sequence[Any], out: Any, masks: bool = False
+) -> tuple[list[Any], list[Any]]:
+    """Describe arrays of which some are lazy, and give them back, the others as snapshots.
+
+    If the call takes `masks`, an array that declares one has a second description, of that.
+    """
     if out is not None:
         hint = "Store the lazy result instead, with dask.array.store or to_zarr."
         raise Refusal(TypeError, "out cannot be used with a Dask array", hint)
     descriptions, kept = [], list[Any]()
-    for name, array in zip(function.arrays, arrays, strict=True):
+    for name, array in zip(names, arrays, strict=True):
         if isinstance(array, da.Array):
-            check_array(name, array)
-            descriptions.append(
-                adopt(name, np.broadcast_to(np.zeros((), array.dtype), array.shape))[3]
-            )
+            masked = masks and is_masked(array._meta)
+            _check_array(name, array, array._meta.data if masked else array._meta)
+            for dtype in [array.dtype, *[bool] * masked]:
+                descriptions.append(
+                    adopt(name, np.broadcast_to(np.zeros((), dtype), array.shape))[3]
+                )
             kept.append(array)
             continue
         place, _, _, description = adopt(name, array)
@@ -60,81 +69,86 @@ def describe(function: Function, arrays: Sequence[Any], out: Any) -> tuple[list[
     return descriptions, kept
 
 
-def pool_lazily(request: Request, arrays: list[Any], drawn: Any) -> Any:
-    """`drawn` is the random samples and the generator, for windows that have them."""
-    first, results, samples = request.arrays[0], request.results(interleaved=False), None
-    dtypes = [external(result.dtype) for result in results]
-    if drawn:
-        samples = np.array(sampling.on_host((*first.planes, first.rank), *drawn))
-    if not (first.spec.size and results[0].size):
-        shape, chunks = results[0].shape, "auto" if results[0].size else -1
-        zeros = [da.zeros(shape, dtype=dtype, chunks=chunks) for dtype in dtypes]
-        return tuple(zeros) if len(zeros) > 1 else zeros[0]
-    result = _graph(request, arrays, samples, dtypes[0])
-    if len(dtypes) == 1:
-        return result
-    return _item(result, 0, "values", dtypes[0]), _item(result, 1, "indices", INT64)
+def pool_lazily(request: Request, arrays: list[Any], extra: Any) -> Any:
+    """`extra` is the random samples and their generator, or the `args` of a user's function."""
+    first, output = request.arrays[0], request.results()["output"]
+    meta = np.empty((0,) * len(output.shape), external(output.dtype))
+    if request.masked:
+        meta = joined(arrays[0]._meta, meta, np.ma.nomask)
+    if request.sampled:
+        extra = np.array(sampling.on_host((*first.planes, first.rank), *extra))
+    elif request.extra:  # a function that does not compile is refused now
+        compiled_function(request.job.reduction, request.job.windows, first.dtype, request.masked)
+        extra = extra.kept()
+    if not (first.spec.size and output.size):
+        chunks = "auto" if output.size else -1
+        values = da.zeros(output.shape, dtype=meta.dtype, chunks=chunks, meta=meta)
+        return (values, values.astype(INT64)) if request.job.return_indices else values
+    result = _graph(request, arrays, extra, meta.dtype)
+    if request.job.return_indices:
+        return _item(result, 0, "values", meta.dtype), _item(result, 1, "indices", INT64)
+    return result.map_blocks(np.ma.asanyarray, meta=meta) if request.masked else result
 
 
 def _is_local(request: Request) -> bool:
     """Tell whether a result depends only on its window. Indices may point anywhere in a plane."""
-    return len(request.arrays) == 1 and not request.job.operator.spreads
+    return len(request.arrays) == 1 + request.masked and not request.job.operator.spreads
 
 
-def _graph(request: Request, given: list[Any], samples: Any, dtype: np.dtype) -> da.Array:
+def _graph(request: Request, given: list[Any], extra: Any, dtype: np.dtype) -> da.Array:
     """Give the array whose chunks are what `tasks.pool` returns."""
     job, first, function = request.job, request.arrays[0], request.subject[0]
-    arrays = [settled(da.asarray(array)) for array in given]
+    arrays = [_settled(da.asarray(array)) for array in given]
     leader = next(i for i, array in enumerate(given) if isinstance(array, da.Array))
     planes, shares = _split(request, arrays[leader])
-    described = job.operator.launch, vars(job.windows), job.options, job.return_indices
-    facts = first.channels_last, request.check_indices, settings.choice
-    token = tokenize(described, facts, arrays, samples, planes)
+    described = job.operator.launch, vars(job.windows), job.options, job.return_indices, dtype
+    facts = first.pooled_axes, request.check_indices, settings.choice
+    token = tokenize(described, facts, arrays, extra, planes)
     name, graph = f"{function}-{token}", dict[Any, Any]()
+    named = list(zip(arrays, request.arrays, strict=False))  # a mask comes in its array's chunks
     cutters = [
-        Cutter(
-            array, f"{function}-cut-{each.name}-{token}", partial(tasks.cut, function, each.name)
-        )
-        for array, each in zip(arrays, request.arrays, strict=True)
+        Cutter(array, f"{function}-cut-{each.name}-{token}", partial(tasks.cut, request, each.name))
+        for array, each in named
     ]
-    for position, task_shares in combinations(shares):
-        task_job, reads = job, [list(map(range, array.pooled)) for array in request.arrays]
+    for position, task_shares in _combinations(shares):
+        task_job, reads = job, [list(map(range, each.pooled)) for _, each in named]
         if _is_local(request):
             task_job = replace(job, windows=restrict(job.windows, task_shares))
             reads = [[share.inputs for share in task_shares]]
         if isinstance(task_job.windows, Excerpt):
-            task_job = replace(task_job, operator=excerpt_operator(job) or job.operator)
+            task_job = replace(excerpt_job(job) or job, windows=task_job.windows)
         common = replace(request, job=task_job), settings.choice, job.windows.shape, task_shares
-        for plane_position, task_planes in combinations(planes):
+        for plane_position, task_planes in _combinations(planes):
             key = _in_order(first, plane_position, position)
             cuts = [
                 cutter.add_tasks(graph, key, _in_order(first, task_planes, read))
                 for cutter, read in zip(cutters, reads, strict=True)
             ]
             places, parts = zip(*cuts, strict=True)
-            task_samples = None if samples is None else samples[_slices(task_planes)]
-            graph[(name, *key)] = (partial(tasks.pool, *common, task_samples, places), *parts)
+            task_extra = extra[_slices(task_planes)] if request.sampled else extra
+            graph[(name, *key)] = (partial(tasks.pool, *common, task_extra, places), *parts)
 
     written = [[share.outputs for share in axis] for axis in shares]
     chunks = [tuple(map(len, axis)) for axis in _in_order(first, planes, written)]
-    return from_tasks(name, graph, arrays, tuple(chunks), dtype)
+    return _from_tasks(name, graph, arrays, tuple(chunks), dtype)
 
 
 def _split(request: Request, leader: da.Array) -> tuple[list[list[range]], list[list[Share]]]:
     """Divide the work along each axis that is not pooled, and along each that is."""
-    first, job, last = request.arrays[0], request.job, request.results(interleaved=False)[-1]
+    first, job = request.arrays[0], request.job
+    last = max(request.results().values(), key=lambda spec: spec.dtype.itemsize)
     chunks = [leader.chunks[axis] for axis in first.axes]
     if _is_local(request):
-        excerpts = excerpt_operator(job) is not None
+        excerpts = excerpt_job(job) is not None
         axes = enumerate(chunks[-first.rank :], -first.rank)
         shares = [split_pooled(job.windows, axis, sizes, excerpts) for axis, sizes in axes]
     else:
         sizes = zip(replace(first, spec=last).pooled, first.pooled, strict=True)
         shares = [[Share(range(written), range(read))] for written, read in sizes]
-    return fit_planes(leader, chunks[: -first.rank], shares, last.dtype), shares
+    return _fit_planes(leader, chunks[: -first.rank], shares, last.dtype), shares
 
 
-def fit_planes(
+def _fit_planes(
     leader: da.Array, chunks: Sequence[Shape], shares: Sequence[list[Share]], dtype: np.dtype
 ) -> list[list[range]]:
     """A task that takes more of a plane than a chunk holds makes up for it with fewer planes."""
@@ -152,19 +166,19 @@ def _in_order(array: Planes, planes: Any, pooled: Any) -> list[Any]:
     return [items[axes.index(axis)] for axis in range(len(items))]
 
 
-def check_array(name: str, array: da.Array) -> None:
-    tasks.check_chunk(name, array._meta)
+def _check_array(name: str, array: da.Array, meta: Any) -> None:
+    tasks.check_chunk(name, meta)
     if math.isnan(array.size):
         hint = f"Call {name}.compute_chunk_sizes() first."
         raise Refusal(ValueError, f"{name} has chunks of unknown size", hint)
 
 
-def settled(array: Any) -> Any:
+def _settled(array: Any) -> Any:
     """With query planning, an array's tasks get their names and chunks when it is optimized."""
     return array.optimize() if hasattr(array, "expr") else array
 
 
-def combinations(axes: Sequence[Sequence[Any]]) -> Iterator[tuple[Shape, tuple[Any, ...]]]:
+def _combinations(axes: Sequence[Sequence[Any]]) -> Iterator[tuple[Shape, tuple[Any, ...]]]:
     """Yield every way to pick one item along each axis, after its position."""
     return zip(np.ndindex(*map(len, axes)), product(*axes), strict=True)
 
@@ -178,10 +192,10 @@ def _item(pairs: da.Array, index: int, label: str, dtype: np.dtype) -> da.Array:
     function, token = pairs.name.rsplit("-", 1)
     name, take = f"{function}-{label}-{token}", operator.itemgetter(index)
     graph = {(name, *key): (take, (pairs.name, *key)) for key in np.ndindex(pairs.numblocks)}
-    return from_tasks(name, graph, [pairs], pairs.chunks, dtype)
+    return _from_tasks(name, graph, [pairs], pairs.chunks, dtype)
 
 
-def from_tasks(
+def _from_tasks(
     name: str, graph: Any, sources: list[Any], chunks: tuple[Shape, ...], dtype: np.dtype
 ) -> da.Array:
     layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)

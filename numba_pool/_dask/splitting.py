@@ -12,7 +12,7 @@ With kernel_size 3, stride 2 and padding 1, over chunks of 4 elements::
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ from .._core.windows import (
     between,
     strided,
 )
-from ..intervals import adaptive_window, region_window
+from ..intervals import Triple, adaptive_window, region_window
 
 
 class Share(NamedTuple):
@@ -44,13 +44,14 @@ class Share(NamedTuple):
 class Excerpt(Windows):
     """Some adaptive or fractional windows, which no plane of their size would have by itself."""
 
-    whole: Windows
+    whole_shape: Triple
+    whole_out_shape: Triple
     shares: tuple[Share, ...]  # of depth, height and width
 
     def bounds(self) -> np.ndarray:
         """List adaptive windows as `Adaptive.bounds` does, counting from the first element read."""
         rows = []
-        axes = zip(self.shares, self.whole.shape, self.whole.out_shape, strict=True)
+        axes = zip(self.shares, self.whole_shape, self.whole_out_shape, strict=True)
         for (outputs, inputs), size, count in axes:
             exact = np.int64 if (size + 1) * count < 2**63 else object
             index = np.arange(outputs.start, outputs.stop, dtype=exact)
@@ -127,7 +128,8 @@ def restrict(windows: Windows, shares: Sequence[Share]) -> Windows:
             # What hangs over the padding too is left to ceil_mode: an average must not count it.
             padding.append((before, min(overhang, windows.after[axis])))
         kernel, stride, _, dilation = (part[-windows.rank :] for part in windows.geometry)
-        return strided(sizes, kernel, stride, tuple(padding), dilation, True)
+        part = strided(sizes, kernel, stride, tuple(padding), dilation, True)
+        return replace(windows, **vars(part))  # which keeps any footprint
 
     if isinstance(windows, Regions):
         edges = [
@@ -145,7 +147,7 @@ def restrict(windows: Windows, shares: Sequence[Share]) -> Windows:
 
     spare = (Share(range(1), range(1)),) * (3 - windows.rank)
     shapes = triple(sizes), triple(counts), windows.kernel
-    return Excerpt(windows.rank, *shapes, windows, (*spare, *shares))
+    return Excerpt(windows.rank, *shapes, windows.shape, windows.out_shape, (*spare, *shares))
 
 
 def split_planes(chunks: Sequence[Shape], most: int) -> list[list[range]]:

@@ -1,6 +1,5 @@
 """What a worker runs: cut parts from chunks, join them into a block, and pool the block."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from .._backend.arrays import HOST, adopt, view_of
 from .._backend.errors import Refusal
 from .._backend.settings import setting
 from .._backend.views import Shape
+from .._core import masks
 from .._core.layout import triple
 from .._core.plan import plan
 from .._core.request import Request
@@ -26,16 +26,18 @@ def check_chunk(name: str, chunk: Any) -> None:
 
 
 def cut(
-    function: str, name: str, dtype: np.dtype, shape: Shape, part: Slices, chunk: Any
+    request: Request, name: str, dtype: np.dtype, shape: Shape, part: Slices, chunk: Any
 ) -> np.ndarray:
     """Take a part of a chunk, once it has proved to be what its array declared."""
     try:
-        check_chunk(name, chunk)
+        takes_masks = "mask" in request.job.operator.takes
+        name = request.subject[1] if takes_masks else name
+        check_chunk(name, chunk.data if takes_masks and masks.is_masked(chunk) else chunk)
         if chunk.shape != shape or dtype not in (chunk.dtype, chunk.dtype.newbyteorder()):
             problem = f"{name} declares a chunk of {dtype} {shape}"
             raise Refusal(ValueError, f"{problem} that turned out {chunk.dtype} {chunk.shape}")
     except Refusal as refusal:
-        raise refusal.error(function) from None
+        raise refusal.error(request.subject[0]) from None
     view = chunk[part]
     # A view of a border would keep the whole chunk in memory while it waits for its task.
     return view.copy() if 2 * view.size <= chunk.size else view
@@ -47,7 +49,9 @@ def join(places: list[Slices], parts: list[np.ndarray]) -> np.ndarray:
     block = np.empty([axis.stop for axis in places[-1]], parts[0].dtype.newbyteorder("="))
     for place, part in zip(places, parts, strict=True):
         block[place] = part
-    return block
+    if not (masked := list(filter(masks.is_masked, parts))):  # declared or not
+        return block
+    return masks.joined(masked[0], block, join(places, list(map(np.ma.getmaskarray, parts))))
 
 
 def pool(
@@ -55,7 +59,7 @@ def pool(
     choice: str,
     plane: Triple,
     shares: tuple[Share, ...],
-    samples: np.ndarray | None,
+    extra: Any,
     places: tuple[list[Slices], ...],
     *parts: list[np.ndarray],
 ) -> Any:
@@ -63,16 +67,17 @@ def pool(
 
     `request` has this task's windows, and `plane` is the shape of a whole one.
     """
-    views = [view_of(adopt("", block)) for block in map(join, places, parts)]
-    blocks = [replace(a, spec=view.spec) for a, view in zip(request.arrays, views, strict=True)]
-    sources: list[Any] = [(view.pointer, view.owner) for view in views]
-    if samples is not None:
-        sources.append((samples, None))
+    blocks = list(map(join, places, parts))
+    if request.masked:
+        blocks = [np.ma.asanyarray(blocks[0])]
+    views = [view_of(found) for block in blocks for found in masks.split(block).values()]
+    request = request.applied_to([view.spec for view in views])
+    sources = [(view.pointer, view.owner) for view in views] + [(extra, None)] * bool(request.extra)
     with setting("most_threads", 1):  # Dask already runs one task on each core
-        result = plan(replace(request, arrays=tuple(blocks)), choice).run(HOST, sources)
+        result = plan(request, choice).run(HOST, sources)
     if request.job.return_indices:
         _reindex(result[1], shares, plane)
-    return result
+    return masks.joined(blocks[0], *result) if request.masked else result
 
 
 def _reindex(indices: np.ndarray, shares: tuple[Share, ...], plane: Triple) -> None:

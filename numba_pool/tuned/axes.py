@@ -6,12 +6,14 @@ times, so it costs little to pick the formula at run time, and it saves compilin
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
-from .._core.windows import Fractional, Listed, Regions, Strided, Windows
+from .._core.problem import Problem
+from .._core.windows import Adaptive, Fractional, Strided, Windows
 from ..intervals import Triple, adaptive_window, strided_window
 
 WHOLE, STRIDED, ADAPTIVE, LISTED, FRACTIONAL = range(5)
@@ -26,9 +28,10 @@ class Axis(NamedTuple):
     stride: int = 1
     before: int = 0
     dilation: int = 1
-    # Strided averages count their taps on an axis of this size and padding.
+    # Strided windows count their taps on an axis of this size and padding, before any trimming.
     counted_size: int = 0
     counted_before: int = 0
+    counted_kernel: int = 1
     # Windows that share an element are `period` apart. `inverse` undoes the stride modulo that.
     period: int = 1
     inverse: int = 0
@@ -47,51 +50,78 @@ def describe(windows: Windows, count_padding: bool = False, flatten: bool = True
     return depth, height, width
 
 
+def seven_axes(problem: Problem) -> list[Axis]:
+    """List the axes in the order of memory: sheets, depth, a gap, height, a gap, width, inner."""
+    pooled = describe(problem.windows, problem.reduction.count_padding, flatten=False)
+    depth, height, width = map(trimmed, pooled)
+    sheets, slow, fast, inner = map(unpooled, (problem.sheets, *problem.gaps, problem.inner))
+    return [sheets, depth, slow, height, fast, width, inner]
+
+
+def unpooled(size: int) -> Axis:
+    return Axis(STRIDED, size, size, 1, counted_size=size)
+
+
+def _is_listed(windows: Windows) -> bool:
+    return hasattr(windows, "bounds") and not isinstance(windows, Adaptive)
+
+
 def _axis(windows: Windows, axis: int, count_padding: bool) -> Axis:
     size, count, kernel = windows.shape[axis], windows.out_shape[axis], windows.kernel[axis]
     if isinstance(windows, Fractional):
         return Axis(FRACTIONAL, size, count, kernel)
-    if isinstance(windows, Regions | Listed):
+    if _is_listed(windows):
         return Axis(LISTED, size, count, kernel, listed_at=2 * sum(windows.out_shape[:axis]))
     if not isinstance(windows, Strided):
         if size % count:
             return Axis(ADAPTIVE, size, count, kernel)
-        return Axis(STRIDED if count > 1 else WHOLE, size, count, kernel, kernel, 0, 1, size)
+        return Axis(
+            STRIDED if count > 1 else WHOLE, size, count, kernel, kernel, 0, 1, size, 0, kernel
+        )
     stride, before = windows.stride[axis], windows.before[axis]
     dilation = windows.dilation[axis] if kernel > 1 else 1
     if (count, kernel, before, dilation) == (1, size, 0, 1):
-        return Axis(WHOLE, size, 1, size, size, counted_size=size)
+        return Axis(WHOLE, size, 1, size, size, counted_size=size, counted_kernel=size)
     counted_shape, counted_before = windows.counted(count_padding)
-    counted = counted_shape[axis], counted_before[axis]
+    counted = counted_shape[axis], counted_before[axis], kernel
     common = math.gcd(stride, dilation)
     period = dilation // common
     inverse = pow(stride // common, -1, period)
     return Axis(STRIDED, size, count, kernel, stride, before, dilation, *counted, period, inverse)
 
 
-def bounds_table(windows: Windows) -> np.ndarray:
+def bounds_table(windows: Any) -> np.ndarray:
     """Give the table that listed axes look their windows up in. It is empty if there are none."""
-    return windows.bounds().ravel() if isinstance(windows, Regions | Listed) else _NO_TABLE
+    return windows.bounds().ravel() if _is_listed(windows) else _NO_TABLE
 
 
 _NO_TABLE = np.empty(0, np.int64)
 
 
-def common_count(axes: Axes) -> float:
+def common_count(axes: Sequence[Axis]) -> float:
     """Give what every window's average divides by, or 0 if they differ."""
     for axis in axes:
         if axis.kind == STRIDED:
             ends = {taps(index, axis, _NO_TABLE) for index in (0, axis.windows - 1)}
-            if ends != {axis.kernel}:
+            if ends != {axis.counted_kernel}:
                 return 0.0
         elif axis.kind != WHOLE:
             return 0.0
-    return float(math.prod(axis.kernel for axis in axes))
+    return float(math.prod(axis.counted_kernel for axis in axes))
 
 
-def is_steep(power: float) -> bool:
-    """Tell whether an Lp power can take ordinary numbers out of float32's range."""
-    return math.isfinite(power) and not 0 <= power <= 4
+def most_taps(axis: Axis) -> int:
+    return min(axis.kernel, -(-axis.size // axis.dilation))
+
+
+def is_even(axis: Axis) -> bool:
+    """Tell whether window i has all its taps, and starts at ``i * stride``."""
+    return axis.kind in (STRIDED, WHOLE) and axis.before == 0 and span(axis) <= axis.size
+
+
+def span(axis: Axis, windows: int = 0) -> int:
+    """Count the places under so many strided windows, or under all, padding included."""
+    return ((windows or axis.windows) - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1
 
 
 def most_covers(axis: Axis) -> int:
@@ -115,13 +145,13 @@ def clear_step(axis: Axis) -> int:
     return 1 + -(-axis.windows // axis.size)
 
 
-@register_jitable
 def trimmed(axis: Axis) -> Axis:
-    """Drop the taps that are padding in every window. Only `taps` can tell the difference."""
+    """Drop the taps that are padding in every window."""
+    if axis.kind != STRIDED:
+        return axis
     unused = max(axis.before - (axis.windows - 1) * axis.stride, 0) // axis.dilation
     reached = min(axis.kernel, (axis.before + axis.size - 1) // axis.dilation + 1)
-    changed = reached - unused, axis.stride, axis.before - unused * axis.dilation
-    return Axis(*(axis[:3] + changed + axis[6:]))
+    return axis._replace(kernel=reached - unused, before=axis.before - unused * axis.dilation)
 
 
 @register_jitable
@@ -142,10 +172,9 @@ def window(index: int, axis: Axis, table: Any) -> tuple[int, int]:
 def taps(index: int, axis: Axis, table: Any) -> int:
     """Count the taps of a window that an average divides by."""
     if axis.kind == STRIDED:
-        start, stop = strided_window(
-            index, axis.counted_size, axis.kernel, axis.stride, axis.counted_before, axis.dilation
-        )
-        return stop - start if axis.dilation == 1 else len(range(start, stop, axis.dilation))
+        size, kernel, before = axis.counted_size, axis.counted_kernel, axis.counted_before
+        start, stop = strided_window(index, size, kernel, axis.stride, before, axis.dilation)
+        return stop - start if axis.dilation == 1 else (stop - start - 1) // axis.dilation + 1
     start, stop = window(index, axis, table)
     return stop - start
 

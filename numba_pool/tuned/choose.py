@@ -2,7 +2,7 @@
 
 from numba import config
 
-from .._core.operator import Problem
+from .._core.problem import Problem
 from .rows import Kernel, first_match
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._core.operator import Family, Problem
+from .._core.operator import Family
+from .._core.problem import Problem
 
 # Takes a problem's inputs and outputs. One that follows indices may return how many were stray.
 Kernel = Callable[..., Any]
@@ -11,10 +12,11 @@ Planner = Callable[[Problem], Any]  # gives a kernel, or None if a part that it 
 
 
 class Row(NamedTuple):
-    families: set[Family]
+    takes: set[Any]  # kinds of reducer, such as `Fold`, and families other than the forward one
     applies: Callable[[Problem], bool]
     plan: Planner  # works out, once, all that does not depend on the arrays' contents
     reason: str
+    footprints: bool = False  # whether it takes windows that have one
 
 
 def always(problem: Problem) -> bool:
@@ -22,8 +24,10 @@ def always(problem: Problem) -> bool:
 
 
 def first_match(table: Sequence[Row], problem: Problem) -> tuple[Kernel, str] | None:
+    kind = type(problem.reducer) if problem.family is Family.FORWARD else problem.family
     for row in table:
-        if problem.family in row.families and row.applies(problem) and (run := row.plan(problem)):
+        takes = kind in row.takes and (row.footprints or problem.footprint is None)
+        if takes and row.applies(problem) and (run := row.plan(problem)):
             return run, row.reason
     return None
 

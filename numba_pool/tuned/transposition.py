@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 
 from .._backend.transfer import merged_axes
 from .._backend.views import packed
-from .._core.operator import Problem
+from .._core.problem import Problem
 
 RUN = 64  # elements, from which a group needs no more axes
 Group = tuple[int, ...]  # three axes, fastest first, each as its size and its step on both sides
@@ -28,10 +28,10 @@ class Transposition(NamedTuple):
 
 
 def describe(problem: Problem) -> Transposition | None:
-    """Group the axes of the problem's options, two arrays, unless a plain copy does as well."""
-    source, target = problem.options
+    """Group the axes of the two arrays of a copy, unless a plain copy does as well."""
+    source, target = problem.copied
     if not all(
-        spec.stored_like(packed(spec.shape, source.dtype, spec.order)) for spec in problem.options
+        spec.stored_like(packed(spec.shape, source.dtype, spec.order)) for spec in problem.copied
     ):
         return None
     axes = merged_axes(source, target)

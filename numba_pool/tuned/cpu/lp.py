@@ -1,51 +1,75 @@
-"""Lp pooling on the CPU, put together from other kernels: sums, or for an infinite p, maxima."""
+"""The backward pass of Lp pooling on the CPU, put together from other kernels."""
 
+import functools
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numba import njit
 
 from ..._backend.arrays import HOST
 from ..._backend.dtypes import BITS, INT64, convert_on_host
-from ..._backend.views import NOTHING, View, packed
-from ..._core.operator import Family, Problem
-from ..axes import describe
+from ..._backend.views import View, packed
+from ..._core.operator import Family
+from ..._core.problem import Problem
+from ...elementwise import where
+from ...reducers import Demand, raised
 from ..rows import Kernel, Planner
-from . import doubling, scatter
-from .terms import working_type
-from .tiles import NO_SAMPLES
+from .simd import vector_of
+from .simd_memory import load_edge, store
+from .threads import runner
+from .tiles import task_size
 
 
-def is_infinite(problem: Problem) -> bool:
-    return math.isinf(problem.options[0])
+@functools.cache
+def _slope_kernel(real: Any) -> Any:
+    @njit
+    def times_slopes(
+        task: int,
+        shares: np.ndarray,
+        input: np.ndarray,
+        target: np.ndarray,
+        each: int,
+        power: float,
+    ) -> None:
+        """Multiply by ``input ** power``, but leave 0 where no gradient came."""
+        stop, lanes = min(task * each + each, len(target)), vector_of(real(0), 16)
+        for at in range(task * each, stop, 16):
+            share = load_edge(shares, at, lanes, True)
+            (slope,) = raised(load_edge(input, at, lanes, True), real(power))
+            store(target, at, stop, where(share != 0, share * slope, share))
+
+    return times_slopes
 
 
-def is_finite(problem: Problem) -> bool:
-    return not is_infinite(problem)
-
-
-def plan_extremes(problem: Problem) -> Kernel | None:
-    """The kernel can also be given an array for the winners' indices."""
-    axes = describe(problem.windows, flatten=False)
-    if not doubling.fits(problem, axes):
-        return None
-    real, sign = working_type(problem.dtypes[:1], 0), 1 if problem.options[0] > 0 else -1
-    pick = doubling.plan_max(problem, axes, real, sign=sign)
-    return lambda input, output, indices=NOTHING: pick(input, NO_SAMPLES, output, indices)
-
-
-def _forward(problem: Problem) -> Problem:
-    dtype = np.dtype(working_type(problem.dtypes, 1, *problem.options))
-    return problem._replace(family=Family.LP, dtypes=(problem.dtypes[1], dtype))
+def _forward(problem: Problem, **more: np.dtype) -> Problem:
+    """Describe pooling the input again, into the type that the gradient is worked out in."""
+    source, power = problem.arrays["input"], problem.reduction.numbers.parameter
+    dtype = problem.reducer.working_type(Demand(source, problem.source, 1, 1, power))
+    arrays = {"input": source, "output": dtype if dtype.kind == "f" else np.dtype(float), **more}
+    return replace(problem, family=Family.FORWARD, arrays=arrays)
 
 
 def _scratch(like: View, *dtypes: np.dtype) -> list[View]:
     return [HOST.scratch(packed((like.size,), dtype)) for dtype in dtypes]
 
 
-def plan_backward(plan_sum: Planner, problem: Problem) -> Kernel | None:
+def picks(problem: Problem) -> bool:
+    return problem.reducer.beats is not None
+
+
+def plan_sums(part: Planner, problem: Problem) -> Kernel | None:
     """Pool again, since a window's norm y gives the slope of its element x: (x / y) ** (p - 1)."""
-    (power,), forward = problem.options, _forward(problem)
-    pool, spread, dtype = plan_sum(forward), plan_sum(problem), forward.dtypes[1]
+    power, forward = problem.reduction.numbers.parameter, _forward(problem)
+    dtype, size = forward.target, problem.planes * math.prod(problem.windows.shape)
+    arrays = {"grad_output": dtype, "output": dtype}
+    pool, spread = (
+        part(forward),
+        part(replace(problem, family=Family.AVERAGE_BACKWARD, arrays=arrays)),
+    )
+    each = task_size(size)
+    slopes = runner(problem, _slope_kernel(dtype.type), -(-size // each), each, power - 1)
 
     def run(grad_output: View, input: View, grad_input: View) -> None:
         pooled, weights = _scratch(grad_output, dtype, dtype)
@@ -57,20 +81,24 @@ def plan_backward(plan_sum: Planner, problem: Problem) -> Kernel | None:
             norms **= power - 1
             shares /= norms
         shares[flat] = 0
-        spread(weights, input, grad_input)
+        sums = grad_input if grad_input.dtype == dtype else _scratch(input, dtype)[0]
+        spread(weights, sums)
+        slopes(sums, input, grad_input)
 
     return run if pool and spread else None
 
 
-def plan_extremes_backward(problem: Problem) -> Kernel | None:
+def plan_extremes(part: Planner, problem: Problem) -> Kernel | None:
     """This is the backward pass of a maximum, once each gradient has its winner's sign."""
-    forward = _forward(problem)._replace(with_indices=True)
-    pick = plan_extremes(forward)
-    if pick is None:
-        return None
-    (source, dtype), bits = forward.dtypes, BITS[forward.dtypes[0].itemsize]
-    take = scatter.plan_take(problem._replace(dtypes=(bits, INT64, bits)))
-    spread = scatter.plan_scatter(problem._replace(family=Family.MAX_BACKWARD))
+    forward = _forward(problem, indices=INT64)
+    source, dtype, bits = forward.source, forward.target, BITS[forward.source.itemsize]
+
+    def following(family: Family, given: np.dtype, made: np.dtype) -> Kernel:
+        arrays = {"grad_output": given, "indices": INT64, "output": made}
+        return part(replace(problem, family=family, arrays=arrays))
+
+    pick, take = part(forward), following(Family.UNPOOL_BACKWARD, bits, bits)
+    spread = following(Family.MAX_BACKWARD, dtype, problem.target)
 
     def run(grad_output: View, input: View, grad_input: View) -> None:
         pooled, weights, indices, winners = _scratch(grad_output, dtype, dtype, INT64, source)
@@ -83,4 +111,4 @@ def plan_extremes_backward(problem: Problem) -> Kernel | None:
             shares *= np.sign(signs)
         spread(weights, indices, grad_input)
 
-    return run
+    return run if pick else None

@@ -1,254 +1,129 @@
-"""Wide windows on the CPU, where a vector runs along one window and not across its neighbours.
+"""Very wide windows on the CPU, where a vector runs along one window, not across its neighbours.
 
 Neighbouring wide windows lie far apart, so a vector of them has to be gathered element by element.
 But each row of such a window is a *run* of memory, which plain loads can read. The lanes then hold
-parts of one result, and are merged when the window ends. No kernel here copies a window's row, so
-it may be of any length.
+parts of one result, and are merged when the window ends. A plane that is one window is one run,
+however short its rows.
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 from numba import njit
 
-from ..._core.operator import Problem
-from ..axes import FRACTIONAL, Axes, cover, shapes, taps, window
-from .simd import (
-    any_lane,
-    gather,
-    highest,
-    lane_numbers,
-    load,
-    load_edge,
-    lowest,
-    prefetch,
-    put,
-    read,
-    short_loop,
-    splat,
-    store,
-    total,
-    where,
-    write,
-    zeros,
+from ..._core.problem import Problem
+from ...elementwise import like
+from ..axes import FRACTIONAL, Axis, most_taps
+from ..rows import Kernel
+from .simd import lane_numbers, short_loop, vector_of
+from .simd_memory import held, load, on_stack, prefetch
+from .simd_states import load_state, put_state, select, state_of, swapped
+from .steps import Steps, is_placed, steps_for
+from .tiles import (
+    AHEAD,
+    DEPTH,
+    HEIGHT,
+    SHEETS,
+    WIDTH,
+    aligned,
+    axes_of,
+    joined,
+    lines_each,
+    list_columns,
+    list_counts,
+    list_rows,
+    locate,
+    tile_shape,
+    tiled,
 )
-from .terms import PLAIN, list_taps, root, term, times_slope
-from .tiles import AHEAD, inlined, largest, list_lines, list_windows, row_start, sheet_fits, unpack
 
-WIDE = 10  # columns for each row of a window, from which runs pay
-WIDEST = 64  # columns from which they pay however many the rows
-LONG_LINE = 2**11  # elements in a 1d plane, from which listing each one's windows costs too much
-LONG_RUN = 256  # elements in a plane, from which longer vectors make up for a slower ending
+WIDE = 10  # columns for each line of a window, from which runs pay
+WIDEST = 64  # columns from which they pay however many the lines
+LANES = 16  # at least
 ROW = 2**18  # elements under a task's row of windows
 
 
-def _has_runs(problem: Problem, axes: Axes) -> bool:
-    plain = axes[2].dilation == 1 and axes[2].kind != FRACTIONAL
-    return plain and not problem.interleaved and sheet_fits(problem, axes)
+@functools.cache
+def _kernel(steps: Steps) -> Any:
+    _start, _, counting, _, _, begin, _, read, merge, merge_any_order, write = steps
+    _lanes, _size = max(steps.lanes(2), LANES if len(_start) < 3 else 0), steps.size
+    _bits = _lanes.bit_length() - 1
 
+    @njit
+    def fold_along_runs(
+        task: int,
+        input: np.ndarray,
+        mask: np.ndarray,
+        output: np.ndarray,
+        second: np.ndarray,
+        table: np.ndarray,
+        layout: np.ndarray,
+        record: np.ndarray,
+        ahead: int,
+    ) -> None:
+        tile, numbers = locate(task, on_stack(layout)), held(record)
+        sheets, depth, height, width = tile[SHEETS], tile[DEPTH], tile[HEIGHT], tile[WIDTH]
+        rows, counts = list_rows(tile, table), list_counts(width, table, 1, counting)
+        (leftmost, _, lefts, widths), wanted = list_columns(width, table, 1), width.extent
+        slab_step, line_step = depth.dilation * depth.pitch, height.dilation * height.pitch
+        none, offsets = state_of(_start, _start, _lanes), lane_numbers(_lanes)
+        totals = aligned(wanted + _lanes, _size)
 
-def pays(problem: Problem, axes: Axes) -> bool:
-    """A window's rows must be long, or few: the other kernels first squash them into one."""
-    deep, high, wide = (min(axis.kernel, axis.size) for axis in axes)
-    return _has_runs(problem, axes) and wide >= min(WIDE * deep * high, WIDEST)
-
-
-def pays_backward(problem: Problem, axes: Axes) -> bool:
-    """The other kernel lists the windows over each column, which is wasted on a single row."""
-    one_row = all(axis.size == axis.windows == axis.kernel == 1 for axis in axes[:2])
-    return _has_runs(problem, axes) and one_row and axes[2].size >= LONG_LINE
-
-
-@inlined
-def _winner_of_lanes(best: Any, winner: Any) -> Any:
-    """Give, in every lane, the index of the last NaN or else of the first maximum."""
-    if any_lane(best != best):
-        return highest(where(best == best, -1, winner))
-    return highest(where(best != highest(best), -(2**31), winner * -1)) * -1
-
-
-@njit
-def max_along_runs(
-    task: int,
-    input: np.ndarray,
-    output: np.ndarray,
-    indices: np.ndarray,
-    table: np.ndarray,
-    layout: np.ndarray,
-) -> None:
-    """Find where each maximum is, and then fetch it from there, which settles 0.0 against -0.0."""
-    axes, tile = unpack(layout, task)
-    shape, wanted = shapes(axes)[0], tile.extent[2]
-    fronts, depths = list_windows(axes, 0, tile, table)
-    tops, heights = list_windows(axes, 1, tile, table)
-    lefts, widths = list_windows(axes, 2, tile, table)
-    lines, losing = np.empty(largest(depths) * largest(heights), np.int32), lowest(input, 2)
-    lanes, numbers = len(losing), lane_numbers(losing)
-    winners, few = np.empty(wanted + lanes, np.int32), zeros(input)
-
-    for sheet in range(tile.first_sheet, tile.stop_sheet):
-        base = sheet * shape[0] * shape[1] * shape[2]
-        for slab in range(tile.extent[0]):
-            for row in range(tile.extent[1]):
-                slabs = fronts[slab], depths[slab], axes[0].dilation
-                count = list_lines(lines, slabs, (tops[row], heights[row], axes[1].dilation), shape)
+        for sheet in range(sheets.first, sheets.first + sheets.extent):
+            base = sheet * sheets.pitch
+            for row in rows:
                 for column in range(wanted):
-                    left, width = lefts[np.uint64(column)], widths[np.uint64(column)]
-                    best, winner = losing, splat(lines[0] + left, numbers)
-                    for line in range(count):
-                        first = lines[np.uint64(line)] + left
-                        for start in range(0, width, lanes):
-                            short_loop()
-                            # The last vector steps back, and a maximum does not mind the overlap.
-                            at = first + min(start, max(width - lanes, 0))
-                            prefetch(input, base + at + AHEAD)
-                            value = load_edge(input, base + at, losing, width < lanes)
-                            takes = ((value > best) | (value != value)) & (numbers < width)
-                            best = where(takes, value, best)
-                            winner = where(takes, numbers + at, winner)
-                    put(winners, column, _winner_of_lanes(best, winner))
+                    corner, wide = row.source + leftmost + lefts[column], widths[column]
+                    state = begin(none, corner)
+                    for slab in range(row.deep):
+                        for line in range(row.high):
+                            at = corner + slab * slab_step + line * line_step
+                            stop = at + wide
+                            while at + _lanes <= stop:
+                                short_loop()
+                                prefetch(input, base + at + ahead)
+                                new = read(
+                                    input, mask, base + at, False, offsets + at, none, numbers
+                                )
+                                state, at = merge(state, new), at + _lanes
+                            if at < stop:
+                                new = read(
+                                    input, mask, base + at, True, offsets + at, none, numbers
+                                )
+                                state = merge(state, select(offsets < stop - at, new, none))
+                    for bit in range(_bits):
+                        state = merge_any_order(state, swapped(state, _bits - 1 - bit))
+                    put_state(totals, column, state)  # its first lane, which the next one spares
 
-                target = row_start(tile, sheet, slab, row)
-                for at in range(0, wanted, len(few)):
-                    short_loop()
-                    found = load(winners, at, lane_numbers(few))
-                    store(output, target + at, target + wanted, gather(input, base, found, few))
-                    if indices.size:
-                        store(indices, target + at, target + wanted, found)
+                target = sheet * sheets.out_pitch + row.target
+                for at in range(0, wanted, _lanes):
+                    count = load(counts, at, vector_of(counting(0), none))
+                    state, count = load_state(totals, at, none), count * like(row.area, count)
+                    write(output, second, target + at, target + wanted, state, count, numbers)
 
-
-@inlined
-def _add_run(added: Any, input: np.ndarray, first: int, size: int, terms: int, power: float) -> Any:
-    lanes = len(added)
-    stop = first + size // lanes * lanes
-    tail = term(load_edge(input, stop, added, True), terms, power)
-    added = where(lane_numbers(added) < first + size - stop, added + tail, added)
-    for at in range(first, stop, lanes):
-        short_loop()
-        for part in range(0, lanes, 16):
-            prefetch(input, at + part + AHEAD)
-        added = added + term(load(input, at, added), terms, power)
-    return added
+    return fold_along_runs
 
 
-@functools.cache
-def planes_kernel(real: Any, registers: int) -> Any:
-    @njit
-    def average_whole_planes(
-        task: int, input: np.ndarray, output: np.ndarray, layout: np.ndarray, divisor: float
-    ) -> None:
-        """A plane that is one window is one run, however short its rows, and needs no lists."""
-        axes, tile = unpack(layout, task)
-        size, nothing = axes[2].size, zeros(np.empty(0, real), registers)
-        for plane in range(tile.first_sheet, tile.stop_sheet):
-            added = _add_run(nothing, input, plane * size, size, PLAIN, 1.0)
-            write(output, plane, total(added) / divisor)
-
-    return average_whole_planes
+def _axes(problem: Problem) -> list[Axis]:
+    return joined(axes_of(problem), across_sheets=not is_placed(problem, in_order=False))
 
 
-@njit
-def fill_whole_planes(
-    task: int, source: np.ndarray, target: np.ndarray, layout: np.ndarray, divisor: float
-) -> None:
-    """Give every element of a plane that is one window the same share of its gradient."""
-    _, tile = unpack(layout, task)
-    like, wanted = lowest(source, 2), tile.extent[2]
-    for plane in range(tile.first_sheet, tile.stop_sheet):
-        share, first = splat(read(source, plane) / divisor, like), row_start(tile, plane, 0, 0)
-        for at in range(first, first + wanted, len(like)):
-            short_loop()
-            prefetch(target, at + AHEAD)
-            store(target, at, first + wanted, share)
+def takes_planes(problem: Problem) -> bool:
+    return math.prod(problem.windows.out_shape) == 1 and applies(problem)
 
 
-@functools.cache
-def sum_kernel(real: Any, terms: int, uneven: bool) -> Any:
-    @njit
-    def add_along_runs(
-        task: int,
-        source: np.ndarray,
-        input: np.ndarray,
-        target: np.ndarray,
-        table: np.ndarray,
-        layout: np.ndarray,
-        divisor: float,
-        power: float,
-    ) -> None:
-        axes, tile = unpack(layout, task)
-        shape, wanted = shapes(axes)[0], tile.extent[2]
-        fronts, depths = list_windows(axes, 0, tile, table)
-        tops, heights = list_windows(axes, 1, tile, table)
-        lefts, widths = list_windows(axes, 2, tile, table)
-        lines = np.empty(largest(depths) * largest(heights), np.int32)
-        sums = np.empty(wanted + 8, real)
-        nothing = zeros(sums)
-        if uneven:
-            slab_taps = list_taps(axes[0], table, tile.first[0], len(fronts), 1, sums)
-            row_taps = list_taps(axes[1], table, tile.first[1], len(tops), 1, sums)
-            column_taps = list_taps(axes[2], table, tile.first[2], wanted, 1, sums)
-
-        for sheet in range(tile.first_sheet, tile.stop_sheet):
-            base = sheet * shape[0] * shape[1] * shape[2]
-            for slab in range(tile.extent[0]):
-                for row in range(tile.extent[1]):
-                    slabs = fronts[slab], depths[slab], axes[0].dilation
-                    rows = tops[row], heights[row], axes[1].dilation
-                    count = list_lines(lines, slabs, rows, shape)
-                    for column in range(wanted):
-                        left, width = lefts[np.uint64(column)], widths[np.uint64(column)]
-                        added = nothing
-                        for line in range(count):
-                            run = base + lines[np.uint64(line)] + left
-                            added = _add_run(added, source, run, width, terms, power)
-                        put(sums, column, total(added))
-
-                    first = row_start(tile, sheet, slab, row)
-                    for at in range(0, wanted, len(nothing)):
-                        short_loop()
-                        counts = splat(divisor, nothing)
-                        if uneven:
-                            area = slab_taps[slab] * row_taps[row] * divisor
-                            counts = load(column_taps, at, nothing) * area
-                        result = root(load(sums, at, nothing) / counts, terms, power)
-                        store(target, first + at, first + wanted, result)
-
-    return add_along_runs
+def applies(problem: Problem) -> bool:
+    """A window's rows must be long, or few: `lines` first merges them into one."""
+    axes = _axes(problem)
+    plain = axes[WIDTH].dilation == 1 and axes[WIDTH].kind != FRACTIONAL and not problem.interleaved
+    return plain and most_taps(axes[WIDTH]) >= min(WIDE * lines_each(axes), WIDEST)
 
 
-@functools.cache
-def spread_kernel(real: Any, terms: int, uneven: bool) -> Any:
-    @njit
-    def spread_along_runs(
-        task: int,
-        source: np.ndarray,
-        input: np.ndarray,
-        target: np.ndarray,
-        table: np.ndarray,
-        layout: np.ndarray,
-        divisor: float,
-        power: float,
-    ) -> None:
-        """Take a part of a 1d plane, and add each window's share to its run in that part."""
-        axes, tile = unpack(layout, task)
-        axis, left, wanted = axes[2], tile.first[2], tile.extent[2]
-        windows = range(cover(left, axis, table)[0], cover(left + wanted - 1, axis, table)[1])
-        sums = np.empty(wanted + 8, real)
-        nothing = zeros(sums)
-
-        for sheet in range(tile.first_sheet, tile.stop_sheet):
-            sums[:] = 0
-            for index in windows:
-                start, stop = window(index, axis, table)
-                count = divisor * taps(index, axis, table) if uneven else divisor
-                share = real(read(source, sheet * axis.windows + index) / count)
-                for place in range(max(start - left, 0), min(stop - left, wanted)):
-                    sums[np.uint64(place)] += share
-
-            first = row_start(tile, sheet, 0, 0)
-            for at in range(0, wanted, len(nothing)):
-                result = times_slope(load(sums, at, nothing), input, first + at, terms, power)
-                store(target, first + at, first + wanted, result)
-
-    return spread_along_runs
+def plan(problem: Problem) -> Kernel | None:
+    axes = _axes(problem)
+    depth = lines_each(axes) * -(-most_taps(axes[WIDTH]) // LANES)
+    if (steps := steps_for(problem, depth, in_order=False)) is None:
+        return None
+    return tiled(problem, _kernel(steps), axes, tile_shape(problem, axes, ROW), AHEAD)

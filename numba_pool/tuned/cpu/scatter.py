@@ -14,11 +14,13 @@ import numpy as np
 from numba import njit
 
 from ..._backend.dtypes import HALVES
-from ..._core.operator import Family, Problem
+from ..._core.operator import Family
+from ..._core.problem import Problem
 from ..rows import Kernel
-from .simd import load_edge, prefetch, read, store, zeros
+from .simd import inlined, vector_of
+from .simd_memory import load_edge, prefetch, read, store
 from .threads import runner
-from .tiles import AHEAD, THREADS, inlined, task_size
+from .tiles import AHEAD, THREADS, task_size
 
 SCRATCH = 2**20  # elements, for sums that cannot be kept in a 16-bit result
 MOST_PARTS = 64
@@ -74,7 +76,7 @@ def _scatter_kernel(add: bool, interleaved: bool, halves: bool) -> Any:
                     part[np.uint64(at)] = part[np.uint64(at)] + value if add else value
             _clear(part, cleared, len(part))
             if halves:
-                like = zeros(sums)
+                like = vector_of(np.float32(0), 8)
                 for place in range(0, len(sums), len(like)):
                     rounded = sheet * size + start + place
                     store(target, rounded, sheet * size + stop, load_edge(sums, place, like, True))
@@ -88,7 +90,7 @@ def _sizes(problem: Problem) -> tuple[int, int, int]:
 
 
 def plan_scatter(problem: Problem) -> Kernel:
-    sheets, sizes, halves = problem.sheets, _sizes(problem), problem.dtypes[-1] in HALVES
+    sheets, sizes, halves = problem.sheets, _sizes(problem), problem.target in HALVES
     size = sizes[0] * problem.inner
     share = task_size(sheets * size)
     each, parts = -(-share // size), min(-(-THREADS // sheets), -(-size // share))

@@ -34,6 +34,19 @@ def widen(builder: Any, halves: Any, name: str) -> Any:
     return builder.bitcast(builder.or_(bits, builder.and_(upper, _all(words, 1 << 31))), floats)
 
 
+def shorten(builder: Any, doubles: Any) -> Any:
+    """Round float64 to the float32 whose last bit is odd, which `narrow` then rounds as if once."""
+    words, floats = _types(doubles.type.count)
+    nearest = builder.fptrunc(doubles, floats)
+    back, bits = builder.fpext(nearest, doubles.type), builder.bitcast(nearest, words)
+    inexact = builder.fcmp_ordered("!=", back, doubles)
+    positive = builder.fcmp_ordered(">", doubles, _all(doubles.type, 0.0))
+    upwards = builder.fcmp_ordered(">", back, doubles)
+    outwards = builder.and_(inexact, builder.icmp_unsigned("==", upwards, positive))
+    cut = builder.sub(bits, builder.zext(outwards, words))
+    return builder.bitcast(builder.or_(cut, builder.zext(inexact, words)), floats)
+
+
 def narrow(builder: Any, values: Any, name: str) -> Any:
     """Round to nearest, ties to even."""
     words, floats = _types(values.type.count)

@@ -1,115 +1,101 @@
 """Which tuned kernel runs on the CPU: that of the first row which applies."""
 
+import math
+from dataclasses import replace
 from functools import partial
 
-from ..._core.operator import Family, Problem
-from .. import folds, stages, ties
+from ..._core.operator import Family
+from ..._core.problem import Problem
+from ...reducers import Fold, Whole
+from .. import stages
 from ..rows import Kernel, Row, always, kernel_from
-from . import channels, fold, function, lp, max, network, scatter, streams, sum, transpose
-from .ties import plan as plan_settling
+from . import (
+    backward,
+    channels,
+    fractional,
+    function,
+    lines,
+    lp,
+    merging,
+    narrow,
+    runs,
+    scatter,
+    sliding,
+    transpose,
+    turned,
+)
 
-MAX = {Family.MAX}
-AVERAGES = {Family.AVERAGE, Family.AVERAGE_BACKWARD}
-FORWARD_SUMS = {Family.AVERAGE, Family.LP}
-BACKWARD_SUMS = {Family.AVERAGE_BACKWARD, Family.LP_BACKWARD}
-
-SUMS = [
-    Row(
-        FORWARD_SUMS | BACKWARD_SUMS,
-        sum.doubling_applies,
-        sum.plan_doubling,
-        "windows overlap so much that doubling their length takes fewer additions",
-    ),
-    Row(
-        BACKWARD_SUMS,
-        sum.spread_runs_apply,
-        sum.plan_spread_runs,
-        "a plane is one long row, on which each window is a run",
-    ),
-    Row(FORWARD_SUMS, sum.runs_apply, sum.plan_runs, "windows are wide enough to fill vectors"),
-    Row(
-        FORWARD_SUMS | BACKWARD_SUMS,
-        sum.rows_apply,
-        sum.plan_rows,
-        "a sum can be taken one axis at a time",
-    ),
-]
+MANY_CHANNELS = 16
 
 
 def _part(problem: Problem) -> Kernel | None:
     return kernel_from(TABLE, problem)
 
 
+def _single_points(problem: Problem) -> bool:
+    points = math.prod(problem.windows.shape) * math.prod(problem.windows.out_shape)
+    return points == 1 and problem.planes > problem.inner and "samples" not in problem.arrays
+
+
 TABLE: list[Row] = [
     Row(
-        {Family.COPY}, always, transpose.plan, "a tile can be read in one order, written in another"
-    ),
-    Row(
-        {Family.MAX},
-        ties.applies,
-        partial(ties.plan, _part, plan_settling),
-        "the array is walked in the order of its strides, so zeros and NaNs get a second look",
-    ),
-    Row(
-        {Family.MAX, Family.AVERAGE},
+        {Fold},
         stages.applies,
-        partial(stages.plan, _part),
-        "a few huge windows keep all cores busy only if they are pooled in parts",
+        partial(stages.plan, _part, merging.plan),
+        "a few huge windows keep all cores busy only if they are folded in parts",
     ),
     Row(
-        AVERAGES,
-        sum.whole_planes_apply,
-        sum.plan_whole_planes,
-        "each plane is one window, and so one run of memory",
+        {Fold},
+        _single_points,
+        lambda problem: _part(replace(problem, sheets=1, gaps=(1, 1), inner=problem.planes)),
+        "planes that are single points lie side by side, as channels would",
     ),
+    Row({Fold}, fractional.applies, fractional.plan, "windows differ by plane, so fold everywhere"),
+    Row({Fold}, sliding.is_crowded, sliding.plan, "windows overlap so much that they share parts"),
+    Row({Fold}, lines.streams, lines.plan, "a wide window is best read in the order of memory"),
     Row(
-        {Family.MAX, Family.AVERAGE},
-        streams.applies,
-        streams.plan,
-        "channels lie side by side, and a wide window is best read in the order of memory",
-    ),
-    Row(
-        MAX | AVERAGES,
-        channels.many_channels_apply,
-        channels.plan_side_by_side,
+        {Fold},
+        lambda problem: problem.inner >= MANY_CHANNELS and channels.applies(problem),
+        channels.plan,
         "channels lie side by side and fill vectors",
     ),
+    Row({Fold}, runs.takes_planes, runs.plan, "each plane is one window, and so one run of memory"),
     Row(
-        MAX | AVERAGES,
-        channels.turning_applies,
-        channels.plan,
+        {Fold},
+        turned.applies,
+        turned.plan,
         "planes are small and many, so they fill vectors best side by side",
     ),
+    Row({Fold}, sliding.applies, sliding.plan, "windows overlap enough to share parts"),
+    Row({Fold}, narrow.applies, narrow.plan, "windows are narrow and all of one width"),
+    Row({Fold}, runs.applies, runs.plan, "windows are wide enough to fill vectors"),
+    Row({Fold}, lines.applies, lines.plan, "a fold can be taken one axis at a time"),
+    Row({Fold}, channels.applies, channels.plan, "channels share their windows"),
+    Row({Whole}, always, function.plan, "all rows have the same windows along them", True),
     Row(
-        MAX,
-        max.doubling_applies,
-        max.plan_doubling,
-        "windows overlap much, or differ by channel, so it pays to pool at every place",
+        {Family.AVERAGE_BACKWARD},
+        backward.fills_planes,
+        backward.plan_whole_planes,
+        "each plane is one window, so all its elements get the same",
     ),
-    Row(MAX, max.runs_apply, max.plan_runs, "windows are wide enough to fill vectors"),
-    Row(MAX, max.sliding_applies, max.plan_sliding, "windows are narrow and all of one width"),
-    Row(MAX, channels.any_channels_apply, channels.plan, "channels share their windows"),
-    Row(MAX, max.columns_apply, max.plan_columns, "windows are wide or uneven"),
-    Row({Family.LP}, lp.is_infinite, lp.plan_extremes, "an infinite power is a maximum of sizes"),
     Row(
-        {Family.LP},
-        lp.is_finite,
-        partial(kernel_from, SUMS),
-        "a norm is a sum of powers, and so shares the kernels of an average",
+        {Family.AVERAGE_BACKWARD},
+        always,
+        partial(backward.plan, _part),
+        "an element can add up the windows that cover it",
     ),
     Row(
         {Family.LP_BACKWARD},
-        lp.is_infinite,
-        lp.plan_extremes_backward,
+        lp.picks,
+        partial(lp.plan_extremes, _part),
         "an infinite power passes its gradient to one element",
     ),
     Row(
         {Family.LP_BACKWARD},
-        lp.is_finite,
-        partial(lp.plan_backward, partial(kernel_from, SUMS)),
+        lambda problem: not lp.picks(problem),
+        partial(lp.plan_sums, _part),
         "the norms, pooled again, make the gradient a weighted sum",
     ),
-    *[row._replace(families=row.families - {Family.LP, Family.LP_BACKWARD}) for row in SUMS],
     Row(
         {Family.MAX_BACKWARD, Family.UNPOOL},
         always,
@@ -118,18 +104,6 @@ TABLE: list[Row] = [
     ),
     Row({Family.UNPOOL_BACKWARD}, always, scatter.plan_take, "flat indices need no unravelling"),
     Row(
-        {Family.FOLD},
-        stages.applies,
-        partial(folds.plan_as_pooling, _part),
-        "this is a global pooling, and a few huge windows are best pooled in parts",
+        {Family.COPY}, always, transpose.plan, "a tile can be read in one order, written in another"
     ),
-    Row(
-        {Family.FOLD},
-        fold.poorly_filled,
-        partial(folds.plan_as_pooling, _part),
-        "this is a plain pooling, whose kernels suit short rows and uneven windows better",
-    ),
-    Row({Family.FOLD}, always, fold.plan, "a fold can be taken one axis at a time"),
-    Row({Family.SORT}, network.applies, network.plan, "a vector of windows is sorted as one is"),
-    Row({Family.FUNCTION}, always, function.plan, "all rows have the same windows along them"),
 ]

@@ -8,8 +8,9 @@ its arrays as addresses too, so a call needs no NumPy array for a tensor.
 
 import functools
 import math
+import operator
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
@@ -20,13 +21,15 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from ..._backend import cpu
-from ..._backend.dtypes import FLOAT16
-from ..._backend.views import View
-from ..._core.operator import Problem
+from ..._backend.dtypes import BOOL, FLOAT16
+from ..._backend.rounding import stored
+from ..._backend.views import NOTHING, View
+from ..._core.problem import Problem
 
 PARALLEL_WORK = 2**17  # elements, below which waking threads takes longer than they save
 
 _FLOAT16_RECORD = np.dtype([("float16", np.uint16)])  # Numba has no float16, but `simd` reads this
+_ABSENT = NOTHING.view(BOOL)
 _WORD = ir.IntType(64)
 _EACH = 3  # words for an argument: an array's address, length and item size, or a number's bits
 _KINDS = {"a": types.uint8[::1], "i": types.int64, "f": types.float64}
@@ -35,21 +38,29 @@ _KINDS = {"a": types.uint8[::1], "i": types.int64, "f": types.float64}
 def in_parallel(problem: Problem) -> bool:
     """An element that is read again, by another window, counts half."""
     each = max(math.prod(problem.windows.shape), problem.windows.reads // 2)
-    return problem.batches * problem.channels * each >= PARALLEL_WORK
+    return problem.planes * each >= PARALLEL_WORK
 
 
-def runner(problem: Problem, kernel: Any, tasks: int, *constants: Any) -> Callable[..., int]:
+def runner(
+    problem: Problem, kernel: Any, tasks: int, *constants: Any, takes: Sequence[str] = ()
+) -> Callable[..., int]:
     """Give a function that runs every task on its views, flattened, and then the `constants`.
 
-    It returns the sum of what the tasks return. The views' types and sizes must not change.
+    It returns the sum of what the tasks return. The views' types and sizes must not change. A
+    kernel that `takes` some arrays by name gets an empty one for any that the call lacks, and its
+    output as the type that it is stored in.
     """
-    parallel = tasks > 1 and in_parallel(problem)
+    parallel, places = tasks > 1 and in_parallel(problem), problem.places(*takes)
+    pick = operator.itemgetter(*[-1 if at is None else at for at in places]) if takes else None
     bound: Any = None
 
     def run(*views: View) -> int:
         nonlocal bound
+        views = pick((*views, _ABSENT)) if pick else views
         if bound is None:  # planning compiles nothing
-            bound = _bind(kernel, (*views, *constants))
+            named = zip(takes or [""] * len(views), views, strict=True)
+            seen = [v.view(stored(v.dtype)) if name == "output" else v for name, v in named]
+            bound = _bind(kernel, (*seen, *constants))
         addresses = tuple([view.pointer for view in views])
         return cpu.run(bound[0], (bound[1], addresses, 0, tasks), parallel, kernel)
 

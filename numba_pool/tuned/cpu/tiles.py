@@ -1,48 +1,120 @@
 """Cutting a result into tasks for the CPU's threads, and listing a task's windows.
 
-A task is a *tile* of the result: a box of points, in one sheet or in a run of small ones. So one
-big image keeps every core busy, and a task's scratch arrays stay in cache. No result depends on
-where the cuts fall.
+A task is a *tile* of the result: a range along each of the seven axes. So one big image keeps every
+core busy, and a task's scratch stays in cache. The last two axes, the columns and the elements that
+are stored together in each, make a *row*. The windows of a row draw on some *lines* of the input,
+one for each combination of taps along depth and height.
 
-The axes and the tiling reach a kernel as one int64 array, the *layout*.
+The axes and the tiling reach a kernel as an array of records, the *layout*.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import config
 from numba.extending import register_jitable
 
-from ..._backend.views import NOTHING
-from ..._core.operator import Problem
-from ...intervals import Triple, fractional_start, unravel
-from ..axes import FRACTIONAL, Axes, Axis, cover, window
-from .simd import prefetch, short_loop
-from .threads import in_parallel
+from ..._core.problem import Problem
+from ..._core.windows import Windows
+from ..axes import (
+    STRIDED,
+    WHOLE,
+    Axes,
+    Axis,
+    bounds_table,
+    common_count,
+    cover,
+    is_even,
+    most_covers,
+    most_taps,
+    seven_axes,
+    taps,
+    unpooled,
+    window,
+)
+from ..rows import Kernel
+from .simd import inlined, short_loop
+from .simd_memory import prefetch
+from .threads import in_parallel, runner
 
 THREADS = config.NUMBA_NUM_THREADS
 LEAST_TASK = 2**14  # elements read or written
 GOOD_TASK = 2**17  # the same, from which a task's listing of its windows is lost in its work
 MOST_ROUNDS = 32  # tasks for each thread, which are enough to even out their shares
-ROW = 2**13  # elements in a row of scratch, unless one window needs more
-MANY_WINDOWS = 16  # in a row, from which a few channels are worth a kernel for their number
+MOST_ROWS = 2**12  # of one sheet in a tile, since each is listed
 AHEAD = 1024  # elements, the least distance at which to prefetch
-LONGEST_ROW = 2**18  # beyond which a call is left to the reference kernel, which needs no scratch
-LARGEST_SHEET = 2**31 - 2**20  # vectors hold places in a sheet as int32
+FAR = 2**14  # and the most
 
-NO_SAMPLES = NOTHING.view(np.dtype(np.float32))
+SHEETS, DEPTH, HEIGHT, WIDTH, INNER = 0, 1, 3, 5, 6
+UNIT = unpooled(1)
+COVERING = -1  # the kind of an axis of `Covers`
 
-inlined = register_jitable(forceinline=True)  # for helpers in a kernel's inner loops
+# An axis, and then: how many points apart its elements are in the input and in the result, a tile's
+# range on it, and whether its windows' taps enter their count, which is multiplied by `scale`.
+_AXIS = [(name, np.int64) for name in Axis._fields]
+_TILING = [(name, np.int64) for name in ("pitch", "out_pitch", "first", "extent", "counts")]
+LAYOUT = np.dtype([*_AXIS, *_TILING, ("scale", np.float64), ("covered", np.dtype(_AXIS))])
+# A row's first point in a sheet of the input and of the result, its lines along depth and height,
+# and the count of its windows, apart from their widths.
+_ROW = np.dtype([*((n, np.int64) for n in ("source", "target", "deep", "high")), ("area", "f8")])
 
 
-class Tile(NamedTuple):
-    first_sheet: int
-    stop_sheet: int
-    inner: int
-    shape: Triple  # of a whole plane of the result
-    first: Triple
-    extent: Triple
+@dataclass(frozen=True, eq=False)
+class Covers(Windows):
+    """For each element of a plane, the windows that read it. They are windows on the results."""
+
+    covered: Axes
+    table: np.ndarray
+
+
+def axes_of(problem: Problem) -> list[Axis]:
+    """List the seven axes."""
+    if not isinstance(problem.windows, Covers):
+        return seven_axes(problem)
+    depth, height, width = (
+        Axis(COVERING, axis.windows, axis.size, most_covers(axis), dilation=axis.period)
+        for axis in problem.windows.covered
+    )
+    return [unpooled(problem.sheets), depth, UNIT, height, UNIT, width, unpooled(problem.inner)]
+
+
+def joined(axes: list[Axis], across_sheets: bool) -> list[Axis]:
+    """See short rows as one long one, if each window is still a run of it."""
+    sheets, depth, slow, height, fast, width, inner = axes
+    for _ in range(2):
+        whole_rows = width.kind == WHOLE and fast.size == 1
+        if whole_rows and height.kind in (STRIDED, WHOLE) and height.dilation == 1:
+            names = "size", "kernel", "stride", "before"
+            names += "counted_size", "counted_before", "counted_kernel"  # type: ignore[assignment]
+            width = height._replace(**{name: getattr(height, name) * width.size for name in names})
+            depth, slow, height, fast = UNIT, UNIT, depth, slow
+    tiled = is_even(width) and width.windows * width.stride == width.size
+    if (
+        across_sheets
+        and tiled
+        and all(a.size == a.windows == 1 for a in (depth, slow, height, fast))
+    ):
+        size, count = sheets.size * width.size, sheets.size * width.windows
+        sheets, width = (
+            UNIT,
+            width._replace(kind=STRIDED, size=size, windows=count, counted_size=size),
+        )
+    return [sheets, depth, slow, height, fast, width, inner]
+
+
+def lines_each(axes: Sequence[Axis]) -> int:
+    """Count the lines that a row draws on, at most."""
+    return most_taps(axes[DEPTH]) * most_taps(axes[HEIGHT])
+
+
+def overlap(axes: Sequence[Axis]) -> float:
+    """Count the windows over the average place."""
+    return math.prod(
+        a.windows * most_taps(a) / max(a.size, (a.windows - 1) * a.stride + 1) for a in axes
+    )
 
 
 def task_size(elements: int) -> int:
@@ -51,232 +123,176 @@ def task_size(elements: int) -> int:
     return max(-(-elements // (THREADS * rounds)), LEAST_TASK)
 
 
-def plan_tiles(
-    problem: Problem, axes: Axes, shape: Triple, box: Triple | None = None, row: int = 0
-) -> tuple[int, np.ndarray]:
-    """Count the tasks for results of `shape`, and make the layout.
+def tile_shape(problem: Problem, axes: Sequence[Axis], row: int, lanes: int = 0) -> list[int]:
+    """Shape a tile whose rows span about `row` elements at most. No result depends on it.
 
-    `box` is a tile's shape. Without it, a tile's row covers at most `row` elements, or `ROW`.
+    Only a kernel that gives its `lanes` can take a part of the inner axis.
     """
-    work = problem.inner * math.prod(max(axis.size, axis.windows) for axis in axes)
-    share = task_size(problem.sheets * work) if in_parallel(problem) else problem.sheets * work
-    if box is None:
-        across = math.ceil(max(axes[2].size, axes[2].windows) * problem.inner / (row or ROW))
-        across = max(across, math.ceil(work / (share * shape[0] * shape[1])))
-        down = math.ceil(work / (share * across * shape[0]))
-        deep = math.ceil(work / (share * across * down))
-        box = (-(-shape[0] // deep), -(-shape[1] // down), -(-shape[2] // across))
-    cuts = [-(-size // length) for size, length in zip(shape, box, strict=True)]
-    sheets = min(max(share * math.prod(cuts) // work, -(-share // work)), problem.sheets)
-    tasks = -(-problem.sheets // sheets) * math.prod(cuts)
-    tiling = problem.sheets, sheets, problem.inner, *shape, *box, *cuts
-    return tasks, np.array([*tiling, *(field for axis in axes for field in axis)], np.int64)
+    lengths = [max(axis.size, axis.windows) for axis in axes]
+    work = math.prod(lengths)
+    wanted = -(-work // task_size(work)) if in_parallel(problem) else 1
+    counts = [*(axis.windows for axis in axes[:INNER]), axes[INNER].size // lanes if lanes else 1]
+    cuts = [1] * len(axes)
+    cuts[INNER] = max(min(counts[INNER], -(-lengths[INNER] // row)), 1)
+    cuts[WIDTH] = min(counts[WIDTH], -(-lengths[WIDTH] * lengths[INNER] // (row * cuts[INNER])))
+    for place in range(HEIGHT + 1, SHEETS, -1):
+        rows = math.prod(-(-counts[each] // cuts[each]) for each in range(place, WIDTH))
+        cuts[place] = min(counts[place], -(-rows // MOST_ROWS))
+    for place, count in enumerate(counts):  # the slowest axes first, which keeps memory in order
+        tasks = math.prod(cuts)
+        if tasks < wanted or (wanted > 1 and tasks % THREADS and tasks < 4 * THREADS):
+            parts = cuts[place] * (-(-wanted // tasks) if tasks < wanted else THREADS)
+            cuts[place] = max(count if count < 4 * parts and count % parts else parts, 1)
+    extents = [-(-axis.windows // parts) for axis, parts in zip(axes, cuts, strict=True)]
+    extents[INNER] += -extents[INNER] % (lanes or 1)
+    return extents
 
 
-def sheet_fits(problem: Problem, axes: Axes) -> bool:
-    """Tell whether a sheet's places fit an int32."""
-    return problem.inner * math.prod(max(a.size, a.windows) for a in axes) <= LARGEST_SHEET
+def lay_out(problem: Problem, axes: Sequence[Axis], extents: Sequence[int]) -> tuple[int, Any]:
+    """Count the tiles of this shape, and describe them for `locate`."""
+    reduction, covered = problem.reduction, [UNIT] * len(axes)
+    if isinstance(problem.windows, Covers):
+        covered[DEPTH:INNER:2] = problem.windows.covered
+    common = reduction.divisor or common_count(axes)
+    counting, records = (not common, (common or 1) / reduction.unit), []
+    for place, axis in enumerate(axes):
+        pitch = math.prod(each.size for each in axes[place + 1 : -1])
+        out_pitch = math.prod(each.windows for each in axes[place + 1 : -1])
+        records.append((*axis, pitch, out_pitch, 0, extents[place], *counting, covered[place]))
+    tasks = math.prod(-(-axis.windows // n) for axis, n in zip(axes, extents, strict=True))
+    return tasks, np.array(records, LAYOUT)
 
 
-def few_channels(problem: Problem, axes: Axes, lanes: int) -> bool:
-    """Tell whether a vector of so many `lanes` should hold whole windows, channels and all."""
-    return not problem.interleaved or (problem.inner < lanes and axes[2].windows >= MANY_WINDOWS)
+def tiled(
+    problem: Problem, kernel: Any, axes: Sequence[Axis], extents: Sequence[int], setting: int = 0
+) -> Kernel:
+    """Plan ``kernel(task, input, extra, output, second, table, layout, record, setting)``.
 
-
-def row_fits(problem: Problem, axes: Axes) -> bool:
-    """Tell whether a sheet fits, and one window's columns fit a row of scratch."""
-    width = axes[2]
-    span = max(min(width.kernel * width.dilation, width.size), width.windows // width.size)
-    return span * problem.inner <= LONGEST_ROW and sheet_fits(problem, axes)
-
-
-@register_jitable
-def unpack(layout: np.ndarray, task: int) -> tuple[Axes, Tile]:
-    """Read the axes, and one task's tile."""
-    sheets, each, inner = layout[0], layout[1], layout[2]
-    shape, box, cuts = _triple(layout, 3), _triple(layout, 6), _triple(layout, 9)
-    run, part = task // (cuts[0] * cuts[1] * cuts[2]), task % (cuts[0] * cuts[1] * cuts[2])
-    deep, down, across = unravel(part, cuts)
-    first = deep * box[0], down * box[1], across * box[2]
-    count = (
-        min(box[0], shape[0] - first[0]),
-        min(box[1], shape[1] - first[1]),
-        min(box[2], shape[2] - first[2]),
-    )
-    tile = Tile(run * each, min((run + 1) * each, sheets), inner, shape, first, count)
-    return (_axis(layout, 12), _axis(layout, 24), _axis(layout, 36)), tile
-
-
-@register_jitable
-def _triple(layout: np.ndarray, at: int) -> Triple:
-    return layout[at], layout[at + 1], layout[at + 2]
-
-
-@register_jitable
-def _axis(layout: np.ndarray, at: int) -> Axis:
-    front = _triple(layout, at) + _triple(layout, at + 3)
-    return Axis(*(front + _triple(layout, at + 6) + _triple(layout, at + 9)))
-
-
-@register_jitable
-def aligned(size: int, dtype: Any) -> np.ndarray:
-    """Make an array that starts on a cache line, so that no vector lies across two."""
-    spare = np.empty(size + 64, dtype)
-    first = np.int64(-spare.ctypes.data & 63) // spare.itemsize
-    return spare[first : first + size]
-
-
-@register_jitable
-def list_ranges(
-    find: Any, axis: Axis, step: int, first: int, places: int, table: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """List the first source and the number of sources, for some places along an axis.
-
-    `find` is `axes.window`, whose sources are taps, or `axes.cover`, whose sources are windows.
+    `extra` is the mask or the samples, and `second` the result's mask or indices. `table` holds
+    listed windows, and `record` the call's `Numbers`. `setting` is the kernel's own.
     """
-    starts, counts = np.empty(places, np.int32), np.empty(places, np.int32)
-    for place in range(places):
-        short_loop()
-        start, stop = find(first + place, axis, table)
-        length = max(stop - start, 0)
-        starts[place] = start if length else 0
-        counts[place] = length if step == 1 else (length + step - 1) // step
-    return starts, counts
+    windows, (tasks, layout) = problem.windows, lay_out(problem, axes, extents)
+    table = windows.table if isinstance(windows, Covers) else bounds_table(windows)
+    extra = "samples" if "samples" in problem.arrays else "mask"
+    takes = "input", extra, "output", "indices" if problem.with_indices else "vacant"
+    return runner(problem, kernel, tasks, table, layout, record_of(problem), setting, takes=takes)
 
 
-@register_jitable
-def list_windows(
-    axes: Axes, along: int, tile: Tile, table: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """List the first real tap and the number of them, for a tile's windows along an axis."""
-    axis = axes[along]
-    return list_ranges(window, axis, axis.dilation, tile.first[along], tile.extent[along], table)
+def record_of(problem: Problem) -> np.ndarray:
+    """Put the call's `Numbers` in an array, so that one loop of `threads` serves every type."""
+    numbers = (problem.part_of or problem).numbers
+    return np.array([numbers], [(name, type(each)) for name, each in numbers._asdict().items()])
 
 
-@register_jitable
-def list_covers(
-    axes: Axes, along: int, tile: Tile, table: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """List the first window and the number of them, for a tile's elements along an axis."""
-    axis = axes[along]
-    return list_ranges(cover, axis, axis.period, tile.first[along], tile.extent[along], table)
-
-
-@register_jitable
-def list_fractional(
-    starts: np.ndarray,
-    axes: Axes,
-    along: int,
-    tile: Tile,
-    samples: np.ndarray,
-    plane: int,
-    rank: int,
-) -> None:
-    """Replace `starts` by a plane's own, if the axis is fractional."""
-    axis = axes[along]
-    if axis.kind == FRACTIONAL and along >= 3 - rank:
-        sample = samples[plane * rank + (along if rank == 3 else 2 - along)]  # PyTorch's order
-        for place in range(tile.extent[along]):
-            short_loop()
-            index = tile.first[along] + place
-            starts[place] = fractional_start(index, sample, axis.size, axis.windows, axis.kernel)
-
-
-@register_jitable
-def list_offsets(
-    offsets: np.ndarray,
-    axes: Axes,
-    along: int,
-    tile: Tile,
-    samples: np.ndarray,
-    plane: int,
-    rank: int,
-) -> tuple[Any, Any]:
-    """List how far after the tile's first window each one starts, padding included.
-
-    Give that first start, and how many places the starts span. Spare entries become 0.
-    """
-    axis, places = axes[along], tile.extent[along]
-    for place in range(places):
-        short_loop()
-        offsets[place] = (tile.first[along] + place) * axis.stride - axis.before
-    list_fractional(offsets, axes, along, tile, samples, plane, rank)
-    first = np.int64(offsets[0])
-    for place in range(len(offsets)):
-        short_loop()
-        offsets[place] = offsets[place] - first if place < places else 0
-    return first, offsets[places - 1] + 1
-
-
-@register_jitable
-def list_corners(
-    axes: Axes, along: int, tile: Tile, samples: np.ndarray, sheet: int, rank: int, pitch: int
-) -> np.ndarray:
-    """List, for each place on an axis and each channel, its fractional start times `pitch`."""
-    starts = np.zeros(tile.extent[along], np.int32)
-    corners = np.zeros(len(starts) * tile.inner + 32, np.int32)
-    for channel in range(tile.inner):
-        list_fractional(starts, axes, along, tile, samples, sheet * tile.inner + channel, rank)
-        for place in range(len(starts)):
-            corners[place * tile.inner + channel] = starts[place] * pitch
-    return corners
-
-
-@inlined
-def row_start(tile: Tile, sheet: int, slab: int, row: int) -> int:
-    """Give the place in the result of one of a tile's rows."""
-    line = (sheet * tile.shape[0] + tile.first[0] + slab) * tile.shape[1] + tile.first[1] + row
-    return (line * tile.shape[2] + tile.first[2]) * tile.inner
-
-
-@inlined
-def list_lines(lines: np.ndarray, slabs: Triple, rows: Triple, shape: Triple) -> int:
-    """List where each row of a window starts in its plane. Ranges are (first, count, step)."""
-    count = 0
-    for slab in range(slabs[1]):
-        first = ((slabs[0] + slab * slabs[2]) * shape[1] + rows[0]) * shape[2]
-        for row in range(rows[1]):
-            short_loop()
-            lines[np.uint64(count)] = first + row * rows[2] * shape[2]
-            count += 1
-    return count
-
-
-@register_jitable
-def largest(counts: np.ndarray) -> int:
-    most = 0
-    for count in counts:  # ndarray.max takes longer to compile than the rest of this file
-        short_loop()
-        most = max(most, count)
-    return most
-
-
-@register_jitable
-def look_ahead(axes: Axes, inner: int) -> int:
-    """Give how far on the next row of windows starts.
+def look_ahead(axes: Sequence[Axis]) -> int:
+    """Give how far on the next row of windows starts, if that is near enough to stay in cache.
 
     Kernels read down several rows at once, a pattern that hardware is slow to prefetch for.
     """
-    rows = (axes[1].size + axes[1].windows - 1) // axes[1].windows
-    return max(rows * axes[2].size * inner, AHEAD)
-
-
-@inlined
-def fetch(array: np.ndarray, first: int, count: int, line: int = 16) -> int:
-    """Prefetch some elements, of which `line` fill a cache line, and give the place after them."""
-    for at in range(first, first + count, line):
-        short_loop()
-        prefetch(array, at)
-    return first + count
+    height, row = axes[HEIGHT], axes[WIDTH].size * axes[INNER].size
+    distance = -(-height.size // height.windows) * row
+    return distance if AHEAD < distance <= FAR and lines_each(axes) > 1 else AHEAD
 
 
 @register_jitable
-def span_of(starts: np.ndarray, counts: np.ndarray, step: int) -> tuple[int, int]:
-    """Give the first source that some listed ranges hold, and how far they reach from it."""
-    first, stop = 2**62, 0
-    for place in range(len(starts)):
+def locate(task: int, tile: np.ndarray) -> np.ndarray:
+    """Write a task's ranges into its own copy of the layout."""
+    for place in range(len(tile) - 1, -1, -1):
         short_loop()
-        if counts[place]:
-            first = min(first, starts[place])
-            stop = max(stop, starts[place] + (counts[place] - 1) * step + 1)
-    return min(first, stop), max(stop - first, 0)
+        axis = tile[place]
+        task, part = divmod(task, (axis.windows + axis.extent - 1) // axis.extent)
+        axis.first = part * axis.extent
+        axis.extent = min(axis.extent, axis.windows - axis.first)
+    return tile
+
+
+@register_jitable
+def sources(index: int, axis: Any, table: np.ndarray) -> tuple[int, int]:
+    """Give the first element that a result draws on along an axis, and how many."""
+    if axis.kind == COVERING:
+        start, stop = cover(index, axis.covered, table)
+    else:
+        start, stop = window(index, axis, table)
+    length = max(stop - start, 0)
+    return start, length if axis.dilation == 1 else (length + axis.dilation - 1) // axis.dilation
+
+
+@register_jitable
+def list_rows(tile: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """List a tile's rows in one sheet. Each sheet has the same."""
+    rows = np.empty(tile[1].extent * tile[2].extent * tile[3].extent * tile[4].extent, _ROW)
+    first, count = rows[0], 1
+    first.source, first.target, first.area = 0, tile[WIDTH].first, tile[SHEETS].scale
+    for place in range(HEIGHT + 1, SHEETS, -1):  # each axis multiplies the rows so far
+        axis = tile[place]
+        for slot in range(axis.extent - 1, -1, -1):
+            start, lines = sources(axis.first + slot, axis, table)
+            counted = taps(axis.first + slot, axis, table) if axis.counts else 1
+            for each in range(count):
+                short_loop()
+                old, new = rows[each], rows[slot * count + each]
+                new.source, new.area = old.source + start * axis.pitch, old.area * counted
+                new.target = old.target + (axis.first + slot) * axis.out_pitch
+                new.deep, new.high = lines, lines if place == HEIGHT else old.high
+        count *= axis.extent
+    return rows
+
+
+@register_jitable
+def list_columns(width: Any, table: np.ndarray, repeat: int) -> tuple[int, int, Any, Any]:
+    """Give the first column that a tile reads and how many, and each window's place and taps.
+
+    Places count from that first column. Each column is listed as `repeat` neighbouring elements,
+    and both lists end in a vector's worth of empty windows.
+    """
+    count = width.extent * repeat
+    lefts, widths = np.empty(count + 64, np.int64), np.empty(count + 64, np.int64)
+    leftmost, end = width.size, 0
+    for column in range(width.extent):
+        start, wide = sources(width.first + column, width, table)
+        if wide:
+            leftmost, end = min(leftmost, start), max(end, start + (wide - 1) * width.dilation + 1)
+        for each in range(repeat):
+            short_loop()
+            at = np.uint64(column * repeat + each)
+            lefts[at], widths[at] = start * repeat + each, wide
+    for at in range(count + 64):
+        lefts[at] -= leftmost * repeat
+        widths[at] = widths[at] if at < count else 0
+    return leftmost, max(end - leftmost, 0), lefts, widths
+
+
+@register_jitable
+def list_counts(width: Any, table: np.ndarray, repeat: int, dtype: Any) -> np.ndarray:
+    """List what the width of each of a row's windows counts for, `repeat` times, and spare room."""
+    counts = np.empty(width.extent * repeat + 128, dtype)
+    for at in range(len(counts)):
+        counts[at] = width.counted_kernel if width.counts else 1
+    for turn in range(2 * width.counts):  # from each end, until strided windows are whole
+        for step in range(width.extent):
+            column = width.extent - 1 - step if turn else step
+            count = taps(width.first + column, width, table)
+            if width.kind == STRIDED and count == width.counted_kernel:
+                break
+            for each in range(repeat):
+                short_loop()
+                counts[column * repeat + each] = count
+    return counts
+
+
+@register_jitable
+def aligned(count: int, size: int) -> np.ndarray:
+    """Make bytes for at least `count` items, so that each of their planes starts a cache line."""
+    count = (count // 64 + 1 | 1) * 64  # an odd number of lines, or planes would evict each other
+    spare = np.empty(count * size + 64, np.uint8)
+    first = np.int64(-spare.ctypes.data & 63)
+    return spare[first : first + count * size]
+
+
+@inlined
+def fetch(array: np.ndarray, first: int, count: int) -> int:
+    """Prefetch some elements, and give the place after them."""
+    for at in range(first, first + count, 16):
+        short_loop()
+        prefetch(array, at)
+    return first + count

@@ -4,10 +4,11 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._core.operator import Problem
+from ..._core.problem import Problem
 from ..rows import Kernel
 from ..transposition import describe, offsets
-from .simd import SQUARE, prefetch_far, short_loop, transpose_square
+from .simd import short_loop
+from .simd_memory import SQUARE, prefetch_far, transpose_square
 from .threads import runner
 
 SIDE = 256  # of a tile, unless the other side is shorter

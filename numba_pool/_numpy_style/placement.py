@@ -1,23 +1,54 @@
 """Where the windows lie: which axes are pooled, and the windows along each."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._backend.arrays import Description
 from .._backend.errors import SHAPE, Refusal, show
-from .._backend.views import Shape
+from .._backend.views import Shape, Spec
 from .._core import checks as check
 from .._core.layout import triple
-from .._core.windows import Adaptive, Listed, Strided, Windows, adaptive, regions, strided
+from .._core.request import looks_like_photo
+from .._core.windows import (
+    Adaptive,
+    Footprint,
+    Regions,
+    Strided,
+    Windows,
+    adaptive,
+    between,
+    regions,
+    strided,
+)
 
 MOST_AXES = 3
 COLOURS = "If the last axis holds colours, name the others, as in axis=(0, 1)."
 
 # For each pooled axis, in the array's order, its windows as if it were the only one.
 Along = dict[int, Any]
+
+
+class Placed(NamedTuple):
+    """The windows of a call."""
+
+    along: Along
+    footprint: np.ndarray | None = None  # of bools, with an axis for each of those
+    warning: str = ""
+
+
+def place_windows(description: Description, arguments: dict[str, Any], keeps_axes: bool) -> Placed:
+    """Read `reduce_windows`' arguments. Unless it `keeps_axes`, drop those that they only copy."""
+    spec, given = Spec(*description[0]), dict(arguments)
+    axis, last, warning = given.pop("axis"), len(spec.shape) - 1, ""
+    along = Placement(**given).along(spec.shape, read_axes(axis, len(spec.shape), description[2]))
+    if axis is None and last in along and changes(along[last]) and looks_like_photo(spec):
+        problem = f"array of shape {spec.shape} looks like a photo, whose colours would be pooled"
+        warning = f"{problem}. {COLOURS} If not, name them all."
+    changed = {axis: each for axis, each in along.items() if keeps_axes or changes(each)}
+    return Placed(changed or {last: _as_it_is(spec.shape[last])}, warning=warning)
 
 
 @dataclass(frozen=True)
@@ -128,7 +159,7 @@ def _one_axis(make: Any, shape: Shape, axis: int, arguments: tuple[Any, ...]) ->
     length = shape[axis]
     if length == 0:
         if arguments[0] is None or (make is strided and arguments[0] == 1):
-            return adaptive((0,), None)
+            return _as_it_is(0) if make is strided else adaptive((0,), None)
         raise Refusal(ValueError, f"axis {axis} of {SHAPE} has length 0, and cannot be pooled")
     try:
         return make((length,), *arguments)
@@ -139,24 +170,34 @@ def _one_axis(make: Any, shape: Shape, axis: int, arguments: tuple[Any, ...]) ->
         raise Refusal(refusal.kind, problem, COLOURS if colours else refusal.hint) from None
 
 
+def _as_it_is(length: int) -> Strided:
+    shape, ones, zeros = (1, 1, length), (1, 1, 1), (0, 0, 0)
+    return Strided(1, shape, shape, ones, ones, zeros, zeros, ones)
+
+
 def changes(windows: Windows) -> bool:
     """Tell whether the windows of one axis do anything but copy it."""
     (length,), (count,) = windows.plane, windows.pooled
     return count != length or min(length, windows.kernel[2]) > 1
 
 
-def stacked(axes: Sequence[Any]) -> Windows:
-    """Put the windows of up to three single axes together, the slowest first."""
+def stacked(placed: Placed) -> Windows:
+    """Put the windows of up to three single axes together, in the array's order."""
+    axes = list(placed.along.values())
 
     def gather(name: str, spare: int = 1) -> dict[str, Any]:
         return {name: triple(tuple(getattr(axis, name)[2] for axis in axes), spare)}
 
+    if any(isinstance(axis, Regions) for axis in axes):  # the others are left as they are
+        edges = [a.edges[2] if isinstance(a, Regions) else np.arange(a.shape[2] + 1) for a in axes]
+        return between(tuple(axis.shape[2] for axis in axes), edges, (0,) * len(axes))
     fields: dict[str, Any] = {"rank": len(axes)}
     fields |= gather("shape") | gather("out_shape") | gather("kernel")
-    if all(isinstance(axis, Strided) for axis in axes):
-        fields |= gather("stride") | gather("dilation") | gather("before", 0) | gather("after", 0)
-    elif not all(isinstance(axis, Adaptive) for axis in axes):
-        spare = np.tile([0, 1], (MOST_AXES - len(axes), 1))
-        tables = [spare, *(axis.bounds()[2:] for axis in axes)]
-        return Listed(**fields, table=np.concatenate(tables, dtype=np.int64))
-    return replace(axes[0], **fields)
+    if not isinstance(axes[0], Strided):
+        return Adaptive(**fields)
+    fields |= gather("stride") | gather("dilation") | gather("before", 0) | gather("after", 0)
+    if placed.footprint is None:
+        return Strided(**fields)
+    return Footprint(
+        **fields, picked=np.ascontiguousarray(placed.footprint).reshape(fields["kernel"])
+    )

@@ -1,7 +1,8 @@
 """Converting a finished result to the type that it is stored in, on either device.
 
 Each converter takes the result and `fill`, which is of the stored type and stands in for NaN where
-that type has none. Kernels store bools and 16-bit floats as unsigned integers.
+that type has none. Both are numbers, or both are vectors. Kernels store bools and 16-bit floats as
+unsigned integers.
 """
 
 import math
@@ -11,7 +12,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload, register_jitable
 
-from .._backend.dtypes import BFLOAT16, BITS, BOOL, FLOAT16, HALVES
+from ..elementwise import like, where
+from .dtypes import BFLOAT16, BITS, BOOL, FLOAT16, HALVES
 
 
 def stored(dtype: np.dtype) -> np.dtype:
@@ -25,19 +27,19 @@ def converter(dtype: np.dtype) -> Any:
 
 @register_jitable
 def to_float(value: Any, fill: Any) -> Any:
-    return type(fill)(value)
+    return like(value, fill)
 
 
 @register_jitable
 def to_bool(value: Any, fill: Any) -> Any:
-    return fill if value != value else np.uint8(value != 0)
+    return where(value != value, fill, where(value != 0, 1, like(0, fill)))
 
 
 @register_jitable
 def _rint(value: Any, whole_from: Any) -> Any:
     """Do `np.rint`, which CUDA kernels lack. Floats from `whole_from` on have no fraction."""
-    shift = math.copysign(whole_from, value)
-    return (value + shift) - shift if abs(value) < whole_from else value
+    shift = where(value < 0, -whole_from, like(whole_from, value))
+    return where(abs(value) < whole_from, (value + shift) - shift, value)
 
 
 def to_integer(value: Any, fill: Any) -> Any:
@@ -50,29 +52,33 @@ def to_integer(value: Any, fill: Any) -> Any:
 
 @overload(to_integer, strict=False)
 def _to_integer(value, fill):  # type: ignore[no-untyped-def]
-    if value == types.boolean:
-        return lambda value, fill: type(fill)(value)
-    real, whole = np.dtype(str(types.unliteral(value))).type, np.dtype(fill.name).type
-    low, high = np.iinfo(whole).min, np.iinfo(whole).max
-    if isinstance(value, types.Integer):
-        low, high = real(max(low, np.iinfo(real).min)), real(min(high, np.iinfo(real).max))
-        return lambda value, fill: whole(min(max(value, low), high))
+    given, wanted = (np.dtype(str(getattr(v, "dtype", types.unliteral(v)))) for v in (value, fill))
+    if np.can_cast(given, wanted):
+        return lambda value, fill: like(value, fill)
+    real, low, high = given.type, np.iinfo(wanted).min, np.iinfo(wanted).max
+    if given.kind != "f":
+        low, high = max(low, np.iinfo(real).min), min(high, np.iinfo(real).max)
     # The largest integer may be no float. Then it is reached from the next float up.
-    lowest, highest, top = real(low), real(high), whole(high)
-    whole_from = real(2.0 ** np.finfo(real).nmant)
+    lowest, highest, top = real(low), real(high), wanted.type(high)
+    whole_from = real(2.0 ** np.finfo(real).nmant if given.kind == "f" else 0)
     lifted = real(1.5 * whole_from)
+
+    def from_integer(value, fill):  # type: ignore[no-untyped-def]
+        value = where(value < lowest, lowest, value)
+        return like(where(value > highest, highest, value), fill)
 
     def to_narrow(value, fill):  # type: ignore[no-untyped-def]
         """As below, in half the instructions. A sum this large has no fraction."""
         rounded = (value + lifted) - lifted
-        rounded = rounded if rounded > lowest else lowest
-        return fill if value != value else whole(min(rounded, highest))
+        rounded = where(rounded > lowest, rounded, like(lowest, value))
+        rounded = where(rounded < highest, rounded, like(highest, value))
+        return where(value != value, fill, like(rounded, fill))
 
     def to_wide(value, fill):  # type: ignore[no-untyped-def]
-        rounded = _rint(value if value > lowest else lowest, whole_from)
-        return fill if value != value else top if value >= highest else whole(rounded)
+        rounded = _rint(where(value > lowest, value, like(lowest, value)), whole_from)
+        return where(value != value, fill, where(value >= highest, top, like(rounded, fill)))
 
-    return to_narrow if high < whole_from / 4 else to_wide
+    return from_integer if given.kind != "f" else to_narrow if high < whole_from / 4 else to_wide
 
 
 @register_jitable
@@ -89,11 +95,19 @@ def _to_half(value: Any, digits: int, bias: int) -> Any:
     return np.uint16(min(rounded, infinity) | (bits >> 48 & 0x8000))
 
 
-@register_jitable
 def to_float16(value: Any, fill: Any) -> Any:
     return _to_half(value, 10, 15)
 
 
-@register_jitable
 def to_bfloat16(value: Any, fill: Any) -> Any:
     return _to_half(value, 7, 127)
+
+
+@overload(to_float16, strict=False)
+def _to_float16(value, fill):  # type: ignore[no-untyped-def]
+    return to_float16 if isinstance(fill, types.Number) else None
+
+
+@overload(to_bfloat16, strict=False)
+def _to_bfloat16(value, fill):  # type: ignore[no-untyped-def]
+    return to_bfloat16 if isinstance(fill, types.Number) else None

@@ -10,13 +10,13 @@ from .._backend.arrays import Array
 from .._backend.errors import Refusal, show
 from .._core import checks as check
 from .._core.windows import Strided
-from .axes import Along, changes
+from .placement import Along, changes
 
 Average = Callable[[Array, list[int]], Array]
 
 # The arguments that leave every axis as it is.
 AS_IT_IS = {"size": 1, "stride": None, "padding": 0, "dilation": 1, "ceil_mode": False}
-AS_IT_IS |= {"output_size": None, "edges": None, "axis": None, "skipna": True, "nodata": None}
+AS_IT_IS |= {"output_size": None, "edges": None, "axis": None}
 _PER_AXIS = "size", "output_size", "edges", "stride", "padding", "dilation"
 
 

@@ -1,0 +1,44 @@
+"""A masked array enters a plan as two arrays, and its result leaves as one."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .._backend.arrays import Array, Found, adopt
+
+
+def is_masked(array: Array) -> bool:
+    return isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
+
+
+def split(array: Array) -> dict[str, Found]:
+    if not is_masked(array):
+        return {"array": adopt("array", array)}
+    data = adopt("array", array.data)
+    mask = np.zeros_like(data[2], bool) if array.mask is np.ma.nomask else array.mask
+    return {"array": data, "its mask": adopt("mask", mask)}
+
+
+def joined(source: Any, values: np.ndarray, mask: np.ndarray) -> Any:
+    """Make the result of a masked `source`, whose fill value it keeps if it has the same type."""
+    same = source.dtype.newbyteorder("=") == values.dtype
+    return np.ma.MaskedArray(values, mask, fill_value=source._fill_value if same else None)
+
+
+def is_part(out: Any) -> bool:
+    """Tell whether a masked array is a view of another, which must then see its new mask."""
+    whole = out.base
+    while isinstance(whole, np.ndarray):
+        if is_masked(whole) and np.may_share_memory(whole._mask, out._mask):
+            return True
+        whole = whole.base
+    return False
+
+
+def put_mask(out: Any, mask: np.ndarray) -> None:
+    """Give `out` a mask. Its old one may belong to other data too, as that of ``-x`` does to x."""
+    if is_part(out):
+        out._mask[...] = mask
+    else:
+        out._mask, out._sharedmask = mask, False

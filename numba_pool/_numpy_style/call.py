@@ -1,0 +1,134 @@
+"""A call in NumPy's words: describe the arrays, get the plan, and run it."""
+
+import math
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._backend.arrays import Array, Description, Found
+from .._backend.dtypes import native
+from .._backend.errors import Refusal, show
+from .._backend.settings import settings
+from .._backend.views import Spec
+from .._core import masks, memo, outs
+from .._core.layout import Planes
+from .._core.operator import Job
+from .._core.plan import plan
+from .._core.ranks import check_one_device, hand_back, is_lazy
+from .._core.request import Request
+from .._core.run import Plan
+from ..any_reducer import ANY_REDUCER
+from ..reducers import Fold, Reducer, Whole
+from .placement import MOST_AXES, Placed, stacked
+from .reducer_arguments import Statistic, read_reduction, resolved
+
+MOST_SORTED = 2**16  # elements in a window that one GPU thread has to sort
+
+# Places windows on an array, given its description, the arguments for that, and whether axes that
+# they leave as they are still count.
+Placer = Callable[[Description, Any, bool], Placed]
+
+
+def call(
+    name: str, array: Array, place: Placer, arguments: Any, given: Statistic, out: Any
+) -> Array:
+    """Apply a statistic to the windows of an array without labels, on behalf of function `name`."""
+    reducer, given, values = resolved(given)
+    if (
+        given.dtype == "bfloat16"
+        and "ml_dtypes" not in sys.modules
+        and not hasattr(array, "data_ptr")
+    ):
+        raise Refusal(TypeError, "dtype bfloat16 needs a tensor, or ml_dtypes to be imported")
+
+    def read(descriptions: list[Description]) -> Request:
+        placed = place(descriptions[0], arguments, isinstance(reducer, Whole))
+        return _request(name, descriptions, placed, reducer, given)
+
+    if is_lazy(array):
+        from .._dask import graph
+
+        request = read(graph.describe(("array",), (array,), out, masks=True)[0])
+        _warn(request.warning)
+        return graph.pool_lazily(request, [array], values)
+
+    inputs = masks.split(array)
+    targets = (
+        [] if out is None else _targets(array, inputs | (values.arrays if values else {}), out)
+    )
+    descriptions, choice = [found[3] for found in (*inputs.values(), *targets)], settings.choice
+
+    def make() -> Plan:
+        try:
+            return plan(read(descriptions[: len(inputs)]), choice, descriptions[len(inputs) :])
+        except Refusal as refusal:
+            raise refusal.error(name, "array", descriptions[0][0][0]) from None
+
+    if values is not None:  # a plan would keep the function, and all that it reads
+        planned = make()
+    else:
+        head, key = (place, reducer, choice, len(inputs), *descriptions), (arguments, tuple(given))
+        planned = None if arguments.get("edges") is not None else memo.recall(head, key)
+        planned = planned or memo.remember(head, key, make)
+    _warn(planned.warning)
+
+    sources = [found[1:3] for found in inputs.values()] + [(values, None)] * (values is not None)
+    result = planned.run(inputs["array"][0], sources, [(each[2], each[1]) for each in targets])
+    hand_back([*inputs.values(), *(values.arrays.values() if values else ())], targets)
+    if len(inputs) == 1 and not masks.is_masked(out):
+        return result
+    if out is None:
+        return masks.joined(array, *result)
+    masks.put_mask(out, result[1] if len(inputs) > 1 else np.zeros(out.shape, bool))
+    return out
+
+
+def _request(
+    name: str, descriptions: list[Description], placed: Placed, reducer: Reducer, given: Statistic
+) -> Request:
+    """`descriptions` are those of the array and, if it has one, of its mask."""
+    specs, on_gpu = [Spec(*each[0]) for each in descriptions], descriptions[0][1]
+    if len(placed.along) > MOST_AXES:
+        problem = (
+            f"at most {MOST_AXES} axes can be pooled, not the axes {show(tuple(placed.along))}"
+        )
+        raise Refusal(ValueError, problem, "Name the ones to pool with axis.")
+    windows = stacked(placed)
+    largest = math.prod(map(min, windows.kernel, windows.shape))
+    if on_gpu and not isinstance(reducer, Fold | Whole) and largest > MOST_SORTED:
+        problem = f"on a GPU a {given.reducer} takes windows of at most {MOST_SORTED} elements"
+        raise Refusal(ValueError, f"{problem}, not {largest}", "The CPU has no such limit.")
+    reduction, dtype = read_reduction(
+        reducer, given, native(specs[0].dtype), len(specs) > 1, windows
+    )
+    return Request(
+        job=Job(ANY_REDUCER, windows, (reduction,), dtype=dtype),
+        arrays=(Planes("input", specs[0], windows.rank, False, tuple(placed.along)),),
+        on_gpu=on_gpu,
+        subject=(name, "array", specs[0].shape),
+        warning=placed.warning and f"{name}: {placed.warning}",
+        extra="words" * isinstance(reducer, Whole),
+        keeps_order=True,
+    ).applied_to(specs)
+
+
+def _warn(warning: str) -> None:
+    """Blame the first caller outside the package."""
+    if warning:
+        frame, level = sys._getframe(), 1
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith("numba_pool."):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(warning, stacklevel=level)
+
+
+def _targets(array: Array, inputs: dict[str, Found], out: Any) -> list[Found]:
+    if masks.is_masked(array) and not masks.is_masked(out):
+        raise Refusal(TypeError, "out must be a masked array too, or the mask would be lost")
+    targets = outs.adopted(out.data if masks.is_masked(out) else out, inputs)
+    if masks.is_masked(out) and masks.is_part(out):
+        outs.adopted(out._mask, inputs)  # which will be written too
+    check_one_device({"array": inputs["array"]} | targets)
+    return list(targets.values())

@@ -1,0 +1,118 @@
+"""`reduce_windows`: any reducer, along any axes, over the windows of the pooling operators."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._backend.arrays import Array
+from ._backend.errors import Refusal
+from ._core.checks import OutputSize, Padding, Size
+from ._core.windows import Edges
+from ._numpy_style import labelled
+from ._numpy_style.call import call
+from ._numpy_style.placement import Placed, Placement, place_windows, read_axes
+from ._numpy_style.reducer_arguments import Statistic
+
+NAME = "reduce_windows"
+
+
+def reduce_windows(
+    array: Array,
+    reducer: str | Callable[..., Any],
+    size: Size | Mapping[Any, Any] | None = None,
+    *,
+    axis: Hashable | Sequence[Hashable] | None = None,
+    stride: Size | Mapping[Any, Any] | None = None,
+    padding: Padding | Mapping[Any, Any] = 0,
+    dilation: Size | Mapping[Any, Any] = 1,
+    ceil_mode: bool = False,
+    output_size: OutputSize | Mapping[Any, Any] = None,
+    edges: Edges | Mapping[Any, Any] | None = None,
+    skipna: bool = False,
+    nodata: float | np.number | None = None,
+    min_count: int | None = None,
+    q: float | None = None,
+    ddof: float = 0,
+    args: Sequence[Any] = (),
+    dtype: Any = None,
+    out: Any = None,
+) -> Array:
+    """Reduce each window of an array to one number.
+
+    Parameters
+    ----------
+    array : array
+        Floats, integers or bools, on either device. It may be masked, lazy or an xarray.DataArray.
+    reducer : str or function
+        "max", "min", "sum", "mean", "var", "std", "median", "quantile", "mode" or "count", or
+        NumPy's function of that name, whose nan form implies `skipna`. Or a function from one
+        window to a number, which Numba compiles.
+    size, stride, padding, dilation, ceil_mode
+        Evenly spaced windows, as in `max_pool2d`. Padding never counts.
+    axis : int or tuple, optional
+        The axes to pool, at most three, in the order of the other arguments. By default, all.
+        A DataArray takes names too, or dicts by name for the other arguments.
+    output_size : int or tuple, optional
+        In place of `size`: so many adaptive windows. None keeps an axis.
+    edges : one sequence of ints per axis, optional
+        In place of `size`: the regions between these. None keeps an axis.
+    skipna : bool
+        Leave NaN out. Otherwise it makes its window NaN, which is not xarray's default.
+    nodata : number, optional
+        Leave this value out, and write it for a window with nothing left.
+    min_count : int, optional
+        A window with fewer elements than this is missing: masked, `nodata` or NaN.
+    q, ddof, args
+        For "quantile"; for "var" and "std"; and for ``function(window, *args)``.
+    dtype : dtype, optional
+        Convert each result. An integer is rounded, ties to even, and saturates.
+    out : array, optional
+        Where to put the result. May not overlap the input.
+
+    Returns
+    -------
+    array
+        Of the input's kind, device and axis order.
+
+    Examples
+    --------
+    >>> reduce_windows([[1, 1, 5, 6], [2, 1, 6, 7]], "mode", 2)
+    array([[1, 6]])
+    >>> reduce_windows([1.0, np.nan, 3.0, 5.0, 8.0], "mean", 2, ceil_mode=True, skipna=True)
+    array([1., 4., 8.])
+    >>> reduce_windows([1, 4, 9, 16], lambda window: window[-1] - window[0], 2, stride=1)
+    array([3., 5., 7.])
+    """
+    arguments = {"size": size, "axis": axis, "stride": stride, "padding": padding}
+    arguments |= {"dilation": dilation, "ceil_mode": ceil_mode, "output_size": output_size}
+    arguments |= {"edges": edges}
+    statistic = Statistic(reducer, skipna, nodata, min_count, q, ddof, args, dtype)
+    try:
+        if not labelled.is_labelled(array):
+            return call(NAME, array, place_windows, arguments, statistic, out)
+        return _labelled(array, arguments, statistic, out)
+    except Refusal as refusal:
+        shape = getattr(array, "shape", None)
+        raise refusal.error(NAME, "array", shape and tuple(shape)) from None
+
+
+def _labelled(array: Any, arguments: dict[str, Any], statistic: Statistic, out: Any) -> Any:
+    arguments = labelled.by_number(array.dims, arguments)
+    target = out.data if labelled.is_labelled(out) else out
+    data = call(NAME, array.data, place_windows, arguments, statistic, target)
+    if out is not None:
+        return out
+    axes = read_axes(arguments.pop("axis"), array.ndim, False)
+    windows = labelled.moved(Placement(**arguments).along(array.shape, axes))
+
+    def average(values: Array, axes: list[int]) -> Array:
+        """Average a coordinate that lies along some of the array's `axes`."""
+        along = {place: windows[axis] for place, axis in enumerate(axes) if axis in windows}
+        return call(NAME, values, _as_placed, {"along": along}, Statistic("mean", True), None)
+
+    return labelled.rebuilt(array, data, windows, average)
+
+
+def _as_placed(description: Any, arguments: dict[str, Any], keeps_axes: bool) -> Placed:
+    return Placed(**arguments)

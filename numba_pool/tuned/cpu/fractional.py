@@ -1,0 +1,119 @@
+"""Fractional windows on the CPU: fold at every column, and then pick out those that are wanted.
+
+Each plane has windows of its own, at uneven steps. Folding where no window starts wastes a little
+arithmetic, but takes only plain loads, and leaves one gather for each result.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from ..._core.problem import Problem
+from ...intervals import fractional_start
+from ..axes import FRACTIONAL
+from ..rows import Kernel
+from .lines import line_merger
+from .simd import lane_numbers, short_loop, vector_of
+from .simd_memory import held, load, on_stack
+from .simd_states import gather_state, load_state, put_state, state_of
+from .steps import Steps, steps_for
+from .tiles import (
+    DEPTH,
+    HEIGHT,
+    SHEETS,
+    WIDTH,
+    aligned,
+    axes_of,
+    locate,
+    look_ahead,
+    tile_shape,
+    tiled,
+)
+
+ROW = 2**12  # elements
+
+
+@register_jitable
+def _list_starts(starts: np.ndarray, axis: Any, sample: Any) -> None:
+    for slot in range(axis.extent):
+        short_loop()
+        index = axis.first + slot
+        starts[slot] = fractional_start(index, sample, axis.size, axis.windows, axis.kernel)
+
+
+@functools.cache
+def _kernel(steps: Steps) -> Any:
+    _start, _, counting, _, _, _, _, _, _, merge_any_order, write = steps
+    merge_lines, _lanes, _size = line_merger(steps), steps.lanes(2), steps.size
+
+    @njit
+    def fold_then_pick(
+        task: int,
+        input: np.ndarray,
+        samples: np.ndarray,
+        output: np.ndarray,
+        indices: np.ndarray,
+        table: np.ndarray,
+        layout: np.ndarray,
+        record: np.ndarray,
+        ahead: int,
+    ) -> None:
+        tile, numbers = locate(task, on_stack(layout)), held(record)
+        sheets, depth, height, width = tile[SHEETS], tile[DEPTH], tile[HEIGHT], tile[WIDTH]
+        fronts, tops = np.empty(depth.extent, np.int64), np.empty(height.extent, np.int64)
+        wanted, lefts = width.extent, np.empty(width.extent + 8, np.int64)
+        wide, few = state_of(_start, _start, _lanes), state_of(_start, _start, 8)
+        widest = (
+            (wanted + 2) * (width.size // width.windows + 1) + width.kernel + width.size // 2**20
+        )
+        line, rank = aligned(widest + 2 * _lanes, _size), len(samples) // sheets.size
+        lines, count = (
+            (depth.kernel, depth.pitch, height.kernel, height.pitch),
+            vector_of(counting(1), 8),
+        )
+
+        for sheet in range(sheets.first, sheets.first + sheets.extent):
+            own = sheet * rank  # PyTorch's order is (W,), (W, H) or (T, H, W)
+            _list_starts(fronts, depth, samples[own])
+            _list_starts(tops, height, samples[own + min(rank - 1, 1)])
+            _list_starts(lefts, width, samples[own + (2 if rank == 3 else 0)])
+            left, places = lefts[0], lefts[wanted - 1] - lefts[0] + 1
+            for column in range(wanted + 8):
+                lefts[column] = lefts[column] - left if column < wanted else 0
+            for slab in range(depth.extent):
+                for row in range(height.extent):
+                    point = fronts[slab] * depth.pitch + tops[row] * height.pitch + left
+                    length, where_from = (
+                        places + width.kernel - 1,
+                        (sheet * sheets.pitch, point, 1, ahead),
+                    )
+                    merge_lines(line, length, (input, samples), where_from, lines, numbers)
+                    for at in range(0, places, _lanes):
+                        state = load_state(line, at, wide)
+                        for tap in range(1, width.kernel):
+                            short_loop()
+                            state = merge_any_order(state, load_state(line, at + tap, wide))
+                        put_state(line, at, state)
+                    target = sheet * sheets.out_pitch + (depth.first + slab) * depth.out_pitch
+                    target += (height.first + row) * height.out_pitch + width.first
+                    for start in range(0, wanted, 8):
+                        at = min(start, max(wanted - 8, 0))
+                        picked = gather_state(line, load(lefts, at, lane_numbers(8)), few)
+                        write(output, indices, target + at, target + wanted, picked, count, numbers)
+
+    return fold_then_pick
+
+
+def applies(problem: Problem) -> bool:
+    """Channels-last data is first copied to planes, since each channel has windows of its own."""
+    return axes_of(problem)[WIDTH].kind == FRACTIONAL and not problem.interleaved
+
+
+def plan(problem: Problem) -> Kernel | None:
+    if (steps := steps_for(problem, 1, in_order=False)) is None:
+        return None
+    axes = axes_of(problem)
+    return tiled(problem, _kernel(steps), axes, tile_shape(problem, axes, ROW), look_ahead(axes))

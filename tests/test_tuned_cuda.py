@@ -1,0 +1,143 @@
+"""A GPU's tuned kernels, on both sides of every condition that picks one."""
+
+import numpy as np
+import pytest
+from backends import CUDA_TUNED, SIMULATED
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tuned_checks import (
+    EDGES,
+    HALF_LAST,
+    LARGE,
+    LAST,
+    assert_same_bits,
+    awkward,
+    calls,
+    compare,
+    exercise,
+    label,
+)
+
+import numba_pool
+from numba_pool._core import memo
+
+CUDA_CHOICES = [
+    ("max_across_sheets[pack=1, team=1, together=4", "max", (3, 3, 4, 5), (3, 2, 1), {}),
+    ("max_across_sheets[pack=1, team=1, together=1", "max", (1, 3, 4, 5), (3, 2, 1), {}),
+    ("max_across_sheets[interleaved", "max", (5, 2, 4, 5), (2, 1, 1, 2), LAST),
+    ("fractional_rank=2, interleaved", "fractional_max", (5, 2, 4, 5), (2, (2, 3)), LAST),
+    ("fractional_rank=3", "fractional_max", (3, 3, 3, 4, 5), (2, (2, 2, 3)), {}),
+    ("team=1,", "max", (1, 5, 2, 22), ((2, 11),), {}),
+    ("max_across_sheets[pack=1, team=4, together=4", "max", (1, 5, 2, 24), ((2, 12),), {}),
+    ("max_across_sheets[pack=1, team=32", "adaptive_max", (1, 1, 16, 33), (1,), {}),
+    (
+        "sum_across_sheets[at_once=1, pack=1, team=8, together=4",
+        "adaptive_avg",
+        (2, 3, 4, 5),
+        (1,),
+        {},
+    ),
+    ("at_once=6, pack=1, team=8, together=4", "adaptive_avg", (2, 3, 7, 7), (1,), {}),
+    ("at_once=6, pack=1, team=1, together=2", "avg", (1, 5, 2, 15), ((2, 7),), {}),
+    ("divide_gradient", "adaptive_avg", (6, 3, 4, 5), ((3, 7),), {}),
+    ("uneven", "avg", (3, 3, 4, 5), (3, 2, 1, False, False), {}),
+    ("uneven", "avg", (1, 2, 4, 3, 5), ((3, 3, 2), (1, 3, 2), (1, 0, 1), True, False), {}),
+    ("divide_gradient[lp", "lp", (6, 3, 4, 5), (2, 2, 1), {}),
+    ("gather_backward[by_index=True, lp", "lp", (3, 3, 4, 5), (-np.inf, 2, 1), {}),
+    ("gather_backward[by_index=True", "max", (1, 2, 5, 6), (2, 1), {}),
+    ("scatter_by_colour", "max", (1, 2, 17, 9), (3, 2, 1), {}),
+    ("scatter_by_colour", "max", (1, 1, 7, 9, 5), (2, 1), {"dtype": np.float16}),
+    ("scatter_by_colour", "fractional_max", (1, 2, 7, 8, 5), (2, (4, 5, 3)), {}),
+    ("scatter_by_colour", "adaptive_max", (1, 2, 17, 9), ((5, 4),), {}),
+    ("scatter_by_colour", "region_max", (1, 1, 9, 30), (EDGES, True), {}),
+    ("gather_backward", "max", (1, 1, 11, 9), (3, 1), {}),
+    ("gather_backward", "max", (1, 1, 11, 9), (2, 2, 0, 2), {}),
+    ("gather_backward", "fractional_max", (1, 1, 11, 9), (2, (10, 8)), {}),
+    ("gather_backward", "max", (1, 2, 11, 9), (2,), LAST),
+    ("max_across_sheets[interleaved=True, pack=1,", "max", (2, 3, 4, 5), (3, 2, 1), LAST),
+    ("max_across_sheets[interleaved=True, pack=2,", "max", (5, 4, 4, 5), (3, 2, 1), LAST),
+    ("pack=2, team=4, together=1", "adaptive_max", (1, 2, 4, 5), (1,), LAST),
+    ("sum_across_sheets[at_once=1, interleaved=True, pack=4", "avg", (4, 8, 4, 5), (3, 2, 1), LAST),
+    ("pack=8, together=2, uneven", "avg", (3, 16, 3, 4), (3, 1, 1, False, False), HALF_LAST),
+    ("at_once=6, interleaved=True, pack=2, team=8", "adaptive_avg", (1, 2, 7, 9), (1,), HALF_LAST),
+    ("at_once=6, interleaved=True, pack=1, team=1", "adaptive_avg", (3, 3, 7, 9), (1,), LAST),
+    ("lp=True, pack=2", "lp", (2, 6, 4, 5), (2, 2, 1), LAST),
+]
+
+
+@pytest.mark.parametrize("choice", CUDA_CHOICES, ids=label)
+@pytest.mark.parametrize("narrow", [True, False], ids=["32-bit", "64-bit"])
+def test_each_cuda_kernel(choice, narrow, limits):
+    kernel, family, shape, window, options = choice
+    limits(cuda_grid__FULL_GPU=8, cuda_reduce__TEAM_THREADS=8, cuda_colours__LEAST_PLANE=64)
+    if not narrow:
+        limits(cuda_grid__NARROW_LIMIT=0, cuda_grid__LEAP=1)
+        kernel = kernel.replace("scatter_by_colour", "gather_backward")
+    assert kernel in exercise(CUDA_TUNED, family, shape, window, 2, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "window", "stray"),
+    [
+        ("max", (2, 1, 0, 2), 1),
+        ("max", (3, 1), 3),
+        ("adaptive_max", (), 3),
+        ("fractional_max", (2,), 5),
+    ],
+)
+def test_a_gather_refuses_an_index_that_it_would_not_find(name, window, stray):
+    gradient, indices = np.ones(4, np.float32), np.array([stray, 1, 4, 5])
+    with pytest.raises(IndexError, match=f"holds {stray}, which is outside that output's window"):
+        CUDA_TUNED.run(f"{name}_pool1d_backward", gradient, indices, (6,), *window)
+
+
+@settings(max_examples=6 if SIMULATED else 150, deadline=None, derandomize=True, database=None)
+@given(calls(6 if SIMULATED else 150))
+def test_any_cuda_call(call):
+    assert "tuned." in exercise(CUDA_TUNED, *call)
+
+
+@settings(max_examples=4 if SIMULATED else 60, deadline=None, derandomize=True, database=None)
+@given(
+    sheets=st.integers(8, 24 if SIMULATED else 700),
+    width=st.integers(3, 5 if SIMULATED else 90),
+    wave=st.sampled_from([8, 50, 1000]),
+    family=st.sampled_from(["max", "avg"]),
+    channels_last=st.booleans(),
+)
+def test_any_number_of_waves_and_rounds_on_cuda(sheets, width, wave, family, channels_last):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("numba_pool.tuned.cuda.grid.FULL_GPU", wave)
+        memo.forget()
+        call = family, (sheets, 2, width), (3, 2, 1), 2
+        names = exercise(CUDA_TUNED, *call, channels_last=channels_last)
+    memo.forget()
+    assert "across_sheets" in names and "gather_backward" in names
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    "call",
+    [
+        *LARGE,
+        ("adaptive_max", (67, 61, 13, 50), ((2, 3),)),
+        ("adaptive_max", (2, 3, 501, 499), (1,)),
+        ("adaptive_avg", (2, 3, 501, 499), (1,)),
+    ],
+    ids=str,
+)
+def test_large_cuda_calls(call, channels_last):
+    assert "tuned." in exercise(CUDA_TUNED, *call, seed=2, channels_last=channels_last)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(3, 40, 70, 70), (1, 4, 300, 300)])
+def test_unpooling_large_volumes(shape):
+    x = awkward(shape, 2, finite=True)
+    values, indices = numba_pool.max_pool3d(x, 3, 2, 1, return_indices=True)
+    values = np.random.default_rng(0).random(values.shape, np.float32)
+    _, names = compare(
+        CUDA_TUNED, "max_unpool3d", assert_same_bits, values, indices, output_size=shape
+    )
+    assert "find_reach" in names
