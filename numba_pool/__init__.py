@@ -2,11 +2,12 @@
 
 from ._core.control import explain, use_kernels
 from ._core.ranks import export as _export
+from .moving_windows import moving
 from .region_pool import fractional_edges
 from .shrinking_windows import reduce_windows
 
 __version__ = "0.2.0"
-__all__ = ["explain", "fractional_edges", "reduce_windows", "use_kernels"]
+__all__ = ["explain", "fractional_edges", "moving", "reduce_windows", "use_kernels"]
 
 _export(
     globals(),

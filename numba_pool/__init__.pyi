@@ -8,7 +8,8 @@ from numba_pool._core.checks import OutputSize, Padding, Size
 from numba_pool._core.windows import Edges
 from numba_pool._core.control import explain as explain
 from numba_pool.region_pool import fractional_edges as fractional_edges
-from numba_pool.reduce import reduce_windows as reduce_windows
+from numba_pool.moving_windows import moving as moving
+from numba_pool.shrinking_windows import reduce_windows as reduce_windows
 from numba_pool._core.control import use_kernels as use_kernels
 
 __all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool1d_backward', 'adaptive_avg_pool2d',
@@ -22,7 +23,7 @@ __all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool1d_backward', 'adaptive_avg_
     'lp_pool2d', 'lp_pool2d_backward', 'lp_pool3d', 'lp_pool3d_backward', 'max_pool1d',
     'max_pool1d_backward', 'max_pool2d', 'max_pool2d_backward', 'max_pool3d', 'max_pool3d_backward',
     'max_unpool1d', 'max_unpool1d_backward', 'max_unpool2d', 'max_unpool2d_backward',
-    'max_unpool3d', 'max_unpool3d_backward', 'reduce_windows', 'region_avg_pool1d',
+    'max_unpool3d', 'max_unpool3d_backward', 'moving', 'reduce_windows', 'region_avg_pool1d',
     'region_avg_pool1d_backward', 'region_avg_pool2d', 'region_avg_pool2d_backward',
     'region_avg_pool3d', 'region_avg_pool3d_backward', 'region_max_pool1d',
     'region_max_pool1d_backward', 'region_max_pool2d', 'region_max_pool2d_backward',

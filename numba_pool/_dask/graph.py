@@ -69,8 +69,11 @@ def describe(
     return descriptions, kept
 
 
-def pool_lazily(request: Request, arrays: list[Any], extra: Any) -> Any:
-    """`extra` is the random samples and their generator, or the `args` of a user's function."""
+def pool_lazily(request: Request, arrays: list[Any], extra: Any, split: Any = None) -> Any:
+    """`extra` is the random samples and their generator, or the `args` of a user's function.
+
+    The work is divided as the chunks of the first lazy array are, or those in `split`.
+    """
     first, output = request.arrays[0], request.results()["output"]
     meta = np.empty((0,) * len(output.shape), external(output.dtype))
     if request.masked:
@@ -84,7 +87,7 @@ def pool_lazily(request: Request, arrays: list[Any], extra: Any) -> Any:
         chunks = "auto" if output.size else -1
         values = da.zeros(output.shape, dtype=meta.dtype, chunks=chunks, meta=meta)
         return (values, values.astype(INT64)) if request.job.return_indices else values
-    result = _graph(request, arrays, extra, meta.dtype)
+    result = _graph(request, arrays, extra, meta.dtype, split)
     if request.job.return_indices:
         return _item(result, 0, "values", meta.dtype), _item(result, 1, "indices", INT64)
     return result.map_blocks(np.ma.asanyarray, meta=meta) if request.masked else result
@@ -95,12 +98,12 @@ def _is_local(request: Request) -> bool:
     return len(request.arrays) == 1 + request.masked and not request.job.operator.spreads
 
 
-def _graph(request: Request, given: list[Any], extra: Any, dtype: np.dtype) -> da.Array:
+def _graph(request: Request, given: list[Any], extra: Any, dtype: np.dtype, split: Any) -> da.Array:
     """Give the array whose chunks are what `tasks.pool` returns."""
     job, first, function = request.job, request.arrays[0], request.subject[0]
     arrays = [_settled(da.asarray(array)) for array in given]
     leader = next(i for i, array in enumerate(given) if isinstance(array, da.Array))
-    planes, shares = _split(request, arrays[leader])
+    planes, shares = _split(request, arrays[leader], split or arrays[leader].chunks)
     described = job.operator.launch, vars(job.windows), job.options, job.return_indices, dtype
     facts = first.pooled_axes, request.check_indices, settings.choice
     token = tokenize(described, facts, arrays, extra, planes)
@@ -133,11 +136,13 @@ def _graph(request: Request, given: list[Any], extra: Any, dtype: np.dtype) -> d
     return _from_tasks(name, graph, arrays, tuple(chunks), dtype)
 
 
-def _split(request: Request, leader: da.Array) -> tuple[list[list[range]], list[list[Share]]]:
+def _split(
+    request: Request, leader: da.Array, split: Sequence[Shape]
+) -> tuple[list[list[range]], list[list[Share]]]:
     """Divide the work along each axis that is not pooled, and along each that is."""
     first, job = request.arrays[0], request.job
     last = max(request.results().values(), key=lambda spec: spec.dtype.itemsize)
-    chunks = [leader.chunks[axis] for axis in first.axes]
+    chunks = [split[axis] for axis in first.axes]
     if _is_local(request):
         excerpts = excerpt_job(job) is not None
         axes = enumerate(chunks[-first.rank :], -first.rank)

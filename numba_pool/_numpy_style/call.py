@@ -4,6 +4,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,18 @@ from .._core.layout import Planes
 from .._core.operator import Job
 from .._core.plan import plan
 from .._core.ranks import check_one_device, hand_back, is_lazy
-from .._core.request import Request
+from .._core.request import Request, Subject
 from .._core.run import Plan
 from ..any_reducer import ANY_REDUCER
 from ..reducers import Fold, Reducer, Whole
+from . import borders
 from .placement import MOST_AXES, Placed, stacked
 from .reducer_arguments import Statistic, read_reduction, resolved
 
 MOST_SORTED = 2**16  # elements in a window that one GPU thread has to sort
 
-# Places windows on an array, given its description, the arguments for that, and whether axes that
-# they leave as they are still count.
+# Places windows on an array, given its description, the arguments for that, and whether the
+# reducer is the user's own function.
 Placer = Callable[[Description, Any, bool], Placed]
 
 
@@ -44,16 +46,24 @@ def call(
     ):
         raise Refusal(TypeError, "dtype bfloat16 needs a tensor, or ml_dtypes to be imported")
 
-    def read(descriptions: list[Description]) -> Request:
+    def read(descriptions: list[Description]) -> tuple[Request, list[borders.Bordered]]:
+        """`descriptions` are those of the array and, if it has one, of its mask."""
         placed = place(descriptions[0], arguments, isinstance(reducer, Whole))
-        return _request(name, descriptions, placed, reducer, given)
+        specs, on_gpu = [Spec(*each[0]) for each in descriptions], descriptions[0][1]
+        copies, subject = (
+            borders.bordered(specs, placed, given.nodata),
+            (name, "array", specs[0].shape),
+        )
+        specs = [copy.spec for copy in copies] or specs
+        return _request(subject, specs, on_gpu, placed, reducer, given), copies
 
     if is_lazy(array):
         from .._dask import graph
 
-        request = read(graph.describe(("array",), (array,), out, masks=True)[0])
+        request, copies = read(graph.describe(("array",), (array,), out, masks=True)[0])
         _warn(request.warning)
-        return graph.pool_lazily(request, [array], values)
+        source = borders.lazily(array, copies) if copies else array
+        return graph.pool_lazily(request, [source], values, array.chunks if copies else None)
 
     inputs = masks.split(array)
     targets = (
@@ -63,16 +73,19 @@ def call(
 
     def make() -> Plan:
         try:
-            return plan(read(descriptions[: len(inputs)]), choice, descriptions[len(inputs) :])
+            request, copies = read(descriptions[: len(inputs)])
         except Refusal as refusal:
             raise refusal.error(name, "array", descriptions[0][0][0]) from None
+        planned = plan(request, choice, descriptions[len(inputs) :])
+        feeds = map(borders.feed, copies, [request.on_gpu] * 2, planned.feeds)
+        return replace(planned, feeds=(*feeds, *planned.feeds[len(copies) :]))
 
     if values is not None:  # a plan would keep the function, and all that it reads
         planned = make()
     else:
         head, key = (place, reducer, choice, len(inputs), *descriptions), (arguments, tuple(given))
-        planned = None if arguments.get("edges") is not None else memo.recall(head, key)
-        planned = planned or memo.remember(head, key, make)
+        known = None if arguments.get("edges") is not None else memo.recall(head, key)
+        planned = known or memo.remember(head, key, make)
     _warn(planned.warning)
 
     sources = [found[1:3] for found in inputs.values()] + [(values, None)] * (values is not None)
@@ -87,10 +100,13 @@ def call(
 
 
 def _request(
-    name: str, descriptions: list[Description], placed: Placed, reducer: Reducer, given: Statistic
+    subject: Subject,
+    specs: list[Spec],
+    on_gpu: bool,
+    placed: Placed,
+    reducer: Reducer,
+    given: Statistic,
 ) -> Request:
-    """`descriptions` are those of the array and, if it has one, of its mask."""
-    specs, on_gpu = [Spec(*each[0]) for each in descriptions], descriptions[0][1]
     if len(placed.along) > MOST_AXES:
         problem = (
             f"at most {MOST_AXES} axes can be pooled, not the axes {show(tuple(placed.along))}"
@@ -102,14 +118,14 @@ def _request(
         problem = f"on a GPU a {given.reducer} takes windows of at most {MOST_SORTED} elements"
         raise Refusal(ValueError, f"{problem}, not {largest}", "The CPU has no such limit.")
     reduction, dtype = read_reduction(
-        reducer, given, native(specs[0].dtype), len(specs) > 1, windows
+        reducer, given, native(specs[0].dtype), len(specs) > 1, windows, placed
     )
     return Request(
         job=Job(ANY_REDUCER, windows, (reduction,), dtype=dtype),
         arrays=(Planes("input", specs[0], windows.rank, False, tuple(placed.along)),),
         on_gpu=on_gpu,
-        subject=(name, "array", specs[0].shape),
-        warning=placed.warning and f"{name}: {placed.warning}",
+        subject=subject,
+        warning=placed.warning and f"{subject[0]}: {placed.warning}",
         extra="words" * isinstance(reducer, Whole),
         keeps_order=True,
     ).applied_to(specs)

@@ -31,12 +31,23 @@ COLOURS = "If the last axis holds colours, name the others, as in axis=(0, 1)."
 Along = dict[int, Any]
 
 
+class Border(NamedTuple):
+    """What a copy of the array has around it along one axis, and how much."""
+
+    kind: str
+    before: int
+    after: int
+
+
 class Placed(NamedTuple):
-    """The windows of a call."""
+    """The windows of a call. If it has `borders`, they lie on a copy of the array that has them."""
 
     along: Along
-    footprint: np.ndarray | None = None  # of bools, with an axis for each of those
+    footprint: np.ndarray | None = None  # of bools, in the array's order of the axes
     warning: str = ""
+    elements: int = 0  # in a window as the caller gave it, if `along` may have cut it short
+    borders: dict[int, Border] = {}  # noqa: RUF012 (it is never changed)
+    cval: Any = 0
 
 
 def place_windows(description: Description, arguments: dict[str, Any], keeps_axes: bool) -> Placed:
@@ -171,8 +182,14 @@ def _one_axis(make: Any, shape: Shape, axis: int, arguments: tuple[Any, ...]) ->
 
 
 def _as_it_is(length: int) -> Strided:
-    shape, ones, zeros = (1, 1, length), (1, 1, 1), (0, 0, 0)
-    return Strided(1, shape, shape, ones, ones, zeros, zeros, ones)
+    return at_every_element(length, 0, 0, True)
+
+
+def at_every_element(length: int, before: int, after: int, padded: bool) -> Strided:
+    """Give windows that reach so far to each side: over padding, or else over a border."""
+    shape, kernel = (1, 1, length if padded else before + length + after), before + 1 + after
+    padding, ones = ((0, 0, before * padded), (0, 0, after * padded)), (1, 1, 1)
+    return Strided(1, shape, (1, 1, length), (1, 1, kernel), ones, *padding, ones)
 
 
 def changes(windows: Windows) -> bool:

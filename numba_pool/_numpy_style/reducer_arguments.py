@@ -13,6 +13,7 @@ from .._core import checks as check
 from .._core.reduction import Numbers, Reduction, Word
 from .._core.windows import Footprint, Windows, fewest_taps
 from ..reducers import NAMED, Blank, Reducer, Whole
+from .placement import Placed
 
 # NumPy's functions that stand for a name, and whether they skip NaN.
 _NUMPY = {
@@ -82,7 +83,12 @@ def _dtype(given: Statistic) -> str | None:
 
 
 def read_reduction(
-    reducer: Reducer, given: Statistic, source: np.dtype, masked: bool, windows: Windows
+    reducer: Reducer,
+    given: Statistic,
+    source: np.dtype,
+    masked: bool,
+    windows: Windows,
+    placed: Placed,
 ) -> tuple[Reduction, np.dtype]:
     """Check what `resolved` gave against an array and its windows. Give the result's type too."""
     target = reducer.result_type(source)
@@ -93,17 +99,21 @@ def read_reduction(
         hint = "It is given every element of its window, so leave NaN out inside it."
         raise Refusal(ValueError, "skipna cannot be used with a function of your own", hint)
     parameter = _parameter(reducer, given)
-    nodata = None if given.nodata is None else _number(given.nodata)
+    nodata = None if given.nodata is None else _number("nodata", given.nodata)
     skipped = 0 if nodata is None else _word(_cast(nodata, source, "the input's"))
 
     # What a missing window is written as, if the caller has given it a value.
     marker = None if reducer.blank is Blank.NEVER else nodata
     if reducer.blank is Blank.NAN and target in FLOATS:
         marker = None
-    least = _least(reducer, given, parameter, windows, marks=masked or marker is not None)
+    least = _least(reducer, given, parameter, marks=masked or marker is not None)
+    if given.min_count is not None:
+        least = max(least, _min_count(given.min_count, windows, placed))
     falls_short = least > 0 and 0 not in windows.out_shape and least > fewest_taps(windows)
     if marker is None and target not in FLOATS and reducer.blank is not Blank.NEVER:
-        _check_no_nan(given, source, target, own, falls_short and not masked)
+        holes = any(border.kind == "omit" for border in placed.borders.values())
+        if not (own and masked):  # where a function's NaN is masked
+            _check_no_nan(given, source, target, own, (falls_short or holes) and not masked)
 
     blank = math.nan if marker is None else marker
     if marker is not None:
@@ -142,24 +152,22 @@ def _parameter(reducer: Reducer, given: Statistic) -> float:
     return number
 
 
-def _least(
-    reducer: Reducer, given: Statistic, parameter: float, windows: Windows, marks: bool
-) -> int:
-    """Count the elements that a window needs. `marks` says that it has a mask or a `nodata`."""
+def _least(reducer: Reducer, given: Statistic, parameter: float, marks: bool) -> int:
+    """Count the elements that a reducer needs. `marks` says that it has a mask or a `nodata`."""
     if reducer.blank is Blank.NEVER and given.min_count is not None:
         raise Refusal(TypeError, f"a {given.reducer} is never missing, so it takes no min_count")
     if isinstance(reducer, Whole) or reducer.blank is Blank.NEVER:
-        least = 0
-    elif reducer.blank is Blank.NODATA_OR_ZERO:
-        least = int(marks and given.min_count is None)
-    else:
-        least = int(parameter) + 1 if reducer.keyword == "ddof" else 1
-    if given.min_count is None:
-        return least
-    wanted, size = check.integer("min_count", given.min_count, 0, check.MAX_SIZE), _size(windows)
-    if wanted > size:
+        return 0
+    if reducer.blank is Blank.NODATA_OR_ZERO:
+        return int(marks and given.min_count is None)
+    return int(parameter) + 1 if reducer.keyword == "ddof" else 1
+
+
+def _min_count(given: Any, windows: Windows, placed: Placed) -> int:
+    wanted, most = check.integer("min_count", given, 0, check.MAX_SIZE), _size(windows)
+    if wanted > (size := placed.elements or most):
         raise Refusal(ValueError, f"min_count {wanted} is more than a window's {size} elements")
-    return max(least, wanted)
+    return min(wanted, most + 1)
 
 
 def _size(windows: Any) -> int:
@@ -206,20 +214,27 @@ def _neighbours(nodata: int | float, target: np.dtype) -> dict[str, Any]:
     return {"shunned": float(held), "below": below, "above": above}
 
 
-def _number(nodata: Any) -> int | float:
-    if getattr(nodata, "ndim", None) == 0:
-        nodata = nodata.item()
-    return int(nodata) if isinstance(nodata, numbers.Integral) else check.real("nodata", nodata)
+def _number(name: str, value: Any) -> int | float:
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    return int(value) if isinstance(value, numbers.Integral) else check.real(name, value)
+
+
+def element(name: str, value: Any, dtype: np.dtype) -> np.ndarray:
+    """Give the argument `name` as an element of an input of `dtype`."""
+    held = _cast(_number(name, value), dtype, "the input's", name)
+    with np.errstate(under="ignore"):
+        return np.array(converter(dtype)(held, stored(dtype).type(0))).view(dtype)
 
 
 def _limits(dtype: np.dtype) -> tuple[int, int]:
     return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
-def _cast(nodata: int | float, dtype: np.dtype, whose: str) -> Any:
-    """A float type may round `nodata`, but not to zero or infinity."""
+def _cast(value: int | float, dtype: np.dtype, whose: str, name: str = "nodata") -> Any:
+    """A float type may round a value, but not to zero or infinity."""
     if dtype in FLOATS:
-        number = check.real("nodata", nodata)
+        number = check.real(name, value)
         with np.errstate(over="ignore", under="ignore"):
             cast = converter(dtype)(number, stored(dtype).type(0))
         if dtype == BFLOAT16:
@@ -227,9 +242,9 @@ def _cast(nodata: int | float, dtype: np.dtype, whose: str) -> Any:
         cast = np.float64(cast.view(dtype) if dtype in HALVES - {BFLOAT16} else cast)
         if (math.isinf(cast), cast == 0) == (math.isinf(number), number == 0):
             return cast
-    elif _limits(dtype)[0] <= nodata <= _limits(dtype)[1] and nodata == int(nodata):
-        return widest(dtype).type(nodata)
-    problem = f"nodata {show(nodata)} does not fit {whose} type, {describe(dtype)}"
+    elif _limits(dtype)[0] <= value <= _limits(dtype)[1] and value == int(value):
+        return widest(dtype).type(value)
+    problem = f"{name} {show(value)} does not fit {whose} type, {describe(dtype)}"
     raise Refusal(ValueError, problem)
 
 
