@@ -25,7 +25,7 @@ from ._backend.cache import keep_off_disk
 from ._backend.cuda import cuda
 from ._backend.dtypes import BOOL, FLOAT64, widest
 from ._backend.rounding import stored
-from ._core.finishing import is_left_out, is_uncounted, rank_writer, writer
+from ._core.finishing import is_left_out, is_uncounted, rank_writer, unsigned_zero, writer
 from ._core.operator import Family, Operator
 from ._core.reduction import FUNCTIONS, Numbers, Reduction, compiled_function, start_of, window_type
 from ._core.windows import Footprint, Strided
@@ -97,7 +97,7 @@ def reducing(reducer: Any, wide: np.dtype, target: np.dtype, shuns: bool) -> Any
         assert isinstance(reducer, Commonest)
 
         def reduce(values: np.ndarray, fill: Any, numbers: Numbers) -> Any:
-            return written(commonest(values), fill, numbers)
+            return written(unsigned_zero(commonest(values)), fill, numbers)
 
     return register_jitable(reduce)
 

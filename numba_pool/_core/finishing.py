@@ -25,6 +25,12 @@ def is_uncounted(value: Any, numbers: Numbers) -> Any:
     return (value != value) & (numbers.counts_nan == 0)
 
 
+@register_jitable
+def unsigned_zero(value: Any) -> Any:
+    """Turn -0.0 into 0.0. The two tie, so which of them a sort puts first must not show."""
+    return where(value == 0, 0, value)
+
+
 @functools.cache
 def writer(target: np.dtype, shuns: bool) -> Any:
     """Give ``written(value, fill, numbers)``, which converts a result or a vector of them.
@@ -58,6 +64,7 @@ def rank_writer(source: np.dtype, target: np.dtype, shuns: bool) -> Any:
 
     @register_jitable
     def between(low: Any, high: Any, fraction: float, fill: Any, numbers: Numbers) -> Any:
+        low, high = unsigned_zero(low), unsigned_zero(high)
         if fraction == 0 or low == high:
             return written(low, fill, numbers)
         below, above = np.float64(low), np.float64(high)

@@ -6,7 +6,7 @@ from functools import partial
 
 from ..._core.operator import Family
 from ..._core.problem import Problem
-from ...reducers import Fold, Whole
+from ...reducers import Commonest, Fold, Rank, Whole
 from .. import stages
 from ..rows import Kernel, Row, always, kernel_from
 from . import (
@@ -18,6 +18,7 @@ from . import (
     lp,
     merging,
     narrow,
+    network,
     runs,
     scatter,
     sliding,
@@ -71,6 +72,9 @@ TABLE: list[Row] = [
     Row({Fold}, runs.applies, runs.plan, "windows are wide enough to fill vectors"),
     Row({Fold}, lines.applies, lines.plan, "a fold can be taken one axis at a time"),
     Row({Fold}, channels.applies, channels.plan, "channels share their windows"),
+    Row(
+        {Rank, Commonest}, network.applies, network.plan, "a vector of windows is sorted as one is"
+    ),
     Row({Whole}, always, function.plan, "all rows have the same windows along them", True),
     Row(
         {Family.AVERAGE_BACKWARD},
