@@ -21,30 +21,25 @@ from tuned_checks import (
 import numba_pool
 from numba_pool._core import memo
 
+SHEETS = "fold_across_sheets"
 CUDA_CHOICES = [
-    ("max_across_sheets[pack=1, team=1, together=4", "max", (3, 3, 4, 5), (3, 2, 1), {}),
-    ("max_across_sheets[pack=1, team=1, together=1", "max", (1, 3, 4, 5), (3, 2, 1), {}),
-    ("max_across_sheets[interleaved", "max", (5, 2, 4, 5), (2, 1, 1, 2), LAST),
-    ("fractional_rank=2, interleaved", "fractional_max", (5, 2, 4, 5), (2, (2, 3)), LAST),
-    ("fractional_rank=3", "fractional_max", (3, 3, 3, 4, 5), (2, (2, 2, 3)), {}),
-    ("team=1,", "max", (1, 5, 2, 22), ((2, 11),), {}),
-    ("max_across_sheets[pack=1, team=4, together=4", "max", (1, 5, 2, 24), ((2, 12),), {}),
-    ("max_across_sheets[pack=1, team=32", "adaptive_max", (1, 1, 16, 33), (1,), {}),
-    (
-        "sum_across_sheets[at_once=1, pack=1, team=8, together=4",
-        "adaptive_avg",
-        (2, 3, 4, 5),
-        (1,),
-        {},
-    ),
-    ("at_once=6, pack=1, team=8, together=4", "adaptive_avg", (2, 3, 7, 7), (1,), {}),
-    ("at_once=6, pack=1, team=1, together=2", "avg", (1, 5, 2, 15), ((2, 7),), {}),
+    (SHEETS, "max", (3, 3, 4, 5), (3, 2, 1), {}),
+    (SHEETS, "max", (1, 3, 4, 5), (3, 2, 1), {}),
+    (SHEETS, "max", (5, 2, 4, 5), (2, 1, 1, 2), LAST),
+    (SHEETS, "fractional_max", (5, 2, 4, 5), (2, (2, 3)), LAST),
+    (SHEETS, "fractional_max", (3, 3, 3, 4, 5), (2, (2, 2, 3)), {}),
+    (SHEETS, "max", (1, 5, 2, 22), ((2, 11),), {}),
+    (SHEETS, "max", (1, 5, 2, 24), ((2, 12),), {}),
+    (SHEETS, "adaptive_max", (1, 1, 16, 33), (1,), {}),
+    (SHEETS, "adaptive_avg", (2, 3, 4, 5), (1,), {}),
+    (SHEETS, "adaptive_avg", (2, 3, 7, 7), (1,), {}),
+    (SHEETS, "avg", (1, 5, 2, 15), ((2, 7),), {}),
     ("divide_gradient", "adaptive_avg", (6, 3, 4, 5), ((3, 7),), {}),
-    ("uneven", "avg", (3, 3, 4, 5), (3, 2, 1, False, False), {}),
-    ("uneven", "avg", (1, 2, 4, 3, 5), ((3, 3, 2), (1, 3, 2), (1, 0, 1), True, False), {}),
-    ("divide_gradient[lp", "lp", (6, 3, 4, 5), (2, 2, 1), {}),
-    ("gather_backward[by_index=True, lp", "lp", (3, 3, 4, 5), (-np.inf, 2, 1), {}),
-    ("gather_backward[by_index=True", "max", (1, 2, 5, 6), (2, 1), {}),
+    ("gather_backward", "avg", (3, 3, 4, 5), (3, 2, 1, False, False), {}),
+    ("gather_backward", "avg", (1, 2, 4, 3, 5), ((3, 3, 2), (1, 3, 2), (1, 0, 1), True, False), {}),
+    ("divide_gradient", "lp", (6, 3, 4, 5), (2, 2, 1), {}),
+    ("gather_backward", "lp", (3, 3, 4, 5), (-np.inf, 2, 1), {}),
+    ("gather_backward", "max", (1, 2, 5, 6), (2, 1), {}),
     ("scatter_by_colour", "max", (1, 2, 17, 9), (3, 2, 1), {}),
     ("scatter_by_colour", "max", (1, 1, 7, 9, 5), (2, 1), {"dtype": np.float16}),
     ("scatter_by_colour", "fractional_max", (1, 2, 7, 8, 5), (2, (4, 5, 3)), {}),
@@ -54,14 +49,14 @@ CUDA_CHOICES = [
     ("gather_backward", "max", (1, 1, 11, 9), (2, 2, 0, 2), {}),
     ("gather_backward", "fractional_max", (1, 1, 11, 9), (2, (10, 8)), {}),
     ("gather_backward", "max", (1, 2, 11, 9), (2,), LAST),
-    ("max_across_sheets[interleaved=True, pack=1,", "max", (2, 3, 4, 5), (3, 2, 1), LAST),
-    ("max_across_sheets[interleaved=True, pack=2,", "max", (5, 4, 4, 5), (3, 2, 1), LAST),
-    ("pack=2, team=4, together=1", "adaptive_max", (1, 2, 4, 5), (1,), LAST),
-    ("sum_across_sheets[at_once=1, interleaved=True, pack=4", "avg", (4, 8, 4, 5), (3, 2, 1), LAST),
-    ("pack=8, together=2, uneven", "avg", (3, 16, 3, 4), (3, 1, 1, False, False), HALF_LAST),
-    ("at_once=6, interleaved=True, pack=2, team=8", "adaptive_avg", (1, 2, 7, 9), (1,), HALF_LAST),
-    ("at_once=6, interleaved=True, pack=1, team=1", "adaptive_avg", (3, 3, 7, 9), (1,), LAST),
-    ("lp=True, pack=2", "lp", (2, 6, 4, 5), (2, 2, 1), LAST),
+    (SHEETS, "max", (2, 3, 4, 5), (3, 2, 1), LAST),
+    (SHEETS, "max", (5, 4, 4, 5), (3, 2, 1), LAST),
+    (SHEETS, "adaptive_max", (1, 2, 4, 5), (1,), LAST),
+    (SHEETS, "avg", (4, 8, 4, 5), (3, 2, 1), LAST),
+    (SHEETS, "avg", (3, 16, 3, 4), (3, 1, 1, False, False), HALF_LAST),
+    (SHEETS, "adaptive_avg", (1, 2, 7, 9), (1,), HALF_LAST),
+    (SHEETS, "adaptive_avg", (3, 3, 7, 9), (1,), LAST),
+    (SHEETS, "lp", (2, 6, 4, 5), (2, 2, 1), LAST),
 ]
 
 
@@ -69,7 +64,7 @@ CUDA_CHOICES = [
 @pytest.mark.parametrize("narrow", [True, False], ids=["32-bit", "64-bit"])
 def test_each_cuda_kernel(choice, narrow, limits):
     kernel, family, shape, window, options = choice
-    limits(cuda_grid__FULL_GPU=8, cuda_reduce__TEAM_THREADS=8, cuda_colours__LEAST_PLANE=64)
+    limits(cuda_grid__FULL_GPU=8, cuda_sheets__TEAM_THREADS=8, cuda_colours__LEAST_PLANE=64)
     if not narrow:
         limits(cuda_grid__NARROW_LIMIT=0, cuda_grid__LEAP=1)
         kernel = kernel.replace("scatter_by_colour", "gather_backward")

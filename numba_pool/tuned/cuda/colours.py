@@ -20,7 +20,7 @@ import numpy as np
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.dtypes import adding_type, decoder, encoder
-from ..._core.operator import Problem
+from ..._core.problem import Problem
 from ...intervals import Triple, unravel
 from ...launch import blocks_for
 from ..axes import Axes, clear_step, cover, describe
@@ -126,7 +126,7 @@ def _kernel(cell: Triple, deep: bool, threads: int, capacity: int, coding: tuple
 def _room(problem: Problem) -> tuple[int, int]:
     """Count a block's threads, and the elements that its tile can hold."""
     threads = BLOCK if points(problem.windows)[0] >= 2 * BLOCK else 4
-    size = adding_type(problem.dtypes[:1]).itemsize
+    size = adding_type([problem.source]).itemsize
     return threads, TILE_BYTES // size * threads // BLOCK // threads * threads
 
 
@@ -139,7 +139,7 @@ def applies(problem: Problem) -> bool:
 
 
 def plan(problem: Problem) -> Kernel:
-    dtype, (threads, capacity) = problem.dtypes[0], _room(problem)
+    dtype, (threads, capacity) = problem.source, _room(problem)
     depth, height, width = axes = describe(problem.windows)
     real, cell = adding_type([dtype]), tuple(map(clear_step, axes))
     # A squarish cross-section has the fewest windows that hang over its edges.

@@ -1,8 +1,7 @@
-"""The maximum, minimum, sum and mean of `reduce_windows` on a GPU, with or without missing values.
+"""Any fold on a GPU, for an array in any axis order, or with too few sheets for `sheets`.
 
 A thread takes several results `TOGETHER`, a block apart, and reads a tap of each before it merges
-any, so that as many loads are in flight. Where windows are wide, a *team* of threads shares
-each, as in `reduce`.
+any, so that as many loads are in flight. Where windows are wide, a *team* of threads shares each.
 """
 
 import functools
@@ -14,49 +13,32 @@ from numba.extending import register_jitable
 
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
-from ..._backend.dtypes import decoder
-from ..._core.operator import Problem
-from ..._reduce.rounding import converter, stored
+from ..._core.problem import Problem
+from ..._core.reduction import Numbers
 from ...intervals import Triple
 from ...launch import blocks_for
-from ..axes import Axes, Axis, window
-from ..folds import ADD, MAX, Fold, describe_fold, is_even, most_taps, seven_axes
+from ..axes import Axes, Axis, common_count, is_even, most_taps, seven_axes, taps, window
 from ..rows import Kernel
 from .digits import Digit, list_digits, split
 from .grid import BLOCK, FULL_GPU, TABLE, pinned, wire
+from .steps import Steps, steps_for, storing, team_merger
 
 TOGETHER = 4
 TEAM_WIDTH = 16  # columns in a window, from which a team shares it
 
 
 @register_jitable
-def _taps(index: Any, axis: Axis, pitch: int, table: Any, offset: Any) -> tuple[Any, Any]:
+def _extent(index: Any, axis: Axis, pitch: int, table: Any, offset: Any) -> tuple[Any, Any]:
     """Give where a window starts in memory, and how far it reaches."""
     start, stop = window(np.int64(index), axis, table)
     return offset(start * pitch), offset((stop - start) * pitch)
 
 
-@register_jitable
-def _merged(merge: int, total: Any, value: Any) -> Any:
-    if merge == ADD:
-        return type(total)(total + value)
-    wins = value > total if merge == MAX else value < total
-    return value if wins | (value != value) else total
-
-
 @functools.cache
-def _kernel(
-    fold: Fold,
-    skips: bool,
-    even: bool,
-    together: int,
-    team: int,
-    offset: Any,
-    decode: Any,
-    convert: Any,
-    kept: Any,
-) -> Any:
-    (merge, number, real, result, divides), neutral = fold, fold.neutral
+def _kernel(steps: Steps, even: bool, together: int, team: int, offset: Any) -> Any:
+    _none, working, tally, _own = steps.none, steps.working, steps.tally, together * steps.parts
+    lift, merge, get, put, result = steps.lift, steps.merge, steps.get, steps.put, steps.result
+    merge_team = team_merger(steps)
 
     @cuda.jit(launch_bounds=BLOCK)
     def fold_together(
@@ -67,34 +49,36 @@ def _kernel(
         axes: Axes,
         pitches: Triple,
         reach: Triple,
-        steps: Triple,
+        gaps: Triple,
         points: int,
-        missing: Any,
-        fill: Any,
+        count: float,
+        unit: float,
+        numbers: Numbers,
     ) -> None:
-        """`steps` says how far apart a window's taps are in memory, along each pooled axis.
+        """`gaps` says how far apart a window's taps are in memory, along each pooled axis.
 
         `even` windows all have one `reach`, and `digits` then leaves out axes of one result.
+        If `count` is 0, each window counts its own taps, in so many of `unit`.
         """
         lane, teams = cuda.threadIdx.x % team, cuda.blockDim.x // team
         first = cuda.blockIdx.x * together * teams + cuda.threadIdx.x // team
-        skips_nan, skips_nodata, nodata = missing[0] != 0, missing[1] != 0, number(missing[2])
-        starts = cuda.local.array(together, offset)
-        spans = cuda.local.array((together, 3), offset)
-        totals = cuda.local.array(together, real)
-        counts = cuda.local.array(together, offset)
+        starts, spans = cuda.local.array(together, offset), cuda.local.array((together, 3), offset)
+        states = cuda.local.array(_own, working), cuda.local.array(together, tally)
+        counts = cuda.local.array(together, np.float64)
         deep = high = wide = offset(0)
         for member in range(together):
-            rest, start = offset(min(first + member * teams, points - 1)), offset(0)
+            rest, start, area = offset(min(first + member * teams, points - 1)), offset(0), 1.0
             for axis in range(len(digits)):
                 index, rest = split(rest, digits[axis], offset)
                 if even or axis % 2 == 0:
                     start = offset(start + index * digits[axis].leap)
                 else:
                     pooled = axis // 2
-                    at, span = _taps(index, axes[pooled], pitches[pooled], table, offset)
+                    at, span = _extent(index, axes[pooled], pitches[pooled], table, offset)
                     start, spans[member, pooled] = offset(start + at), span
-            starts[member], totals[member], counts[member] = start, neutral, 0
+                    area *= 1 if count else taps(np.int64(index), axes[pooled], table)
+            starts[member], counts[member] = start, count if even or count else area / unit
+            put(states, member, _none)
             if not even:
                 deep, high = max(deep, spans[member, 0]), max(high, spans[member, 1])
                 wide = max(wide, spans[member, 2])
@@ -106,42 +90,28 @@ def _kernel(
         while slab < deep:
             row = offset(0)
             while row < high:
-                column = offset(min(lane * steps[2], wide))
+                column = offset(min(lane * gaps[2], wide))
                 while column < wide:
                     for member in range(together):
-                        counted = even or (
+                        inside = even or (
                             (slab < spans[member, 0])
                             & (row < spans[member, 1])
                             & (column < spans[member, 2])
                         )
-                        at = offset(starts[member] + (slab + row + column if counted else 0))
-                        value = number(decode(input[pinned(at)]))
-                        if skips:
-                            absent = skips_nan & (value != value) | skips_nodata & (value == nodata)
-                            counted = counted & (not absent)
-                        term = real(value) if counted else neutral
-                        totals[member] = _merged(merge, totals[member], term)
-                        counts[member] += offset(counted)
-                    column = offset(min(column + team * steps[2], wide))
-                row = offset(row + steps[1])
-            slab = offset(slab + steps[0])
+                        tap = offset(slab + row + column if inside else 0)
+                        element = input[pinned(offset(starts[member] + tap))]
+                        lifted = lift(element, tap, inside, numbers)
+                        put(states, member, merge(get(states, member), lifted))
+                    column = offset(min(column + team * gaps[2], wide))
+                row = offset(row + gaps[1])
+            slab = offset(slab + gaps[0])
 
         for member in range(together):
-            total, count = totals[member], counts[member]
+            state, point = get(states, member), first + member * teams
             if team > 1:
-                all_totals = cuda.shared.array(BLOCK, real)
-                all_counts = cuda.shared.array(BLOCK, offset)
-                mine, half = cuda.threadIdx.x, team // 2
-                while half:
-                    all_totals[mine], all_counts[mine] = total, count
-                    cuda.syncthreads()
-                    total = _merged(merge, total, all_totals[mine ^ half])
-                    count, half = offset(count + all_counts[mine ^ half]), half // 2
-                    cuda.syncthreads()
-            if lane == 0 and first + member * teams < points:
-                outcome = result(total) / result(max(count, 1)) if divides else result(total)
-                written = convert(outcome, kept(fill)) if count else kept(fill)
-                output[pinned(offset(first + member * teams))] = written
+                state = merge_team(state, team)
+            if lane == 0 and point < points:
+                output[pinned(offset(point))] = result(state, counts[member], numbers)
 
     return fold_together
 
@@ -155,9 +125,11 @@ def _team_size(problem: Problem, width: Axis, points: int) -> int:
 
 
 def plan(problem: Problem) -> Kernel:
-    reduction, axes = problem.options[0], seven_axes(problem)
+    reduction, axes = problem.reduction, seven_axes(problem)
     digits, pitches, offset = list_digits(axes)
-    points, even = math.prod(axis.windows for axis in axes), all(map(is_even, axes))
+    count = (reduction.divisor or common_count(axes)) / reduction.unit
+    points = math.prod(axis.windows for axis in axes)
+    even = count != 0 and all(map(is_even, axes))
     if even:
         digits = [digit for digit in digits if digit.leap] or digits[:1]
     pooled = list(zip(axes[1::2], pitches[1::2], strict=True))
@@ -166,15 +138,14 @@ def plan(problem: Problem) -> Kernel:
 
     team = _team_size(problem, axes[5], points)
     # A lone thread comes back to a cache line for each tap, and so must not hold many lines.
-    apart = axes[5].size // axes[5].windows * problem.dtypes[0].itemsize
+    apart = axes[5].size // axes[5].windows * problem.source.itemsize
     together = 1 if team == 1 and apart > 16 and problem.inner < 8 else TOGETHER
-    fold = describe_fold(problem, math.prod(map(most_taps, axes)) // team)
-    source, target = problem.dtypes
-    coding: Any = decoder(source), converter(target), stored(target).type
-    kernel = _kernel(fold, reduction.skips, even, together, team, offset, *coding)
+    steps = steps_for(problem, math.prod(map(most_taps, axes)) // team, in_order=team == 1)
+    kernel = _kernel(steps, even, together, team, offset)
     teams = min(BLOCK // team, blocks_for(points, together))
     geometry = tuple(digits), tuple(axes[1::2]), tuple(pitches[1::2]), reach, gaps, points
     grid, block = (blocks_for(points, teams * together), 1, 1), (teams * team, 1, 1)
-    launch = Prepared(kernel, grid, block, (*geometry, reduction.missing, reduction.fill), True)
-    run = wire(launch, problem.windows, 0, TABLE, 1)
-    return lambda input, mask, output, vacant: run(input, output)
+    launch = Prepared(
+        kernel, grid, block, (*geometry, count, reduction.unit, problem.numbers), True
+    )
+    return storing(wire(launch, problem.windows, 0, TABLE, 1), problem, steps.made)

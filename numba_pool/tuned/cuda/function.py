@@ -1,7 +1,8 @@
-"""A user's own function of a window on a GPU.
+"""A user's own function of a window on a GPU, unless it has a footprint or a `min_count`.
 
-The twin spends most of its time dividing: to find a window, and to slice it with a step. Here the
-input is seen as an array whose element i is the whole window that starts at place i in memory.
+The twin spends most of its time dividing, and copying each window. Here the input is seen as an
+array whose element i is the whole window that starts at place i in memory. If the function is owed
+a wider type, or NaN for what is missing, the input is converted first: once, not once a window.
 """
 
 import functools
@@ -14,37 +15,53 @@ from numba.extending import register_jitable
 from ..._backend.cache import keep_off_disk
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
-from ..._backend.dtypes import FLOAT32, HALVES
+from ..._backend.dtypes import decoder
+from ..._backend.rounding import stored
 from ..._backend.transfer import upload
-from ..._backend.views import NOTHING, Spec, View
-from ..._core.operator import Problem
-from ..._reduce.functions import compiled
-from ..._reduce.rounding import converter
+from ..._backend.views import NOTHING, Spec, View, packed
+from ..._core.finishing import is_left_out, writer
+from ..._core.problem import Problem
+from ..._core.reduction import FUNCTIONS, Numbers, compiled_function, window_type
 from ...intervals import Triple
 from ...launch import blocks_for
-from ..axes import Axes, Axis, bounds_table, window
-from ..folds import is_even, most_taps, seven_axes
+from ..axes import Axes, Axis, bounds_table, is_even, most_taps, seven_axes, window
 from ..rows import Kernel
 from .digits import Digit, list_digits, split
 from .grid import BLOCK
+
+EACH = 8  # elements that a thread converts
+
+
+@functools.cache
+def _widening_kernel(decode: Any, marks: bool) -> Any:
+    @cuda.jit
+    def widen(input: np.ndarray, wide: np.ndarray, size: int, numbers: Numbers) -> None:
+        for each in range(EACH):
+            at = (cuda.blockIdx.x * EACH + each) * cuda.blockDim.x + cuda.threadIdx.x
+            if at < size:
+                wide[at] = value = decode(input[at])
+                if marks and is_left_out(value, numbers):
+                    wide[at] = math.nan
+
+    return widen
 
 
 @register_jitable
 def _taps(index: int, axis: Axis, pitch: int, table: np.ndarray) -> tuple[int, int]:
     """Give where a window starts in memory, and its taps."""
     start, stop = window(index, axis, table)
-    return start * pitch, len(
-        range(start, stop, axis.dilation)
-    ) if axis.dilation > 1 else stop - start
+    count = len(range(start, stop, axis.dilation)) if axis.dilation > 1 else stop - start
+    return start * pitch, count
 
 
-@functools.cache
-def _kernel(reducer: Any, rank: int, offset: Any, convert: Any) -> Any:
+@functools.lru_cache(FUNCTIONS)
+def _kernel(reducer: Any, rank: int, offset: Any, written: Any, marks: bool) -> Any:
     spare, (twos, threes, fours) = (0,) * (3 - rank), [(side,) * rank for side in (2, 3, 4)]
 
     @cuda.jit
     def function_of_offsets(
         windows: np.ndarray,
+        words: np.ndarray,
         table: np.ndarray,
         output: np.ndarray,
         digits: tuple[Digit, ...],
@@ -52,6 +69,7 @@ def _kernel(reducer: Any, rank: int, offset: Any, convert: Any) -> Any:
         pitches: Triple,
         scan: Triple,
         even: int,
+        numbers: Numbers,
     ) -> None:
         """`scan` lists the pooled axes in the window's order. `even` windows are all whole."""
         point = cuda.grid(1)
@@ -77,38 +95,52 @@ def _kernel(reducer: Any, rank: int, offset: Any, convert: Any) -> Any:
         # The same call four times over: where the shape is known, the function's loops unroll.
         seen = values[spare]
         if seen.shape == twos:
-            outcome = reducer(seen[:2])
+            outcome = reducer(seen[:2], words)
         elif seen.shape == threes:
-            outcome = reducer(seen[:3])
+            outcome = reducer(seen[:3], words)
         elif seen.shape == fours:
-            outcome = reducer(seen[:4])
+            outcome = reducer(seen[:4], words)
         else:
-            outcome = reducer(seen)
-        output[point] = convert(outcome, output.dtype.type(0))
+            outcome = reducer(seen, words)
+        fill = output.dtype.type(numbers.fill)
+        output[point] = fill if marks and outcome != outcome else written(outcome, fill, numbers)
 
     keep_off_disk(function_of_offsets)
     return function_of_offsets
 
 
-def plan(problem: Problem) -> Kernel:
-    reduction, rank, axes = problem.options[0], problem.windows.rank, seven_axes(problem)
-    digits, pitches, offset = list_digits(axes)
-    reducer = compiled(reduction.reducer.function, reduction.source, rank, True)
-    kernel = _kernel(reducer, rank, offset, converter(reduction.target))
+def applies(problem: Problem) -> bool:
+    return problem.reduction.numbers.least == 0
 
-    dtype = FLOAT32 if reduction.source in HALVES else reduction.source
+
+def plan(problem: Problem) -> Kernel:
+    reduction, numbers, axes = problem.reduction, problem.numbers, seven_axes(problem)
+    digits, pitches, offset = list_digits(axes)
+    reducer = compiled_function(reduction, problem.windows, problem.source, False, True)
+    written = writer(problem.target, numbers.shunned == numbers.shunned)
+    kernel = _kernel(reducer, problem.windows.rank, offset, written, reduction.marks)
+
+    dtype, size = window_type(problem.source, reduction.marks, True), pitches[0] * axes[0].size
+    threads = min(blocks_for(size, EACH), BLOCK)
+    grid, block = (blocks_for(size, threads * EACH), 1, 1), (threads, 1, 1)
+    widening = _widening_kernel(decoder(problem.source), reduction.marks)
+    widen = Prepared(widening, grid, block, (size, numbers), True)
+
     places = [2 * axis + 1 for axis in problem.scan]
-    shape = pitches[0] * axes[0].size, *(most_taps(axes[place]) for place in places)
+    shape = size, *(most_taps(axes[place]) for place in places)
     steps = 1, *(pitches[place] * axes[place].dilation for place in places)
     windows = Spec(shape, tuple(step * dtype.itemsize for step in steps), dtype)
 
     points, even = math.prod(axis.windows for axis in axes), int(all(map(is_even, axes)))
-    scalars = tuple(digits), tuple(axes[1::2]), tuple(pitches[1::2]), problem.scan, even
+    scalars = tuple(digits), tuple(axes[1::2]), tuple(pitches[1::2]), problem.scan, even, numbers
     grid, block = (blocks_for(points, BLOCK), 1, 1), (min(points, BLOCK), 1, 1)
     launch, table = Prepared(kernel, grid, block, scalars, False), bounds_table(problem.windows)
 
-    def run(input: View, mask: View, output: View, vacant: View) -> None:
+    def run(input: View, words: View, output: View) -> None:
+        if dtype != problem.source or reduction.marks:
+            given, input = input, input.place.scratch(packed((size,), dtype))
+            widen(given, input)
         listed = upload(input.place, table) if table.size else NOTHING.flat()
-        launch(input.seen_as(windows), listed, output)
+        launch(input.seen_as(windows), words, listed, output.flat().view(stored(output.dtype)))
 
     return run

@@ -7,20 +7,22 @@ taken in row-major order. That is faster, and gives the same bits every time.
 The kernels follow `grid`. For a maximum over large planes, `colours` is faster still.
 """
 
-import dataclasses
 import functools
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
 
 from ..._backend.cuda import cuda
-from ..._backend.dtypes import FLOAT64, INT64, adding_type, decoder, encoded_type, encoder
+from ..._backend.dtypes import INT64, adding_type, decoder, encoded_type, encoder
 from ..._backend.errors import Refusal
 from ..._backend.views import View, packed
 from ..._core.indices import REASON, find_on_gpu
-from ..._core.operator import Family, Problem
+from ..._core.operator import Family
+from ..._core.problem import Problem
+from ...reducers import Demand, raised
 from ..axes import (
     FRACTIONAL,
     STRIDED,
@@ -31,7 +33,6 @@ from ..axes import (
     common_count,
     cover,
     describe,
-    is_steep,
     most_covers,
     shapes,
     window,
@@ -52,7 +53,6 @@ from .grid import (
     wire,
 )
 from .packs import load_pack, pack_size, store_pack
-from .reduce import plan_lp, raised
 
 TOGETHER = 8  # sheets whose loads a thread has in flight
 IN_HAND = 16  # elements that it adds up at once, if it has packs
@@ -67,7 +67,7 @@ def lp_slope(value: Any, power: float) -> Any:
     real = type(value)
     if math.isinf(power):
         return real(1) if value > 0 else real(-1) if value < 0 else value
-    return raised(value, real(power - 1))
+    return raised(value, real(power - 1))[0]
 
 
 @register_jitable
@@ -176,17 +176,15 @@ def _plan_gather(
     uneven: bool = False,
 ) -> Kernel:
     lp, sizes = problem.family is Family.LP_BACKWARD, points(problem.windows)[::-1]
-    pack = 1 if lp else pack_size(problem._replace(dtypes=(source, *problem.dtypes)))
+    pack = 1 if lp else pack_size(replace(problem, arrays=problem.arrays | {"shares": source}))
     most = TOGETHER // 2 if by_index and pack > 1 else TOGETHER  # indices take registers too
     together = min(most, max(IN_HAND // pack, 1))
     rounds = min(ROUNDS, INTERLEAVED_TURNS // together) if problem.interleaved else ROUNDS
     variant, prepare = plan_walk(problem, axes, sizes, together, 1, rounds, pack)
     real: Any = adding_type([source], math.prod(map(most_covers, axes))).type
-    decode_input = decoder(problem.dtypes[1]) if lp else None
-    kernel = _gather_kernel(
-        variant, by_index, uneven, real, source, problem.dtypes[-1], decode_input
-    )
-    launch = prepare(kernel, scale, problem.options[0] if lp else 0.0)
+    decode_input = decoder(problem.arrays["input"]) if lp else None
+    kernel = _gather_kernel(variant, by_index, uneven, real, source, problem.target, decode_input)
+    launch = prepare(kernel, scale, problem.reduction.numbers.parameter if lp else 0.0)
     places = 0, 1 if by_index else None, TABLE, 1 + by_index if lp else None, 1 + by_index + lp
     return wire(launch, problem.windows, *places)
 
@@ -225,7 +223,7 @@ def _holds(own: int, ends: tuple[int, int], place: int, axis: Axis, table: Any) 
 
 
 def plan_max_backward(problem: Problem) -> Kernel:
-    return _plan_gather(problem, describe(problem.windows), problem.dtypes[0], by_index=True)
+    return _plan_gather(problem, describe(problem.windows), problem.source, by_index=True)
 
 
 def plan_in_windows(plan: Planner, problem: Problem) -> Kernel:
@@ -234,7 +232,7 @@ def plan_in_windows(plan: Planner, problem: Problem) -> Kernel:
     if problem.trusted:
         return spread
     search = plan_walk(problem, describe(windows), points(windows), 1, 1, 16)[1](find_strays)
-    check = wire(dataclasses.replace(search, reason=REASON), windows, 0, TABLE, 1)
+    check = wire(replace(search, reason=REASON), windows, 0, TABLE, 1)
 
     def run(grad_output: View, indices: View, grad_input: View) -> None:
         if stray := find_on_gpu(check, indices):
@@ -281,7 +279,7 @@ def _shares_kernel(variant: Variant, lp: bool, dtype: np.dtype, decode: Any) -> 
                     if lp:
                         norm = shares[target]
                         flat = norm == 0 or (power < 0 and math.isinf(norm))
-                        share = real(0) if flat else share / raised(norm, real(power - 1))
+                        share = real(0) if flat else share / raised(norm, real(power - 1))[0]
                     shares[target] = share
 
     return divide_gradient
@@ -290,20 +288,20 @@ def _shares_kernel(variant: Variant, lp: bool, dtype: np.dtype, decode: Any) -> 
 def _plan_shares(problem: Problem, axes: Axes, dtype: np.dtype, whole: float, power: float) -> Any:
     pooled = points(problem.windows)[1]
     variant, prepare = plan_walk(problem, axes, (pooled, pooled), 2 * TOGETHER)
-    kernel = _shares_kernel(variant, bool(power), dtype, decoder(problem.dtypes[0]))
+    kernel = _shares_kernel(variant, bool(power), dtype, decoder(problem.source))
     return wire(prepare(kernel, whole, power), problem.windows, 0, TABLE, 1)
 
 
 def plan_average_backward(problem: Problem) -> Kernel:
-    count_padding, divisor = problem.averaging
-    axes = describe(problem.windows, count_padding)
+    divisor = problem.reduction.divisor
+    axes = describe(problem.windows, problem.reduction.count_padding)
     if (count := divisor or common_count(axes)) or all(map(_counts_cheaply, axes)):
-        return _plan_gather(problem, axes, problem.dtypes[0], False, 1 / (count or 1), not count)
+        return _plan_gather(problem, axes, problem.source, False, 1 / (count or 1), not count)
 
-    dtype = adding_type(problem.dtypes[:1])
+    dtype = adding_type([problem.source])
     divide = _plan_shares(problem, axes, dtype, 1.0, 0.0)
     gather = _plan_gather(problem, axes, dtype, by_index=False)
-    each_window = packed((problem.batches * problem.channels * points(problem.windows)[1],), dtype)
+    each_window = packed((problem.planes * points(problem.windows)[1],), dtype)
 
     def run(grad_output: View, grad_input: View) -> None:
         shares = grad_output.place.scratch(each_window)
@@ -313,13 +311,16 @@ def plan_average_backward(problem: Problem) -> Kernel:
     return run
 
 
-def plan_lp_backward(problem: Problem) -> Kernel:
+def plan_lp_backward(part: Planner, problem: Problem) -> Kernel:
     """Pool again to learn each window's norm, or its winner, and then gather."""
-    (power,), axes, picks = problem.options, describe(problem.windows), math.isinf(*problem.options)
-    dtype = FLOAT64 if is_steep(power) else adding_type(problem.dtypes)
-    pool = plan_lp(problem._replace(dtypes=(problem.dtypes[1], dtype), with_indices=picks))
-    divide = _plan_shares(problem, axes, dtype, float(math.prod(problem.windows.kernel)), power)
-    gather = _plan_gather(problem, axes, problem.dtypes[0] if picks else dtype, by_index=picks)
+    source, power = problem.arrays["input"], problem.reduction.numbers.parameter
+    axes, picks = describe(problem.windows), problem.reducer.beats is not None
+    dtype = problem.reducer.working_type(Demand(source, problem.source, 1, 1, power))
+    dtype = dtype if dtype.kind == "f" else np.dtype(float)
+    arrays = {"input": source, "output": dtype} | ({"indices": INT64} if picks else {})
+    pool = part(replace(problem, family=Family.FORWARD, arrays=arrays))
+    divide = _plan_shares(problem, axes, dtype, problem.reduction.unit, power)
+    gather = _plan_gather(problem, axes, problem.source if picks else dtype, by_index=picks)
 
     def run(grad_output: View, input: View, grad_input: View) -> None:
         place, shape = grad_output.place, (grad_output.size,)

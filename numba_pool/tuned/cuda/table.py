@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from ..._core.operator import Family, Problem
-from .. import folds, stages, ties
+from ..._core.operator import Family
+from ..._core.problem import Problem
+from ...reducers import Fold, Whole
+from .. import stages
 from ..rows import Kernel, Row, always, kernel_from
-from . import colours, fold, function, gather, reduce, transpose, unpool
-from .ties import plan as plan_settling
+from . import colours, fold, function, gather, merging, sheets, transpose, unpool
 
-_ACROSS_SHEETS = "a thread can find its window once, and pool it in many planes"
 _GATHER = "an element that gathers from the windows over it needs no atomics"
 
 
@@ -18,23 +18,19 @@ def _part(problem: Problem) -> Kernel | None:
 
 TABLE: list[Row] = [
     Row(
-        {Family.COPY}, always, transpose.plan, "a tile can be read in one order, written in another"
-    ),
-    Row(
-        {Family.MAX},
-        ties.applies,
-        partial(ties.plan, _part, plan_settling),
-        "the array is walked in the order of its strides, so zeros and NaNs get a second look",
-    ),
-    Row(
-        {Family.MAX, Family.AVERAGE},
+        {Fold},
         stages.applies,
-        partial(stages.plan, _part),
-        "a few huge windows fill the GPU only if they are pooled in parts",
+        partial(stages.plan, _part, merging.plan),
+        "a few huge windows fill the GPU only if they are folded in parts",
     ),
-    Row({Family.MAX}, always, reduce.plan_max, _ACROSS_SHEETS),
-    Row({Family.AVERAGE}, always, reduce.plan_average, _ACROSS_SHEETS),
-    Row({Family.LP}, always, reduce.plan_lp, _ACROSS_SHEETS),
+    Row(
+        {Fold},
+        sheets.applies,
+        sheets.plan,
+        "a thread can find its window once, and fold it in many planes",
+    ),
+    Row({Fold}, always, fold.plan, "a thread can keep the loads of several windows in flight"),
+    Row({Whole}, function.applies, function.plan, "a window can be found without dividing"),
     Row(
         {Family.MAX_BACKWARD},
         colours.applies,
@@ -48,7 +44,7 @@ TABLE: list[Row] = [
         _GATHER,
     ),
     Row({Family.AVERAGE_BACKWARD}, always, gather.plan_average_backward, _GATHER),
-    Row({Family.LP_BACKWARD}, always, gather.plan_lp_backward, _GATHER),
+    Row({Family.LP_BACKWARD}, always, partial(gather.plan_lp_backward, _part), _GATHER),
     Row(
         {Family.UNPOOL},
         always,
@@ -62,13 +58,6 @@ TABLE: list[Row] = [
         "a thread can keep the loads of several planes in flight",
     ),
     Row(
-        {Family.FOLD},
-        stages.applies,
-        partial(folds.plan_as_pooling, _part),
-        "this is a global pooling, and a few huge windows are best pooled in parts",
+        {Family.COPY}, always, transpose.plan, "a tile can be read in one order, written in another"
     ),
-    Row(
-        {Family.FOLD}, always, fold.plan, "a thread can keep the loads of several windows in flight"
-    ),
-    Row({Family.FUNCTION}, always, function.plan, "a window can be found without dividing"),
 ]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
-from ..._core.operator import Problem
+from ..._core.problem import Problem
 from ...launch import blocks_for
 from ..rows import Kernel
 from ..transposition import Transposition, describe, offsets
@@ -67,12 +67,12 @@ def plan(problem: Problem) -> Kernel | None:
     groups = describe(problem)
     if groups is None or max(groups.sizes) >= 2**31:
         return None
-    (width, height, rest), size = groups.sizes, problem.options[0].size
+    (width, height, rest), size = groups.sizes, problem.copied[0].size
     threads = BLOCK if size >= BLOCK * EACH else 8
     area = threads * EACH // groups.inner
     side = 1 << math.isqrt(area).bit_length() - 1
     across = min(width, area // min(height, side), LONGEST)
     down = min(height, area // across, LONGEST)
     grid = blocks_for(width, across) * blocks_for(height, down) * rest, 1, 1
-    kernel, reason = _kernel(threads, problem.dtypes[0]), "the kernel takes another memory order"
+    kernel, reason = _kernel(threads, problem.source), "the kernel takes another memory order"
     return Prepared(kernel, grid, (threads, 1, 1), (groups, (across, down)), True, reason)

@@ -18,7 +18,7 @@ from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.dtypes import INT64
 from ..._backend.views import View, packed
-from ..._core.operator import Problem
+from ..._core.problem import Problem
 from ...launch import blocks_for
 from ..axes import WHOLE, Axes, Axis, shapes
 from ..rows import Kernel
@@ -182,7 +182,7 @@ def plan_unpool(problem: Problem) -> Kernel:
         blocks_for(sheets, group) * parts,
         (threads, 1, 1),
     )
-    kernel = _unpool_kernel(threads, capacity, one_plane, offset, problem.dtypes[0])
+    kernel = _unpool_kernel(threads, capacity, one_plane, offset, problem.source)
     unpool = Prepared(kernel, (tiles, 1, 1), block, (tiling,), flat=True)
     if parts <= SCAN_ALL:
         return replace(unpool, wiring=(0, 1, None, 2))
@@ -235,4 +235,4 @@ def plan_unpool_backward(problem: Problem) -> Kernel:
     windows = problem.windows
     depth, height, width = map(Axis, [WHOLE] * 3, windows.shape, windows.out_shape, windows.kernel)
     variant, prepare = plan_walk(problem, (depth, height, width), points(windows), EACH)
-    return prepare(_take_kernel(variant, problem.dtypes[0]))
+    return prepare(_take_kernel(variant, problem.source))
