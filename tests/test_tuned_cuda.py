@@ -55,7 +55,7 @@ CUDA_CHOICES = [
     (SHEETS, "avg", (4, 8, 4, 5), (3, 2, 1), LAST),
     (SHEETS, "avg", (3, 16, 3, 4), (3, 1, 1, False, False), HALF_LAST),
     (SHEETS, "adaptive_avg", (1, 2, 7, 9), (1,), HALF_LAST),
-    (SHEETS, "adaptive_avg", (3, 3, 7, 9), (1,), LAST),
+    (SHEETS, "adaptive_avg", (4, 3, 7, 9), (1,), LAST),
     (SHEETS, "lp", (2, 6, 4, 5), (2, 2, 1), LAST),
 ]
 

@@ -76,8 +76,8 @@ class Reduction:
     def typed_numbers(self, source: np.dtype, target: np.dtype) -> Numbers:
         """Give each word the type that kernels for these arrays are compiled for."""
         given = self.numbers
-        read, real = (float if dtype in FLOATS else int for dtype in (source, target))
-        stored = int if target in HALVES else real
+        read, real = (float if dtype in FLOATS else np.int64 for dtype in (source, target))
+        stored = np.int64 if target in HALVES else real
         near = {"below": real(given.below), "above": real(given.above)}
         return given._replace(nodata=read(given.nodata), fill=stored(given.fill), **near)
 

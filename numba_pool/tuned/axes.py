@@ -46,7 +46,8 @@ def describe(windows: Windows, count_padding: bool = False, flatten: bool = True
     depth, height, width = (_axis(windows, axis, count_padding) for axis in range(3))
     if flatten and depth.kind == height.kind == width.kind == WHOLE:
         points = math.prod(windows.shape)
-        return Axis(WHOLE, 1, 1, 1), Axis(WHOLE, 1, 1, 1), Axis(WHOLE, points, 1, points)
+        row = Axis(WHOLE, points, 1, points, counted_size=points, counted_kernel=points)
+        return Axis(WHOLE, 1, 1, 1), Axis(WHOLE, 1, 1, 1), row
     return depth, height, width
 
 
