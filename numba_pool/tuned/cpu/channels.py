@@ -52,7 +52,7 @@ def sheet_folder(steps: Steps, lanes: int, hangs_over: bool) -> Any:
     A vector that `hangs_over` has more lanes than there are channels. It reaches into the next
     point, which is written afterwards.
     """
-    start, _, counting, _, _, begin, _, read, merge, _, write = steps
+    start, _, counting, _, begin, read, merge, _, write = steps
 
     @inlined
     def fold_sheet(
@@ -74,8 +74,11 @@ def sheet_folder(steps: Steps, lanes: int, hangs_over: bool) -> Any:
             else:
                 fetched = upcoming
             for column in range(width.extent):
-                first, wide = row.source + leftmost + lefts[column], widths[column]
-                count = vector_of(counting(counts[column] * row.area), lanes)
+                first, wide = (
+                    row.source + leftmost + lefts[np.uint64(column)],
+                    widths[np.uint64(column)],
+                )
+                count = vector_of(counting(counts[np.uint64(column)] * row.area), lanes)
                 for each in starts:
                     at, state = min(each, max(inner - lanes, 0)), begin(none, first)
                     for slab in range(row.deep if wide else 0):

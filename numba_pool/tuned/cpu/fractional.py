@@ -15,7 +15,7 @@ from ..._core.problem import Problem
 from ...intervals import fractional_start
 from ..axes import FRACTIONAL
 from ..rows import Kernel
-from .lines import line_merger
+from .narrow import vector_folder
 from .simd import lane_numbers, short_loop, vector_of
 from .simd_memory import held, load, on_stack
 from .simd_states import gather_state, load_state, put_state, state_of
@@ -27,12 +27,16 @@ from .tiles import (
     WIDTH,
     aligned,
     axes_of,
+    list_lines,
+    list_rows,
     locate,
     look_ahead,
+    room_for_lines,
     tile_shape,
     tiled,
 )
 
+NARROW = 4  # columns in a window, beyond which it pays to merge its lines first
 ROW = 2**12  # elements
 
 
@@ -45,9 +49,11 @@ def _list_starts(starts: np.ndarray, axis: Any, sample: Any) -> None:
 
 
 @functools.cache
-def _kernel(steps: Steps) -> Any:
-    _start, _, counting, _, _, _, _, _, _, merge_any_order, write = steps
-    merge_lines, _lanes, _size = line_merger(steps), steps.lanes(2), steps.size
+def _kernel(steps: Steps, taps: int) -> Any:
+    """A window's lines are merged, `taps` columns at once. That is all of them, or else one."""
+    _start, _, counting, _, _, _, _, merge_any_order, write = steps
+    _lanes, _size = steps.lanes(2), steps.size
+    fold_vector = vector_folder(steps, _lanes, taps, 1, 1, True)
 
     @njit
     def fold_then_pick(
@@ -64,44 +70,49 @@ def _kernel(steps: Steps) -> Any:
         tile, numbers = locate(task, on_stack(layout)), held(record)
         sheets, depth, height, width = tile[SHEETS], tile[DEPTH], tile[HEIGHT], tile[WIDTH]
         fronts, tops = np.empty(depth.extent, np.int64), np.empty(height.extent, np.int64)
-        wanted, lefts = width.extent, np.empty(width.extent + 8, np.int64)
-        wide, few = state_of(_start, _start, _lanes), state_of(_start, _start, 8)
-        widest = (
-            (wanted + 2) * (width.size // width.windows + 1) + width.kernel + width.size // 2**20
-        )
-        line, rank = aligned(widest + 2 * _lanes, _size), len(samples) // sheets.size
+        wanted, rest, size = width.extent, width.kernel - taps, width.size
+        lefts, picks = np.empty(wanted, np.int64), np.empty(wanted + 8, np.int32)
+        many, few = state_of(_start, _start, _lanes), state_of(_start, _start, 8)
+        offsets, rank = room_for_lines(tile), len(samples) // sheets.size
         lines, count = (
-            (depth.kernel, depth.pitch, height.kernel, height.pitch),
+            (offsets, list_lines(offsets, list_rows(tile, table)[0], tile)),
             vector_of(counting(1), 8),
+        )
+        line = aligned(
+            (wanted + 2) * (size // width.windows + 1) + size // 2**20 + rest + 128, _size
         )
 
         for sheet in range(sheets.first, sheets.first + sheets.extent):
-            own = sheet * rank  # PyTorch's order is (W,), (W, H) or (T, H, W)
+            own, base = sheet * rank, sheet * sheets.pitch  # in the order (W,), (W, H) or (T, H, W)
             _list_starts(fronts, depth, samples[own])
             _list_starts(tops, height, samples[own + min(rank - 1, 1)])
             _list_starts(lefts, width, samples[own + (2 if rank == 3 else 0)])
             left, places = lefts[0], lefts[wanted - 1] - lefts[0] + 1
             for column in range(wanted + 8):
-                lefts[column] = lefts[column] - left if column < wanted else 0
+                picks[column] = lefts[column] - left if column < wanted else 0
             for slab in range(depth.extent):
                 for row in range(height.extent):
-                    point = fronts[slab] * depth.pitch + tops[row] * height.pitch + left
-                    length, where_from = (
-                        places + width.kernel - 1,
-                        (sheet * sheets.pitch, point, 1, ahead),
-                    )
-                    merge_lines(line, length, (input, samples), where_from, lines, numbers)
-                    for at in range(0, places, _lanes):
-                        state = load_state(line, at, wide)
-                        for tap in range(1, width.kernel):
-                            short_loop()
-                            state = merge_any_order(state, load_state(line, at + tap, wide))
+                    point = fronts[slab] * depth.pitch + tops[row] * height.pitch
+                    safe = base + point + offsets[-1] + left + places + width.kernel + _lanes
+                    for at in range(0, places + rest, _lanes):
+                        where_from = base, point, left + at, size, ahead
+                        if safe > len(input):
+                            state = fold_vector((input, samples), lines, where_from, numbers, True)
+                        else:
+                            state = fold_vector((input, samples), lines, where_from, numbers, False)
                         put_state(line, at, state)
+                    for at in range(0, places if rest else 0, _lanes):
+                        state = load_state(line, at, many)
+                        for tap in range(at + 1, at + 1 + rest):
+                            short_loop()
+                            state = merge_any_order(state, load_state(line, tap, many))
+                        put_state(line, at, state)
+
                     target = sheet * sheets.out_pitch + (depth.first + slab) * depth.out_pitch
                     target += (height.first + row) * height.out_pitch + width.first
                     for start in range(0, wanted, 8):
                         at = min(start, max(wanted - 8, 0))
-                        picked = gather_state(line, load(lefts, at, lane_numbers(8)), few)
+                        picked = gather_state(line, load(picks, at, lane_numbers(8)), few)
                         write(output, indices, target + at, target + wanted, picked, count, numbers)
 
     return fold_then_pick
@@ -113,7 +124,14 @@ def applies(problem: Problem) -> bool:
 
 
 def plan(problem: Problem) -> Kernel | None:
-    if (steps := steps_for(problem, 1, in_order=False)) is None:
-        return None
     axes = axes_of(problem)
-    return tiled(problem, _kernel(steps), axes, tile_shape(problem, axes, ROW), look_ahead(axes))
+    narrow = axes[WIDTH].kernel <= NARROW
+    if (steps := steps_for(problem, 1, in_order=narrow)) is None:
+        return None
+    return tiled(
+        problem,
+        _kernel(steps, axes[WIDTH].kernel if narrow else 1),
+        axes,
+        tile_shape(problem, axes, ROW),
+        look_ahead(axes),
+    )

@@ -16,11 +16,11 @@ import numpy as np
 from numba import njit
 
 from ..._core.problem import Problem
-from ...elementwise import like, where
+from ...elementwise import where
 from ..axes import FRACTIONAL, STRIDED, WHOLE, Axis, most_taps
 from ..rows import Kernel
-from .simd import any_lane, inlined, lane_numbers, short_loop, vector_of
-from .simd_memory import held, load, on_stack, prefetch
+from .simd import any_lane, lane_numbers, short_loop, vector_of
+from .simd_memory import copy_within, held, load, on_stack, prefetch
 from .simd_states import gather_state, load_state, put_state, state_of
 from .steps import Steps, is_placed, steps_for
 from .tiles import (
@@ -30,14 +30,18 @@ from .tiles import (
     SHEETS,
     UNIT,
     WIDTH,
+    Covers,
     aligned,
     axes_of,
     joined,
+    lines_each,
     list_columns,
     list_counts,
+    list_lines,
     list_rows,
     locate,
     look_ahead,
+    room_for_lines,
     tile_shape,
     tiled,
 )
@@ -51,40 +55,10 @@ FEW_CHANNELS = 8  # below which `channels` would leave most of a vector empty
 
 
 @functools.cache
-def line_merger(steps: Steps) -> Any:
-    """Give the first half of the kernel, which fills `line`. A point of the input has a place."""
-    start, _, _, _, _, begin, _, read, merge, _, _ = steps
-    lanes = steps.lanes(2)
-
-    @inlined
-    def merge_lines(
-        line: Any, length: int, arrays: Any, origin: Any, lines: Any, numbers: Any
-    ) -> None:
-        (input, mask), (base, point, inner, ahead) = arrays, origin
-        deep, slab_step, high, line_step = lines
-        none, offsets = state_of(start, start, lanes), lane_numbers(lanes)
-        for slab in range(max(deep, 1)):
-            for batch in range(0, max(high, 1), BATCH):
-                first, fresh = point + slab * slab_step, slab == batch == 0
-                for at in range(0, length, lanes):
-                    state = begin(none, offsets + (first + batch * line_step + at))
-                    for each in range(batch, min(batch + BATCH, high) if deep else 0):
-                        short_loop()
-                        place = (first + each * line_step) * inner + at
-                        prefetch(input, base + place + ahead)
-                        new = read(input, mask, base + place, True, offsets + place, none, numbers)
-                        state = merge(state, new)
-                    put_state(
-                        line, at, state if fresh else merge(load_state(line, at, none), state)
-                    )
-
-    return merge_lines
-
-
-@functools.cache
-def _kernel(steps: Steps) -> Any:
-    _start, _, counting, _, _, _, _, _, _, merge_any_order, write = steps
-    merge_lines, _size = line_merger(steps), steps.size
+def _kernel(steps: Steps, repeats: bool) -> Any:
+    """If rows can be `repeats` of the one before, as going backward, such a one is copied."""
+    _start, _, counting, _, begin, read, merge, merge_any_order, write = steps
+    _lanes, _size = steps.lanes(2), steps.size
 
     @njit
     def fold_lines_first(
@@ -99,40 +73,64 @@ def _kernel(steps: Steps) -> Any:
         ahead: int,
     ) -> None:
         tile, numbers = locate(task, on_stack(layout)), held(record)
-        sheets, depth, height, width = tile[SHEETS], tile[DEPTH], tile[HEIGHT], tile[WIDTH]
-        rows, inner = list_rows(tile, table), tile[INNER].size
+        sheets, width, inner = tile[SHEETS], tile[WIDTH], tile[INNER].size
+        rows, lines, wanted = list_rows(tile, table), room_for_lines(tile), width.extent * inner
         leftmost, span, lefts, widths = list_columns(width, table, inner)
-        counts, wanted = list_counts(width, table, inner, counting), width.extent * inner
-        slab_step, line_step = depth.dilation * depth.pitch, height.dilation * height.pitch
-        none, numbered = state_of(_start, _start, 8), lane_numbers(8)
+        counts, length = list_counts(width, table, inner, counting), span * inner
+        many, few = state_of(_start, _start, _lanes), state_of(_start, _start, 8)
         # A lane whose window has run out reads the state of no values, past the end of the row.
-        length, step = span * inner, width.dilation * inner
-        line, spare = aligned(length + 128, _size), length + 64
-        put_state(line, spare, none)
+        line, spare, step = aligned(length + 128, _size), length + 64, width.dilation * inner
+        firsts, taps = np.empty(wanted + 8, np.int32), np.empty(wanted + 8, np.int32)
+        for at in range(wanted + 8):
+            firsts[at], taps[at] = lefts[at] if widths[at] else spare, widths[at]
+        put_state(line, spare, few)
 
         for sheet in range(sheets.first, sheets.first + sheets.extent):
+            base, last, done = sheet * sheets.pitch * inner, (-1, 0, 0), 0
             for row in rows:
-                where_from = sheet * sheets.pitch * inner, row.source + leftmost, inner, ahead
-                lines = row.deep, slab_step, row.high, line_step
-                merge_lines(line, length, (input, mask), where_from, lines, numbers)
                 target = (sheet * sheets.out_pitch + row.target) * inner
+                if repeats and last == (row.source, row.deep, row.high):
+                    copy_within(output, target, done, wanted)
+                    continue
+                last, done = (row.source, row.deep, row.high), target
+                count, corner = list_lines(lines, row, tile), (row.source + leftmost) * inner
+                for batch in range(0, max(count, 1), BATCH):
+                    for at in range(0, length, _lanes):
+                        places = lane_numbers(many) + (corner + at)
+                        state = begin(many, places)
+                        for each in range(batch, min(batch + BATCH, count)):
+                            short_loop()
+                            down = lines[np.uint64(each)] * inner
+                            first = base + corner + at + down
+                            prefetch(input, first + ahead)
+                            new = read(input, mask, first, True, places + down, many, numbers)
+                            state = merge(state, new)
+                        if batch:
+                            state = merge(load_state(line, at, many), state)
+                        put_state(line, at, state)
+
                 for start in range(0, wanted, 8):
                     at = min(start, max(wanted - 8, 0))
-                    places, left = load(lefts, at, numbered), load(widths, at, numbered)
-                    state = gather_state(line, where(left < 1, spare, places), none)
+                    picks, left = load(firsts, at, lane_numbers(8)), load(taps, at, lane_numbers(8))
+                    folded = gather_state(line, picks, few)
                     while any_lane(left > 1):
-                        places, left = places + step, left - 1
-                        new = gather_state(line, where(left < 1, spare, places), none)
-                        state = merge_any_order(state, new)
-                    count = load(counts, at, vector_of(counting(0), 8))
-                    count = count * like(row.area, count)
-                    write(output, second, target + at, target + wanted, state, count, numbers)
+                        picks, left = picks + step, left - 1
+                        tap = gather_state(line, where(left < 1, spare, picks), few)
+                        folded = merge_any_order(folded, tap)
+                    area = vector_of(counting(row.area), 8)
+                    area = area * load(counts, at, area)
+                    write(output, second, target + at, target + wanted, folded, area, numbers)
 
     return fold_lines_first
 
 
-def _inner_as_row(axes: list[Axis]) -> list[Axis]:
-    """Make the pooled axes those of the lines, and the channels a row of windows of one."""
+def _axes(problem: Problem) -> list[Axis]:
+    axes = axes_of(problem)
+    if not streams(problem):
+        return (
+            joined(axes, not is_placed(problem, in_order=False)) if lines_each(axes) == 1 else axes
+        )
+    # The pooled axes become those of the lines, and the channels a row of windows of one.
     sheets, _, _, height, gap, width, inner = joined(axes, across_sheets=False)
     return [sheets, height, gap, width, UNIT, inner, UNIT]
 
@@ -155,9 +153,15 @@ def applies(problem: Problem) -> bool:
 
 
 def plan(problem: Problem) -> Kernel | None:
-    axes = _inner_as_row(axes_of(problem)) if streams(problem) else axes_of(problem)
+    axes = _axes(problem)
     deep, high, wide = map(most_taps, axes[DEPTH:INNER:2])
-    depth = deep * -(-high // BATCH) + min(high, BATCH) + wide
+    depth = deep * high // BATCH + min(deep * high, BATCH) + wide
     if (steps := steps_for(problem, depth, in_order=wide == 1 or deep * high == 1)) is None:
         return None
-    return tiled(problem, _kernel(steps), axes, tile_shape(problem, axes, ROW), look_ahead(axes))
+    return tiled(
+        problem,
+        _kernel(steps, isinstance(problem.windows, Covers)),
+        axes,
+        tile_shape(problem, axes, ROW),
+        look_ahead(axes),
+    )

@@ -17,16 +17,14 @@ import numpy as np
 from numba import njit
 
 from ..._core.problem import Problem
-from ...elementwise import like, where
-from ..axes import STRIDED, span
+from ...elementwise import where
+from ..axes import STRIDED, Axis
 from ..rows import Kernel
-from .simd import lane_numbers, short_loop, vector_of
-from .simd_memory import held, load, load_phases, on_stack, prefetch
-from .simd_states import select, state_of
-from .steps import Steps, steps_for
+from .simd import inlined, lane_numbers, short_loop, vector_of
+from .simd_memory import held, load, on_stack, prefetch
+from .simd_states import dealt, select, state_of
+from .steps import Steps, is_placed, steps_for
 from .tiles import (
-    DEPTH,
-    HEIGHT,
     INNER,
     SHEETS,
     WIDTH,
@@ -34,9 +32,11 @@ from .tiles import (
     joined,
     lines_each,
     list_counts,
+    list_lines,
     list_rows,
     locate,
     look_ahead,
+    room_for_lines,
     tile_shape,
     tiled,
 )
@@ -49,10 +49,68 @@ ROW = 2**16  # elements
 
 
 @functools.cache
-def _kernel(steps: Steps, stride: int, inner: int) -> Any:
-    _start, element, counting, masked, _, begin, lift, _, merge, _, write = steps
-    _lanes, _phases, _channels = steps.lanes(2), tuple(range(stride)), tuple(range(inner))
-    _each = _lanes // inner  # windows in a vector
+def vector_folder(
+    steps: Steps, lanes: int, taps: int, stride: int, inner: int, in_order: bool
+) -> Any:
+    """Give the fold of a vector of windows. Each takes a lane for each of its `inner` channels.
+
+    Unless taps must be taken `in_order`, lines are merged first, so that one shuffle serves all.
+    """
+    start, _, _, _, begin, read, merge, _, _ = steps
+    phases, channels, loaded = tuple(range(stride)), tuple(range(inner)), lanes * stride
+
+    @inlined
+    def fold_vector(arrays: Any, lines: Any, where_from: Any, numbers: Any, at_border: bool) -> Any:
+        """The first window starts in column `left`. Only `at_border` may a load leave the row."""
+        (input, mask), (offsets, count), (base, point, left, size, ahead) = (
+            arrays,
+            lines,
+            where_from,
+        )
+        none, nones = state_of(start, start, lanes), state_of(start, start, loaded)
+        columns, points = lane_numbers(none) // inner * stride, lane_numbers(nones) // inner
+        state = begin(none, where(columns < -left, 0, columns + left) + point)
+        for turn in range(count if in_order else 1):
+            for group in range(0, taps, stride):
+                merged = nones
+                for line in range(turn, turn + 1 if in_order else count):
+                    first = point + offsets[np.uint64(line)] + left + group
+                    at = base + first * inner
+                    for part in range(0, loaded if group == 0 else 0, 16):
+                        prefetch(input, at + part + ahead)
+                    new = read(input, mask, at, at_border, points + first, nones, numbers)
+                    if in_order:
+                        merged = new
+                    else:
+                        short_loop()
+                        merged = merge(merged, new)
+                hands = dealt(merged, phases, channels)
+                for phase in range(min(stride, taps - group)):
+                    new, column = hands[phase], left + group + phase
+                    if at_border:
+                        inside = (columns >= max(-column, 0)) & (
+                            columns < min(size - column, 2**30)
+                        )
+                        new = select(inside, new, none)
+                    state = merge(state, new)
+            short_loop()
+        return state
+
+    return fold_vector
+
+
+@functools.cache
+def _kernel(steps: Steps, taps: int, stride: int, inner: int, in_order: bool) -> Any:
+    counting, write, _lanes = (
+        steps.counting,
+        steps.write,
+        steps.lanes(2 if stride * len(steps.start) <= 4 else 1),
+    )
+    fold_vector, _each = (
+        vector_folder(steps, _lanes, taps, stride, inner, in_order),
+        _lanes // inner,
+    )
+    _reach = (taps - 1) // stride * stride - (-_lanes * stride // inner)  # columns that are loaded
 
     @njit
     def fold_narrow_windows(
@@ -66,71 +124,49 @@ def _kernel(steps: Steps, stride: int, inner: int) -> Any:
         record: np.ndarray,
         ahead: int,
     ) -> None:
-        """Each window takes a lane for each of its `inner` channels."""
         tile, numbers = locate(task, on_stack(layout)), held(record)
-        sheets, depth, height, width = tile[SHEETS], tile[DEPTH], tile[HEIGHT], tile[WIDTH]
+        sheets, width, offsets = tile[SHEETS], tile[WIDTH], room_for_lines(tile)
         rows, counts = list_rows(tile, table), list_counts(width, table, inner, counting)
-        none, elements = state_of(_start, _start, _lanes), vector_of(element(0), _lanes)
-        offsets = lane_numbers(none) // inner * stride  # of each lane's window, in columns
-        slab_step, line_step = depth.dilation * depth.pitch, height.dilation * height.pitch
-        taps, gap, size, wanted = width.kernel, width.dilation, width.size, width.extent
-        leftmost, reach = width.first * stride - width.before, (_each - 1) * stride + taps * gap
+        leftmost, size, wanted = width.first * stride - width.before, width.size, width.extent
 
         for sheet in range(sheets.first, sheets.first + sheets.extent):
+            base = sheet * sheets.pitch * inner
             for row in rows:
-                base = (sheet * sheets.pitch + row.source) * inner
-                target, area = (sheet * sheets.out_pitch + row.target) * inner, row.area
+                lines, area = (offsets, list_lines(offsets, row, tile)), counting(row.area)
+                point, target = row.source, (sheet * sheets.out_pitch + row.target) * inner
                 for start in range(0, wanted, _each):
                     # The last vector steps back over finished results rather than hang over.
                     at = min(start, max(wanted - _each, 0))
                     left = leftmost + at * stride
-                    at_border, columns = left < 0 or left + reach > size, offsets + left
-                    state = begin(none, where(columns < 0, 0, columns) + row.source)
-                    for slab in range(row.deep):
-                        for line in range(row.high):
-                            point = slab * slab_step + line * line_step + left
-                            for group in range(0, taps, stride):
-                                short_loop()
-                                first = base + (point + group * gap) * inner
-                                prefetch(input, first + ahead)
-                                values = load_phases(input, first, elements, _phases, _channels)
-                                hidden = values
-                                if masked:
-                                    hidden = load_phases(mask, first, elements, _phases, _channels)
-                                for phase in range(stride):
-                                    tap = (group + phase) * gap
-                                    if group + phase < taps:
-                                        place = offsets + (row.source + point + tap)
-                                        new = lift(values[phase], hidden[phase], place, numbers)
-                                        if at_border:
-                                            short_loop()
-                                            low, high = -left - tap, size - left - tap
-                                            inside = offsets >= max(low, 0)
-                                            inside = inside & (offsets < min(high, reach))
-                                            new = select(inside, new, none)
-                                        state = merge(state, new)
-                    count = load(counts, at * inner, vector_of(counting(0), none))
+                    where_from = base, point, left, size, ahead
+                    if left < 0 or left + _reach > size:
+                        state = fold_vector((input, mask), lines, where_from, numbers, True)
+                    else:
+                        state = fold_vector((input, mask), lines, where_from, numbers, False)
+                    count = load(counts, at * inner, vector_of(area, _lanes)) * area
                     stop = target + wanted * inner
-                    count = count * like(area, count)
                     write(output, second, target + at * inner, stop, state, count, numbers)
 
     return fold_narrow_windows
 
 
+def _axes(problem: Problem) -> list[Axis]:
+    return joined(axes_of(problem), across_sheets=not problem.with_indices)
+
+
 def applies(problem: Problem) -> bool:
-    axes = axes_of(problem)
+    axes = _axes(problem)
     width, inner = axes[WIDTH], axes[INNER].size
     narrow = width.kind == STRIDED and max(width.kernel, width.stride) <= NARROW
-    padded = width.before > 0 or span(width) > width.size
-    plain = width.dilation == 1 or (width.stride == 1 and span(width, 1) < ROW and not padded)
     few = inner == 1 or (inner <= MOST_CHANNELS and width.windows >= MANY_WINDOWS)
-    return narrow and plain and few and lines_each(axes) <= MOST_LINES
+    return narrow and width.dilation == 1 and few and lines_each(axes) <= MOST_LINES
 
 
 def plan(problem: Problem) -> Kernel | None:
-    axes = joined(axes_of(problem), across_sheets=not problem.with_indices)
-    steps = steps_for(problem, lines_each(axes) * axes[WIDTH].kernel)
+    axes = _axes(problem)
+    steps = steps_for(problem, lines_each(axes) + axes[WIDTH].kernel)
     if steps is None:
         return None
-    kernel = _kernel(steps, axes[WIDTH].stride, axes[INNER].size)
+    width, in_order = axes[WIDTH], is_placed(problem, in_order=False)
+    kernel = _kernel(steps, width.kernel, width.stride, problem.inner, in_order)
     return tiled(problem, kernel, axes, tile_shape(problem, axes, ROW), look_ahead(axes))

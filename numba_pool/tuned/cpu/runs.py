@@ -14,7 +14,6 @@ import numpy as np
 from numba import njit
 
 from ..._core.problem import Problem
-from ...elementwise import like
 from ..axes import FRACTIONAL, Axis, most_taps
 from ..rows import Kernel
 from .simd import lane_numbers, short_loop, vector_of
@@ -23,8 +22,6 @@ from .simd_states import load_state, put_state, select, state_of, swapped
 from .steps import Steps, is_placed, steps_for
 from .tiles import (
     AHEAD,
-    DEPTH,
-    HEIGHT,
     SHEETS,
     WIDTH,
     aligned,
@@ -33,8 +30,10 @@ from .tiles import (
     lines_each,
     list_columns,
     list_counts,
+    list_lines,
     list_rows,
     locate,
+    room_for_lines,
     tile_shape,
     tiled,
 )
@@ -47,7 +46,7 @@ ROW = 2**18  # elements under a task's row of windows
 
 @functools.cache
 def _kernel(steps: Steps) -> Any:
-    _start, _, counting, _, _, begin, _, read, merge, merge_any_order, write = steps
+    _start, _, counting, _, begin, read, merge, merge_any_order, write = steps
     _lanes, _size = max(steps.lanes(2), LANES if len(_start) < 3 else 0), steps.size
     _bits = _lanes.bit_length() - 1
 
@@ -64,44 +63,39 @@ def _kernel(steps: Steps) -> Any:
         ahead: int,
     ) -> None:
         tile, numbers = locate(task, on_stack(layout)), held(record)
-        sheets, depth, height, width = tile[SHEETS], tile[DEPTH], tile[HEIGHT], tile[WIDTH]
+        sheets, width, lines = tile[SHEETS], tile[WIDTH], room_for_lines(tile)
         rows, counts = list_rows(tile, table), list_counts(width, table, 1, counting)
         (leftmost, _, lefts, widths), wanted = list_columns(width, table, 1), width.extent
-        slab_step, line_step = depth.dilation * depth.pitch, height.dilation * height.pitch
         none, offsets = state_of(_start, _start, _lanes), lane_numbers(_lanes)
         totals = aligned(wanted + _lanes, _size)
 
         for sheet in range(sheets.first, sheets.first + sheets.extent):
             base = sheet * sheets.pitch
             for row in rows:
+                count, left = list_lines(lines, row, tile), row.source + leftmost
                 for column in range(wanted):
-                    corner, wide = row.source + leftmost + lefts[column], widths[column]
+                    corner, wide = left + lefts[np.uint64(column)], widths[np.uint64(column)]
                     state = begin(none, corner)
-                    for slab in range(row.deep):
-                        for line in range(row.high):
-                            at = corner + slab * slab_step + line * line_step
-                            stop = at + wide
-                            while at + _lanes <= stop:
-                                short_loop()
-                                prefetch(input, base + at + ahead)
-                                new = read(
-                                    input, mask, base + at, False, offsets + at, none, numbers
-                                )
-                                state, at = merge(state, new), at + _lanes
-                            if at < stop:
-                                new = read(
-                                    input, mask, base + at, True, offsets + at, none, numbers
-                                )
-                                state = merge(state, select(offsets < stop - at, new, none))
+                    for line in range(count):
+                        at = corner + lines[np.uint64(line)]
+                        stop = at + wide
+                        while at + _lanes <= stop:
+                            short_loop()
+                            prefetch(input, base + at + ahead)
+                            new = read(input, mask, base + at, False, offsets + at, none, numbers)
+                            state, at = merge(state, new), at + _lanes
+                        if at < stop:
+                            new = read(input, mask, base + at, True, offsets + at, none, numbers)
+                            state = merge(state, select(offsets < stop - at, new, none))
                     for bit in range(_bits):
                         state = merge_any_order(state, swapped(state, _bits - 1 - bit))
                     put_state(totals, column, state)  # its first lane, which the next one spares
 
                 target = sheet * sheets.out_pitch + row.target
                 for at in range(0, wanted, _lanes):
-                    count = load(counts, at, vector_of(counting(0), none))
-                    state, count = load_state(totals, at, none), count * like(row.area, count)
-                    write(output, second, target + at, target + wanted, state, count, numbers)
+                    area, state = vector_of(counting(row.area), none), load_state(totals, at, none)
+                    area = area * load(counts, at, area)
+                    write(output, second, target + at, target + wanted, state, area, numbers)
 
     return fold_along_runs
 

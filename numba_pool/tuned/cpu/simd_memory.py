@@ -142,27 +142,6 @@ def load_edge(typing: Any, array: Any, at: Any, like: Any, guard: Any) -> Any:
     return like(array, types.int64, like, types.boolean), emit
 
 
-@intrinsic
-def load_phases(typing: Any, array: Any, at: Any, like: Any, phases: Any, channels: Any) -> Any:
-    """Like a guarded `load_edge`, but read n times as far, and give ``[0::n], [1::n], ...``.
-
-    n is the length of the tuple `phases`, because that is known when a kernel is compiled. As
-    many elements stay together as there are `channels`, and lanes that are left over are junk.
-    """
-    step, inner = len(phases), len(channels)
-    vectors, lanes = types.UniTuple(like, step), step * like.lanes
-    firsts = [lane // inner * step * inner + lane % inner for lane in range(like.lanes)]
-    picks = [[(first + phase * inner) % lanes for first in firsts] for phase in range(step)]
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        whole = emit_load(context, builder, array, (*arguments[:3], cgutils.true_bit), lanes)
-        parts = [shuffle(builder, whole, pick) for pick in picks]
-        decoded = [_decode(context, builder, part, array, like) for part in parts]
-        return context.make_tuple(builder, vectors, decoded)
-
-    return vectors(array, types.int64, like, phases, channels), emit
-
-
 def emit_gather(context: Any, builder: Any, kind: Any, values: Any, like: Vector) -> Any:
     """`values` are the array, a place in it, and each lane's offset from there."""
     source = context.make_array(kind)(context, builder, values[0])
@@ -276,6 +255,22 @@ def transpose_square(
             emit_put(context, builder, target, arguments[0], start, value)
 
     return types.none(target, types.int64, source, types.int64, pitches, side), emit
+
+
+@intrinsic
+def copy_within(typing: Any, array: Any, to: Any, source: Any, count: Any) -> Any:
+    """Copy `count` elements from one place in an array to another that does not overlap it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = context.make_array(array)(context, builder, arguments[0])
+        for at in arguments[1:3]:
+            for end in at, builder.sub(builder.add(at, arguments[3]), INDEX(1)):
+                _check_bounds(context, builder, end, whole.nitems)
+        ends = [builder.gep(whole.data, [at]) for at in arguments[1:3]]
+        size = context.get_abi_sizeof(whole.data.type.pointee)
+        cgutils.raw_memcpy(builder, *ends, arguments[3], size)
+
+    return types.none(array, types.int64, types.int64, types.int64), emit
 
 
 def _prefetching(nearness: int) -> Any:

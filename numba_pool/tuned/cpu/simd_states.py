@@ -74,6 +74,27 @@ def swapped(typing: Any, state: Any, bit: Any) -> Any:
 
 
 @intrinsic
+def dealt(typing: Any, state: Any, phases: Any, channels: Any) -> Any:
+    """Deal the lanes out to n states, each an n-th as long: ``[0::n], [1::n], ...``.
+
+    n is the length of the tuple `phases`, because that is known when a kernel is compiled. As many
+    lanes stay together as there are `channels`, and any that are left over are junk.
+    """
+    step, inner, lanes = len(phases), len(channels), lanes_of(state)
+    short = types.Tuple([Vector(part.dtype, lanes // step) for part in state])
+    firsts = [lane // inner * step * inner + lane % inner for lane in range(lanes // step)]
+    picks = [[(first + phase * inner) % lanes for first in firsts] for phase in range(step)]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        parts = _parts(builder, arguments[0], state)
+        hands = [[shuffle(builder, part, pick) for part in parts] for pick in picks]
+        states = [context.make_tuple(builder, short, hand) for hand in hands]
+        return context.make_tuple(builder, signature.return_type, states)
+
+    return types.UniTuple(short, step)(state, phases, channels), emit
+
+
+@intrinsic
 def load_state(typing: Any, scratch: Any, at: Any, like: Any) -> Any:
     """Read the states from place `at` on, which must all exist."""
 

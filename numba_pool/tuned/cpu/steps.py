@@ -36,10 +36,9 @@ class Steps(NamedTuple):
     ----------
     begin
         ``begin(none, place)`` gives the state of no values, for a window that starts at `place`.
-    lift
-        ``lift(value, hidden, place, numbers)``, for a vector of elements and one of their mask.
     read
-        ``read(input, mask, at, guard, place, none, numbers)`` loads those, as `load_edge` does.
+        ``read(input, mask, at, guard, place, none, numbers)`` loads elements, as `load_edge` does,
+        and lifts them to a state like `none`.
     merge, merge_any_order
         Take two states. For the first, the values of one must all precede the other's.
     write
@@ -49,10 +48,8 @@ class Steps(NamedTuple):
     start: State  # of numbers, which `state_of` turns into the vectors `none`
     element: Any  # the type that an element is loaded as
     counting: Any  # and that of a count
-    masked: bool
     placed: bool
     begin: Callable[..., State]
-    lift: Callable[..., State]
     read: Callable[..., State]
     merge: Callable[[State, State], State]
     merge_any_order: Callable[[State, State], State]
@@ -117,7 +114,7 @@ def _steps(
 ) -> Steps:
     """Without a `target`, states are written as they are."""
     counted, masked, placed, with_indices, misses = kind
-    lift_value, merge_parts, finish, beats = fold.lift, fold.merge, fold.finish, fold.beats
+    lift, merge_parts, finish, beats = fold.lift, fold.merge, fold.finish, fold.beats
     own = start_of(fold, working)
     start, parts = (*own, *[counting(0)] * counted, *[NOWHERE] * placed), len(own)
     keeps_states = target is None
@@ -132,27 +129,20 @@ def _steps(
         return none
 
     @inlined
-    def lift(value: Any, hidden: Any, place: Any, numbers: Any) -> State:
-        state = lift_value(like(value, vector_of(own[0], value)), counting(numbers.parameter))
-        if placed:
-            return state_of((*state, place), start, value)
-        if counted:
-            there = where(is_uncounted(value, numbers), 0, vector_of(counting(1), value))
-            absent = is_left_out(value, numbers)
-            if masked:
-                absent = absent | (hidden != 0)
-            none = state_of(start, start, value)
-            return select(absent, none, state_of((*state, there), start, value))
-        return state_of(state, start, value)
-
-    @inlined
     def read(
         input: Any, mask: Any, at: int, guard: bool, place: Any, none: Any, numbers: Any
-    ) -> Any:
-        value = hidden = load_edge(input, at, vector_of(element(0), none), guard)
-        if masked:
-            hidden = load_edge(mask, at, value, guard)
-        return lift(value, hidden, place, numbers)
+    ) -> State:
+        value = load_edge(input, at, vector_of(element(0), none), guard)
+        state = lift(like(value, none[0]), counting(numbers.parameter))
+        if placed:
+            return state_of((*state, place), start, none)
+        if counted:
+            there = where(is_uncounted(value, numbers), 0, vector_of(counting(1), none))
+            absent = is_left_out(value, numbers)
+            if masked:
+                absent = absent | (load_edge(mask, at, value, guard) != 0)
+            return select(absent, none, state_of((*state, there), start, none))
+        return state_of(state, start, none)
 
     @inlined
     def merge(earlier: State, later: State) -> State:
@@ -189,4 +179,4 @@ def _steps(
 
     in_order = merge if counted or placed else merge_parts
     merges = in_order, merge_by_place if placed else in_order
-    return Steps(start, element, counting, masked, placed, begin, lift, read, *merges, write)
+    return Steps(start, element, counting, placed, begin, read, *merges, write)

@@ -206,7 +206,7 @@ def locate(task: int, tile: np.ndarray) -> np.ndarray:
     return tile
 
 
-@register_jitable
+@inlined
 def sources(index: int, axis: Any, table: np.ndarray) -> tuple[int, int]:
     """Give the first element that a result draws on along an axis, and how many."""
     if axis.kind == COVERING:
@@ -238,6 +238,25 @@ def list_rows(tile: np.ndarray, table: np.ndarray) -> np.ndarray:
     return rows
 
 
+@inlined
+def list_lines(lines: np.ndarray, row: Any, tile: np.ndarray) -> int:
+    """List how many points after a row's first line each one starts, and count them."""
+    depth, height, count = tile[DEPTH], tile[HEIGHT], 0
+    for slab in range(row.deep):
+        start = slab * depth.dilation * depth.pitch
+        for line in range(row.high):
+            short_loop()
+            lines[np.uint64(count)] = start + line * height.dilation * height.pitch
+            count += 1
+    return count
+
+
+@register_jitable
+def room_for_lines(tile: np.ndarray) -> np.ndarray:
+    depth, height = tile[DEPTH], tile[HEIGHT]
+    return np.empty(min(depth.kernel, depth.size) * min(height.kernel, height.size), np.int64)
+
+
 @register_jitable
 def list_columns(width: Any, table: np.ndarray, repeat: int) -> tuple[int, int, Any, Any]:
     """Give the first column that a tile reads and how many, and each window's place and taps.
@@ -247,6 +266,13 @@ def list_columns(width: Any, table: np.ndarray, repeat: int) -> tuple[int, int, 
     """
     count = width.extent * repeat
     lefts, widths = np.empty(count + 64, np.int64), np.empty(count + 64, np.int64)
+    leftmost = width.first * width.stride - width.before
+    end = leftmost + (width.extent - 1) * width.stride + (width.kernel - 1) * width.dilation + 1
+    leap, wide = width.stride, width.kernel
+    if repeat == 1 and width.kind == STRIDED and leftmost >= 0 and end <= width.size:
+        for at in range(count + 64):  # the usual case, in vectors
+            lefts[at], widths[at] = at * leap, wide if at < count else 0
+        return leftmost, end - leftmost, lefts, widths
     leftmost, end = width.size, 0
     for column in range(width.extent):
         start, wide = sources(width.first + column, width, table)
