@@ -31,6 +31,24 @@ def safe_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) ->
     return dispatcher
 
 
+def for_any_strides(dispatcher: Any) -> Any:
+    """Have one build serve all layouts of its arrays, where Numba would make one for each mix."""
+    compile_exactly = dispatcher.compile
+
+    def compile(given: tuple[Any, ...]) -> Any:
+        is_strided = [isinstance(kind, numba.types.Array) and kind.ndim > 1 for kind in given]
+        general = tuple(
+            k.copy(layout="A") if s else k for k, s in zip(given, is_strided, strict=True)
+        )
+        entry = compile_exactly(general)
+        if general != given:
+            dispatcher._insert([kind._code for kind in given], entry, False)
+        return entry
+
+    dispatcher.compile = compile
+    return dispatcher
+
+
 def cached_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) -> Any:
     """Decorate `function`, a private copy of `original`. `tag` tells its builds apart."""
     if hasattr(original, "off_disk"):

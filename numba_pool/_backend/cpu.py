@@ -13,7 +13,7 @@ from typing import Any
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
-from .cache import kept_on_kernel, safe_jit
+from .cache import for_any_strides, kept_on_kernel, safe_jit
 from .settings import record, settings
 from .signals import uninterrupted
 
@@ -133,7 +133,8 @@ def _build(kernel: Any, parallel: bool, tag: str = "") -> Any:
         function.__code__, function.__globals__, function.__name__, None, function.__closure__
     )
     jit = functools.partial(numba.njit, parallel=parallel, nogil=True, error_model="numpy")
-    return safe_jit(jit, twin, function, f"{parallel} {numba.config.BOUNDSCHECK} {tag}")
+    tag = f"{parallel} {numba.config.BOUNDSCHECK} {tag}"
+    return for_any_strides(safe_jit(jit, twin, function, tag))
 
 
 @kept_on_kernel

@@ -117,7 +117,7 @@ def _steps(
     lift, merge_parts, finish, beats = fold.lift, fold.merge, fold.finish, fold.beats
     own = start_of(fold, working)
     start, parts = (*own, *[counting(0)] * counted, *[NOWHERE] * placed), len(own)
-    keeps_states = target is None
+    keeps_states, mixes_floats = target is None, beats is None and np.dtype(element).kind == "f"
     written, kept = (
         (None, None) if target is None else (writer(target, counted), stored(target).type)
     )
@@ -168,6 +168,8 @@ def _steps(
             count = state[-1]
         fill = vector_of(kept(numbers.fill), count)  # type: ignore[misc]
         result = finish(state[:parts], count, counting(numbers.parameter))
+        if mixes_floats:  # which of two NaNs comes through would depend on the lane
+            result = where(result != result, math.nan, result)
         result = written(result, fill, numbers)  # type: ignore[misc]
         if misses:
             result = where(count < numbers.least, fill, result)
