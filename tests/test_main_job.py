@@ -13,6 +13,7 @@ from backends import ROOT
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
+import numba_pool
 from numba_pool import __main__ as command
 from numba_pool._backend.cuda import numba_cuda
 from numba_pool._demo import device, figure
@@ -30,6 +31,13 @@ def photo(tmp_path, monkeypatch):
     pixels = np.random.default_rng(0).integers(0, 256, (5, 3, 3), dtype=np.uint8)
     Image.fromarray(pixels).save("photo.png")
     return tmp_path / "photo.png"
+
+
+@pytest.fixture(autouse=True)
+def reference_kernels(monkeypatch):
+    """Each small shape would compile a tuned kernel of its own, which is not what is tested."""
+    use_kernels = numba_pool.use_kernels
+    monkeypatch.setattr(numba_pool, "use_kernels", lambda _: use_kernels("reference"))
 
 
 @pytest.fixture
@@ -63,15 +71,23 @@ def outputs(layers, function):
     return [layer.output for layer in layers if layer.function == function]
 
 
-def test_the_default_run(tmp_path):
-    result = subprocess.run([sys.executable, "-m", "numba_pool"], capture_output=True, text=True)
+def all_tuned(kernels):
+    return bool(kernels) and all(kernel.startswith("tuned.") for kernel in kernels)
+
+
+@pytest.mark.parametrize(
+    "options", [[], pytest.param(["--device", "cuda"], marks=pytest.mark.gpu)], ids=["cpu", "cuda"]
+)
+def test_the_default_run(tmp_path, options):
+    line = [sys.executable, "-m", "numba_pool", *options]
+    result = subprocess.run(line, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.index("Compiling") < result.stdout.index(FRACTIONAL)
     assert result.stdout.endswith(f"Saved {tmp_path / 'pooling.png'}\n")
-    rows = re.findall(r"^(\w+) .* -> 3 x (\d+) x (\d+) +[\d.]+ ms  (\S+)", result.stdout, re.M)
+    rows = re.findall(r"^(\w+) .* -> 3 x (\d+) x (\d+) +[\d.]+ ms  (.*)", result.stdout, re.M)
     sizes = [(int(row[1]), int(row[2])) for row in rows if row[0] == FRACTIONAL]
     assert sizes == [(424, 362), (300, 256), (212, 181), (150, 128), (106, 90), (75, 64)]
-    assert all(row[3].startswith("tuned.") for row in rows)
+    assert all(all_tuned(re.sub(r"\[.*?\]", "", row[3]).split(", ")) for row in rows)
     assert [row[0] for row in rows[6:]] == [MAXIMUM] * 3 + [AVERAGE] * 6 + [UNPOOL] * 3
     with Image.open("pooling.png") as saved:
         assert saved.format == "PNG" and np.asarray(saved.convert("L")).std() > 40
@@ -114,12 +130,15 @@ def test_small_pictures_get_fewer_layers(size, fractional, halvings, recwarn):
     assert not recwarn
 
 
-def test_cuda_gives_the_same_layers():
+def test_cuda_gives_the_same_layers_on_tuned_kernels(monkeypatch):
     if not numba_cuda().is_available():
         pytest.skip("needs a GPU or the simulator")
-    planes = random_planes(1, 2, 7)
-    for on_cuda, on_cpu in zip(layers_of(planes, "cuda"), layers_of(planes), strict=True):
+    planes = random_planes(2, 2, 5)
+    expected = layers_of(planes)
+    monkeypatch.undo()
+    for on_cuda, on_cpu in zip(layers_of(planes, "cuda"), expected, strict=True):
         np.testing.assert_allclose(on_cuda.output, on_cpu.output, rtol=1e-6)
+        assert all_tuned(on_cuda.kernels)
 
 
 @pytest.mark.parametrize("shape", [(3, 60, 50), (1, 30, 90), (1, 2, 400), (3, 400, 2)])

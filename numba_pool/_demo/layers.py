@@ -51,7 +51,7 @@ def run_layers(planes: np.ndarray, device: Device, seed: int) -> Iterator[Layer]
     values = picture
     for step, size in enumerate(sizes, start=1):
         # One pair of samples for all the channels gives them the same windows: no colour fringes.
-        samples = device.upload(rng.random(2, dtype=np.float32))
+        samples = device.upload(np.tile(rng.random(2, dtype=np.float32), (len(planes), 1)))
         values, layer = run(
             step, numba_pool.fractional_max_pool2d, values, 2, size, random_samples=samples
         )
@@ -72,7 +72,9 @@ def run_layers(planes: np.ndarray, device: Device, seed: int) -> Iterator[Layer]
         yield layer
 
     for step, values, indices, size in maxima:
-        _, layer = run(step, numba_pool.max_unpool2d, values, indices, output_size=size)
+        # The indices are our own, and on a GPU checking them takes another kernel and a wait.
+        options = {"output_size": size, "check_indices": False}
+        _, layer = run(step, numba_pool.max_unpool2d, values, indices, **options)
         yield layer
 
 
