@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib
 import inspect
+import os
 import sys
 
 import numba
@@ -248,6 +249,7 @@ def test_files_that_two_processes_have_crossed(folder):
     assert both() == ((20, True), (15, True))
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 def test_variants_that_different_processes_have_cached(tmp_path):
     """Numba tells functions of one name apart by a counter, which starts anew in each process.
 
@@ -261,18 +263,27 @@ def test_variants_that_different_processes_have_cached(tmp_path):
         def kernel_of(constant):
             return numba.njit(lambda array: constant)
 
-        kernels, addresses = [kernel_of(0), kernel_of(1)], set()
-        for variant in os.environ["VARIANTS"].split():
-            plain, record = (numba.from_dtype(np.dtype(t))[::1] for t in ("u2", [(variant, "u2")]))
-            addresses.add(cpu.address_of(kernels[variant == "other"], (plain,)))
-            addresses.add(cpu.address_of(kernels[0], (record,)))
-        print(len(addresses))
+        def work(variants):
+            kernels, builds = [kernel_of(0), kernel_of(1)], []
+            for name in variants:
+                plain, record = (numba.from_dtype(np.dtype(t))[::1] for t in ("u2", [(name, "u2")]))
+                builds += [(kernels[name == "other"], (plain,)), (kernels[0], (record,))]
+            for _ in "while loading", "with all of them loaded":
+                addresses = {cpu.address_of.__wrapped__(*build) for build in builds}
+            print("addresses", len(addresses), flush=True)
+
+        numba.njit(lambda: 0)()  # so that the children need not each set the compiler up
+        for variants in ["one"], ["other"], ["one", "other"]:
+            if not (child := os.fork()):
+                work(variants)
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
     """
     (path := tmp_path / "script.py").write_text(inspect.cleandoc(script))
-    for variants in "one", "other", "one other":
-        printed = run_python(path, VARIANTS=variants, NUMBA_CACHE_DIR=tmp_path, NUMBA_DEBUG_CACHE=1)
-    assert "data saved" not in printed
-    assert printed.split()[-1] == "4"
+    printed = run_python(path, NUMBA_CACHE_DIR=tmp_path, NUMBA_DEBUG_CACHE=1)
+    *_, last_child, count = printed.split("addresses")
+    assert "data saved" not in last_child
+    assert int(count) == 4
 
 
 def test_the_packages_keys_are_the_same_in_every_process():

@@ -28,14 +28,15 @@ def site(tmp_path_factory):
 def test_its_own_kernels_run_at_every_size_on_both_devices(site):
     script = """
         import numpy as np
-        import numba_pool, oracle
+        import numba_pool
         from backends import CPU, CPU_TUNED, CUDA, CUDA_TUNED
 
         assert "half_pool3d_backward" in numba_pool.__all__
         for backend in CPU, CPU_TUNED, CUDA, CUDA_TUNED:
             for side in (4,) if backend.simulated else (4, 64, 1024):
                 x = np.random.default_rng(0).random((2, side, side))
-                assert np.allclose(backend.half_pool2d(x, 2), oracle.avg_pool2d(x, 2) / 2)
+                means = x.reshape(2, side // 2, 2, side // 2, 2).mean(axis=(2, 4))
+                assert np.allclose(backend.half_pool2d(x, 2), means / 2)
                 (launch,) = backend.explain("half_pool2d", x, 2)
                 assert launch.kernel == f"half_pool_{backend.device}", launch
                 assert "no tuned kernels" in launch.reason
