@@ -3,59 +3,14 @@
 An answer is a lesson's solution with some of its text replaced. On a GPU the right ones run there.
 """
 
-import json
-import math
 import re
 
-import numba
 import numpy as np
 import pytest
-from backends import ROOT
-from numba import cuda
-from numba.extending import register_jitable
+from solutions import ATTEMPTS, SOLUTIONS, answer, load
 
-learn = pytest.importorskip("numba_pool.learn")
-from numba_pool import intervals  # noqa: E402
-from numba_pool.learn._exercises import _EXERCISES  # noqa: E402
-
-CHECK = re.compile(r'^(?:verdict = )?learn\.check\("(\w+)", (\w+)\)', re.MULTILINE)
-
-
-def cells(tag):
-    """Give, for each exercise, its cell, its function's name, and the lesson's code up to there."""
-    found = {}
-    for path in sorted((ROOT / "notebooks").glob("*.ipynb")):
-        code = ""
-        for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
-            if tag in cell["metadata"].get("tags", ()):
-                text = "".join(cell["source"])
-                exercise, function = CHECK.search(text).groups()
-                code += CHECK.sub("", text) + "\n"
-                found[exercise] = cell, function, code
-    return found
-
-
-ATTEMPTS, SOLUTIONS = cells("exercise"), cells("solution")
-
-
-def answer(exercise, *edits, compiled=False):
-    """Load a solution. An edit is ``"old => new"``, of the last place, or else a new body."""
-    _, function, code = SOLUTIONS[exercise]
-    for edit in edits:
-        old, arrow, new = edit.partition(" => ")
-        if arrow:
-            assert old in code
-            code = new.join(code.rsplit(old, 1))
-        else:
-            header = code.index("\n", code.rindex(f"def {function}("))
-            code = code[:header] + "".join(f"\n    {line}" for line in edit.split("\n"))
-    if not compiled:  # to be judged, an answer need not be
-        code = code.replace("@njit(parallel=True)", "")
-    names = {"__name__": "answer", "EVERY_LANE": 0xFFFFFFFF, "intervals": intervals}
-    names |= {"math": math, "np": np, "cuda": cuda, "register_jitable": register_jitable}
-    names |= {"njit": numba.njit, "prange": numba.prange}
-    exec(code, names)
-    return names[function]
+from numba_pool import learn
+from numba_pool.learn._exercises import COURSE
 
 
 def rows(table):
@@ -96,6 +51,20 @@ for plane in prange(len(output)):
         window[:] = input[plane, row * stride :, column * stride :][:size, :size]
         output[plane, row, column] = stable_logsumexp(window, 0, 0, size)"""
 
+ON_THE_GPU = "    pool_cuda[blocks, threads](cuda.to_device(image), output)\n"
+SECOND_WAIT = "        cuda.syncthreads()  # all have read =>         # all have read"
+
+
+def search(axis, number):
+    """Make the capstone's gather look through the windows along one axis, up to its own."""
+    indent = "    " * (2 + number)
+    return (
+        f"covering({axis}, size, stride, outputs.shape[{number}]): => "
+        f"range(min({axis} // stride + 1, outputs.shape[{number}])):\n"
+        f"{indent}if out_{axis} * stride + size <= {axis}: continue",
+    )
+
+
 # For each exercise: edits, and last what the verdict must say.
 WRONG = {
     "window_count": [
@@ -125,7 +94,7 @@ WRONG = {
             "cuda.threadIdx.x * cuda.gridDim.x + cuda.blockIdx.x",
             "its own number is 1",
         ),
-        ("cuda.blockIdx.x => cuda.blockIdx", r"on line 3, in thread_number.*need \.x"),
+        ("cuda.blockIdx.x => cuda.blockIdx", r"on line 14, in thread_number.*need \.x"),
         ("output[cuda.grid()] = 0", r"cuda.grid\(1\) and"),
         ("cuda.threadIdx => cuda.threadidx", "capitals"),
         ("output[index] = index => output = index", r"assigns to output\["),
@@ -167,6 +136,34 @@ WRONG = {
         ("pass", "never written.*Thread i takes"),
         ("output[index] = best =>     output[index] = best", "after the loop"),
         ("    output[index] = best => output[index] = best", "Check its indent"),
+    ],
+    "own_launch": [
+        ("cuda.to_device(image) => image", "given a NumPy array as image.*at every launch"),
+        (".copy_to_host() => ", "still on the GPU"),
+        ("return output.copy_to_host() => output.copy_to_host()", "returned None"),
+        ("return output => output.copy_to_host(); return output", "from the GPU 2 times"),
+        ("+ threads - 1) // threads => ) // threads + (output.size < 99)", "never written.*round"),
+        ("+ threads - 1) // threads => ) // threads + 1", "1 block with nothing to do"),
+        ("- 1) // threads => - 1) / threads", "grid must be an int.*in integers"),
+        ("[blocks, threads] => [1, -(-output.size // 32) * 32]", "would refuse.*at most 1,024"),
+        ("[blocks, threads] => [threads, blocks]", "a block has 1 thread.*multiple"),
+        ("[blocks, threads] => ", "without a grid and a block"),
+        ("@cuda.jit\n => ", "Only a function under @cuda.jit"),
+        (", image.dtype)  => , np.int32) ", "floats of 32 bits"),
+        ("width // 2) => (width + 1) // 2)", "out of bounds.*rounded down"),
+        ("if point < output.size: => if True:", "out of bounds.*a guard"),
+        ("point = cuda.grid(1) => point = [cuda.grid(1)][0]", "makes a list"),
+        ("cuda.to_device(image) => cuda.device_array_like(image)", "held before the launch"),
+        ("cuda.to_device(image) => cuda.to_device(image + 1)", "worked out on the host"),
+        ("cuda.to_device(image) => cuda.to_device(image) * 1", "Only a kernel can compute"),
+        ("threads = 128 => threads = cuda.blockDim.x", "no cuda.blockDim outside a kernel"),
+        (f"{ON_THE_GPU} =>     while True:\n    {ON_THE_GPU}", "more than 16 launches"),
+        (
+            "if point < output.size: => for point in range(point, output.size, cuda.gridsize(1)):",
+            "[blocks, threads] => [1, 1]",
+            "writes 6 elements",
+        ),
+        ("return image.reshape(2, 2, 3, 2).max(axis=(1, 3))", "not a copy of what a kernel wrote"),
     ],
     "planes": [
         ("cuda.blockIdx.y => cuda.threadIdx.y", "both write.*blockIdx.y"),
@@ -216,7 +213,7 @@ WRONG = {
         ("< output.size => < values.size", "goes to output"),
         ("< output.size => <= output.size", "out of bounds.*0 <= index"),
         ("indices[thread] => min(max(indices[thread], 0), 7)", "do not move it"),
-        ("thread < values.size => thread < output.size", "spare thread"),
+        ("thread < values.size => thread < output.size", "spare thread.*shape of values"),
         ("= values[thread] => = values[index]", r"out of bounds.*values\[i\] goes to"),
     ],
     "indices": [
@@ -260,6 +257,14 @@ WRONG = {
             "grad_input[position] = 0; cuda.atomic.add(grad_input, position, total / size)",
             "needs no atomics",
         ),
+        *[
+            (
+                f"in range(first, stop): => in range({windows}):",
+                "total += grad => if first <= window < stop: total += grad",
+                "turns for each element of grad_input.*Do not search",
+            )
+            for windows in ("grad_output.size", "stop", "first, grad_output.size")
+        ],
     ],
     "coalesce": [
         (
@@ -393,7 +398,8 @@ WRONG = {
         ("> 0  => >= 0 ", "0 is not positive"),
         ("laneid == 0 => laneid == 1", "never written.*lane 0"),
         ("cuda.popc(ballot) => ballot", "counts the bits"),
-        (" == 0 and index < input.size =>  == 0", "spare"),
+        (" == 0 and index < input.size =>  == 0", "spare.*the shape of input"),
+        ("index < input.size and input[index] => input[index]", "spare.*the shape of input"),
         ("input[index] > 0 => input[index] > 1", "ballot_sync gives"),
         (
             "cuda.ballot_sync(EVERY_LANE, positive) => np.int32(positive)\n    "
@@ -422,6 +428,56 @@ WRONG = {
             "hands on 32 sums.*with shuffles",
         ),
         ("sums[thread // 32] => sums[thread % 32]", "one slot, cuda.threadIdx.x // 32"),
+    ],
+    "prefix_sum": [
+        (SECOND_WAIT, "race.*slot that is changing"),
+        ("1, 2, 4, 8 => 1, 2, 4", "twice as many"),
+        ("thread >= distance => thread > distance", "t >= distance"),
+        ("thread >= distance => True", "negative index.*no slot that far back"),
+        (
+            "output[cuda.blockIdx.x, cuda.threadIdx.x] = input[0, : cuda.threadIdx.x + 1].sum()",
+            "reads 2",
+        ),
+        (
+            "in 1, 2, 4, 8 => in range(1, 16)",
+            "] = total\n        c => ] = input[row, thread]\n        c",
+            "reads of shared",
+        ),
+    ],
+    "long_scan": [
+        ("scan_on_gpu(totals) => totals", "lacks the sum of all the blocks before"),
+        ("scan_on_gpu(totals) => cuda.to_device(totals.copy_to_host().cumsum())", "on the host"),
+        ("blocks > 1 => 1 < blocks <= BLOCK", "Scan them as you scan the input"),
+        ("device_array(blocks, => device_array(1,", "an element for each block"),
+    ],
+    "sliding_max": [
+        ("            if index < output.size:\n     => ", "out of bounds.*fewer windows"),
+        ("index + size - 1] => index + size - 2]", "tail of one segment"),
+        ("larger(output[index], prefix) => max(output[index], prefix)", "for the merge too"),
+        ("suffix = input[last] => suffix = 0.0", "not from 0"),
+        (
+            "for i in range(cuda.grid(1) * size, min(cuda.grid(1) * size + size, output.size)):\n"
+            "    output[i] = input[i]\n"
+            "    for value in input[i : i + size]: output[i] = larger(output[i], value)",
+            "long windows.*Carry a maximum",
+        ),
+    ],
+    "convolution": [
+        ("min(6, image.shape[1] - left) => 4", r"reads tile\[0, 4\].*who loads each"),
+        ("min(6, image.shape[0] - top) => 6", "out of bounds.*as far as image goes"),
+        ("weights[down, across] => weights[across, down]", r"weights\[i, j\]"),
+        ("tile[y + down, x + across] => image[top + y + down, left + x + across]", "goal is once"),
+    ],
+    "matrix_product": [
+        (SECOND_WAIT, "race.*slot that is changing"),
+        ("right_tile[k, x] => right_tile[x, k]", "over every k"),
+        ("row < height and start + x => start + x", "out of bounds.*guards of its own"),
+        ("left_tile[y, k] => left[row, start + k]", "reads .* elements"),
+        (
+            "left[row, start + x] if row < height and start + x < depth else 0 => "
+            "left[min(row, height - 1), min(start + x, depth - 1)]",
+            "goal is once",
+        ),
     ],
     "logsumexp_cpu": [
         ("if math.isinf(largest) => if False", "is nan, and should be -inf.*inf - inf"),
@@ -453,6 +509,7 @@ WRONG = {
         ("grad_input[plane, row, column] = => grad_input[0, row, column] +=", "race.*prange"),
         (WHOLE_WINDOWS, "prange(len => range(len", "row in range => row in prange", "race.*prange"),
         ("gradients[out_row, out_column] * weight => weight", r"grad_output \* exp"),
+        (*search("column", 1), "many windows in a row.*Do not search"),
     ],
     "logsumexp_backward_cuda": [
         ("pass", "never written.*the sum"),
@@ -462,6 +519,8 @@ WRONG = {
             "overflows",
         ),
         (", windows)) => , 99))", "clamp their range"),
+        (*search("column", 1), "many windows in a row.*Do not search"),
+        (*search("row", 0), "many windows in a column.*Do not search"),
         (
             SCATTER,
             "cuda.atomic.add(grad_input, (plane, y, x), share) => grad_input[plane, y, x] += share",
@@ -497,6 +556,15 @@ RIGHT = {
         "input, output, size, stride): => "
         "x, y, k, s):\n    input, output, size, stride = x, y, k, s",
         "cuda.grid(1) => cuda.gridsize(1) - 1 - cuda.grid(1)",
+    ],
+    "own_launch": [
+        "@cuda.jit\ndef in_2d(image, output):\n    column, row = cuda.grid(2)\n"
+        "    if row < len(output) and column < output.shape[1]:\n"
+        "        output[row, column] = window_max(image, row, column)\n"
+        "result = np.empty_like(image[1::2, 1::2], order='C')\n"
+        "output, grid = cuda.to_device(result), [math.ceil(n / 8) for n in result.shape[::-1]]\n"
+        "in_2d[tuple(grid), (8, 8)](cuda.to_device(image), output)\n"
+        "cuda.synchronize()\noutput.copy_to_host(result)\nreturn result"
     ],
     "planes": ["plane, index = cuda.blockIdx.y, cuda.grid(1) => index, plane = cuda.grid(2)"],
     "tiles": ["row // 2, column // 2 => row >> 1, int(column / 2)"],
@@ -601,6 +669,30 @@ RIGHT = {
         f"{FIVE_SHUFFLES} total += cuda.shfl_xor_sync(-1, total, distance)\n"
         "if cuda.laneid == 0: cuda.atomic.add(output, plane, total)",
     ],
+    "prefix_sum": [
+        (
+            SECOND_WAIT,
+            "array(16, => array((2, 16),",
+            "distance in 1, 2, 4, 8 => side, distance in (0, 1), (1, 2), (0, 4), (1, 8)",
+            "tile[thread] => tile[side, thread]",
+            "tile[thread - => tile[side, thread -",
+        )
+    ],
+    "long_scan": [
+        (
+            "output, totals = cuda.device_array_like(input), => output, totals = input,",
+            "(input, output, totals) => (output, output[:], totals)",
+        )
+    ],
+    "sliding_max": ["prefix = input[last] => prefix = -np.inf"],
+    "convolution": [
+        "for down in range(y, min(6, image.shape[0] - top), 4): => "
+        "for down in range(y, min(6, len(image) - top), cuda.blockDim.y):"
+    ],
+    "matrix_product": [
+        "start in range(0, depth, TILE): => "
+        "step in range(math.ceil(depth / TILE)):\n        start = step * TILE"
+    ],
     "logsumexp_cpu": [
         "for plane, row, column in np.ndindex(output.shape):\n"
         "    window = input[plane, row * stride :, column * stride :][:size, :size]\n"
@@ -619,21 +711,7 @@ RIGHT = {
 
 
 def test_every_exercise_has_a_lesson_a_solution_and_answers_of_both_kinds():
-    assert set(_EXERCISES) == set(ATTEMPTS) == set(SOLUTIONS) == set(WRONG) == set(RIGHT)
-
-
-@pytest.mark.parametrize("exercise", _EXERCISES)
-def test_a_reader_sees_the_attempt_fail_and_the_solution_pass(exercise):
-    for table, words in (ATTEMPTS, "Not yet"), (SOLUTIONS, "Passed all"):
-        [output, *_] = table[exercise][0]["outputs"]
-        assert "".join(output.get("text") or output["data"]["text/plain"]).startswith(words)
-
-
-@pytest.mark.parametrize("exercise", _EXERCISES)
-def test_the_solution_passes(exercise):
-    verdict = learn.check(exercise, answer(exercise, compiled=True))
-    assert verdict, verdict.message
-    assert (learn.gpu_name() or "") in verdict.message or "tracer" not in verdict.message
+    assert set(COURSE) == set(ATTEMPTS) == set(SOLUTIONS) == set(WRONG) == set(RIGHT)
 
 
 @pytest.mark.parametrize(("exercise", "edits"), rows(RIGHT))
@@ -645,10 +723,45 @@ def test_another_right_answer_passes(exercise, edits):
 @pytest.mark.parametrize(("exercise", "row"), rows(WRONG))
 def test_a_wrong_answer_gets_a_hint_that_fits(exercise, row):
     *edits, words = row
-    verdict = learn.check(exercise, answer(exercise, *edits))
+    verdict = learn.check(exercise, answer(exercise, *edits), spoilers=True)
     assert not verdict
     assert re.search(words, verdict.message, re.DOTALL), verdict.message
-    assert learn.draw_touches(verdict.trace).get_children()
+    assert "||" not in verdict.message and "stuck" not in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("exercise", "secret"),
+    [
+        ("window_count", "Round down"),
+        ("adaptive_max", "ceil"),
+        ("thread_number", "blockDim.x"),
+        ("subsample", "// width"),
+        ("planes", "blockIdx.y"),
+        ("grid_stride", "gridsize"),
+        ("any_grid", "gridsize"),
+        ("winner", "not >="),
+        ("unpool", "0 <= index"),
+        ("indices", "shape[1]"),
+        ("count_wins", "atomic.add"),
+        ("covering", "// stride"),
+        ("reverse", "syncthreads"),
+        ("banks", "odd"),
+        ("halo", "as far as input goes"),
+        ("clamp_row", "input.size - 1"),
+        ("random_edges", "size % count"),
+        ("region_max", "edges[i + 1]"),
+        ("fractional_max", "u * step"),
+        ("partial_sums", "blockDim.x"),
+        ("warp_max", "8, 4, 2"),
+        ("prefix_sum", "into a variable"),
+    ],
+)
+def test_the_first_hint_keeps_the_answer_back(exercise, secret):
+    attempt = load(*ATTEMPTS[exercise])
+    first = learn.check(exercise, attempt).message
+    assert secret not in first
+    assert re.search(r"\n  hint   \w.*\n  stuck  .*spoilers=True", first)
+    assert secret in learn.check(exercise, attempt, spoilers=True).message
 
 
 def test_an_unknown_exercise_or_answer_is_refused():

@@ -5,8 +5,11 @@ import io
 import numpy as np
 import pytest
 from numba import cuda
+from solutions import ATTEMPTS, answer, load
 
-learn = pytest.importorskip("numba_pool.learn")
+from numba_pool import learn
+
+pytest.importorskip("matplotlib")
 
 
 @cuda.jit
@@ -32,10 +35,54 @@ def outlined(axes):
 
 def test_touches(launch):
     source, target = learn.draw_touches(launch, "source", "target").axes
-    assert (labels(source), outlined(source)) == (["0", "1", "2"], [])
-    assert (labels(target), outlined(target)) == (["0", "0 1", "1 2", "2"], [1, 2])
-    for by in "block", "warp":
-        assert labels(learn.draw_touches(launch, "target", by=by).axes[0]) == ["0", "0", "0 1", "1"]
+    assert (labels(source), outlined(source)) == (["0:0", "0:1", "1:0"], [])
+    assert (labels(target), outlined(target)) == (["0:0", "0:0\n0:1", "0:1\n1:0", "1:0"], [1, 2])
+    for by, last in ("block", ["0 1", "1"]), ("warp", ["0:0\n1:0", "1:0"]):
+        assert labels(learn.draw_touches(launch, "target", by=by).axes[0])[2:] == last
+
+
+def test_pictures_number_threads_as_messages_do():
+    def kernel(array):
+        column, row = cuda.grid(2)
+        array[row, column] = 1
+
+    launch = learn.trace(kernel)[(1, 2), (2, 2)](np.zeros((4, 2)))
+    assert repr(launch.events[-1]).startswith("thread (1, 1) of block (0, 1) writes")
+    figure = learn.draw_touches(launch)
+    assert labels(figure.axes[0])[:4] == ["0:0", "0:1", "0:\n0,1", "0:\n1,1"]
+    assert labels(figure.axes[0])[-1] == "0,1:\n1,1"
+    assert "0,1:1,1 is thread (1, 1) of block (0, 1)" in figure.texts[0].get_text()
+    assert labels(learn.draw_grid(launch).axes[0])[-5:] == ["block (0, 1)", "0", "1", "0,1", "1,1"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (
+            "cuda.syncthreads() => if first + thread < output.size: cuda.syncthreads()",
+            "thread 0 of block 2 waits at the barrier",
+        ),
+        ("total / size => total / size + (first == 32)", "thread 0 of block 2 wrote it"),
+    ],
+)
+def test_the_picture_is_of_the_block_that_is_blamed(edit, words):
+    verdict = learn.check("shared_tile", answer("shared_tile", edit))
+    assert words in verdict.message
+    touches = learn.draw_touches(verdict, "tile")
+    for figure in touches, learn.draw_shared(verdict, "tile"):
+        assert all(axes.get_title("left").startswith("tile of block 2") for axes in figure.axes)
+    if "barrier" in words:
+        assert words in touches.texts[0].get_text()
+        assert "block 2" in learn.draw_shared(verdict.trace, "tile").axes[0].get_title("left")
+
+
+@pytest.mark.parametrize(
+    "exercise", ["own_launch", "planes", "halo", "count_positive", "convolution", "logsumexp_cuda"]
+)
+def test_a_verdict_can_be_drawn(exercise):
+    verdict = learn.check(exercise, load(*ATTEMPTS[exercise]))
+    [caption] = learn.draw_touches(verdict).texts
+    assert ("Each element shows" in caption.get_text()) == (verdict.trace is not None)
 
 
 def test_touches_of_one_plane_and_of_shared_memory():
@@ -45,7 +92,7 @@ def test_touches_of_one_plane_and_of_shared_memory():
         array[cuda.blockIdx.x, 0, cuda.threadIdx.x] = 1
 
     tile, array = learn.draw_touches(learn.trace(kernel)[2, 2](np.zeros((2, 1, 2))), plane=1).axes
-    assert (labels(tile), labels(array)) == (["0", "1"], ["2", "3"])
+    assert (labels(tile), labels(array)) == (["0", "1"], ["1:0", "1:1"])
 
 
 def test_one_thread(launch):

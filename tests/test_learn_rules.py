@@ -10,7 +10,7 @@ import pytest
 from numba import cuda
 from numba.extending import register_jitable
 
-learn = pytest.importorskip("numba_pool.learn")
+from numba_pool import learn
 
 NAMES = """
 SIDE, SHAPE, LIST, TABLE = 4, (4, 4), [2], np.array([2.0])
@@ -92,7 +92,12 @@ REFUSED = [
     ("output[i] = calls_bare(x)", "calls_bare calls bare"),
     ("output[i] = apply(bare, x)", "calls bare"),
     ("output[i] = Kit.bare(x)", "calls bare"),
-    ("print(f'{i}')", "calls str"),
+    ("print(f'{i}')", "has an f-string, on line 49.*pieces apart"),
+    ("print(f'{x:.2f} and {i!r}')", "has an f-string"),
+    ("(lambda: print(f'{i}'))()", "has an f-string"),
+    ("print('%d' % i)", "builds a string"),
+    ("print('{}'.format(i))", "builds a string"),
+    ("print(str(i))", "calls str"),
     ("np.exp(x)", "calls np.exp.*math module"),
     ("np.max(input[i : i + 1])", r"calls np.a?max"),
     ("math.prod((x, 2))", "calls math.prod"),
@@ -105,13 +110,13 @@ REFUSED = [
     ("import operator", "no try, with, import"),
     ("try:\n    x += 1\nexcept Exception:\n    pass", "no try"),
     ("best = None\nif x > 0:\n    best = x\nx = best", "both None and a number in best"),
-    ("output[math.floor(i / 1)] = 2 * x", "put int.. around math.floor"),
     ("while True: pass", "stopped after.*Does every loop end"),
     ("while x > 0:\n    x = input[i]", "stopped after"),
     ("for k in range(10**12): pass", "stopped after"),
 ]
 ALLOWED = [
     "return None",
+    "if i < 0: print('i is', i, i % 2)",
     "return store(output, i, x)",
     "output[i] = device(x, times=1) + jitable(x) - compiled(x) + x",
     "output[i] = TABLE[0] * x",
@@ -124,16 +129,29 @@ ALLOWED = [
     "output[i] = input[i : i + 1].sum() + np.mean(input[i : i + 1])",
     "k = 0\nwhile k < 3:\n    k += 1\nassert k == 3",
 ]
+# Where only the types decide, compile_solutions.py has the compiler confirm these verdicts.
+BADLY_TYPED = [
+    ("output[i] = 2 * sum(input[i : i + 1].flat)", "sum cannot add up.*Loop over"),
+    ("output[i] = 2 * np.sum(input[i : i + 1].flat)", "cannot follow NumPy"),
+    ("output[i] = 2 * tuple(input)[i]", "calls tuple"),
+    ("output[i : i + 1] = output[i : i + 1]", "slice cannot be given an array.*one element"),
+    ("output[math.floor(i / 1)] = 2 * x", "put int.. around math.floor"),
+]
+WELL_TYPED = [
+    "output[i] = 0\nfor k in range(math.ceil(3 / 2)):\n    output[i] += x",
+    "output[i] = sum(input[math.floor(i / 1) : i + 1]) + sum((x, 0)) + sum(range(1))",
+    "output[i : i + 1] = 2 * max(input[i : i + 1].flat) * len(input[:1].flat)",
+]
 
 
-@pytest.mark.parametrize(("lines", "words"), REFUSED)
+@pytest.mark.parametrize(("lines", "words"), REFUSED + BADLY_TYPED)
 def test_a_breach_is_named(lines, words):
     verdict = learn.check("guard", guard(lines))
     assert not verdict
     assert re.search(words, verdict.message, re.DOTALL), verdict.message
 
 
-@pytest.mark.parametrize("lines", ALLOWED)
+@pytest.mark.parametrize("lines", ALLOWED + WELL_TYPED)
 def test_what_compiles_is_allowed(lines):
     verdict = learn.check("guard", guard(lines))
     assert verdict, verdict.message

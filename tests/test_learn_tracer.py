@@ -16,8 +16,6 @@ import numba_pool as pool
 from numba_pool import intervals
 from numba_pool._backend import arrays as _arrays
 from numba_pool.adaptive_avg_pool import make_adaptive_avg_pool_backward_cuda
-
-pytest.importorskip("matplotlib")
 from numba_pool.learn import KernelError, _machine, explain_cuda, source, trace, trace_call
 
 # Unpooling has other kernels in 3d than in 1d and 2d.
@@ -52,14 +50,12 @@ def test_those_cases_reach_every_reference_kernel():
     assert reference - reached == {"copy_cuda", "reduce_windows_cuda"}  # as the next tests do
 
 
-@pytest.mark.parametrize(
-    ("choice", "kernel"), [("reference", "reduce_windows_cuda"), ("tuned", "fold_together")]
-)
-def test_reduce_windows_is_traced_too(choice, kernel):
+@pytest.mark.parametrize("choice", ["reference", "tuned"])
+def test_reduce_windows_is_traced_too(choice):
     x = np.arange(24, dtype=np.float32).reshape(4, 6)
     result, [launch] = traced(choice, "reduce_windows", {"array": x, "reducer": "min", "size": 2})
     assert_same(result, x[::2, ::2])
-    assert launch.kernel.__name__ == kernel and not launch.problems
+    assert (".tuned." in launch.kernel.__module__) == (choice == "tuned") and not launch.problems
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ">f4", np.uint8])
@@ -345,14 +341,6 @@ def test_it_needs_no_simulator():
         print(array)
     """
     assert run_python(script, NUMBA_ENABLE_CUDASIM=None) == "[0 1 2 3]\n"
-
-
-def test_a_missing_extra_is_named(monkeypatch):
-    for name in [name for name in sys.modules if name.startswith("numba_pool.learn")]:
-        monkeypatch.delitem(sys.modules, name)
-    monkeypatch.setitem(sys.modules, "PIL", None)
-    with pytest.raises(ModuleNotFoundError, match=r"numba-pool\[plot\]"):
-        __import__("numba_pool.learn")
 
 
 @pytest.mark.parametrize("order", ["forward", "lockstep"])

@@ -7,7 +7,7 @@ import pytest
 from backends import SIMULATED
 from numba import cuda
 
-learn = pytest.importorskip("numba_pool.learn")
+from numba_pool import learn
 
 ALL = 0xFFFFFFFF
 LANE = np.arange(64) % 32

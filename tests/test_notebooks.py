@@ -1,49 +1,88 @@
-"""Every lesson runs alone in an empty folder, and is saved small, with its outputs."""
+"""The lessons come with the package, run when copied out, and are saved ready to read."""
 
-import importlib.util
+import csv
 import json
+import os
 import re
+import shutil
 import subprocess
-from types import SimpleNamespace
+import sys
 
-import numpy as np
 import pytest
 from backends import ROOT
+from solutions import ATTEMPTS, CHECK, FOLDER, SOLUTIONS, cells
 
-FOLDER = ROOT / "notebooks"
-_spec = importlib.util.spec_from_file_location("run_lessons", FOLDER / "run.py")
-runner = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(runner)
-
-HAS_JUPYTER = all(map(importlib.util.find_spec, ["nbclient", "ipykernel"]))
-each_lesson = pytest.mark.parametrize("lesson", runner.LESSONS, ids=lambda path: path.stem)
+LESSONS = sorted(FOLDER.glob("*.ipynb"))
+each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 
 
-def cells(lesson):
-    return json.loads(lesson.read_text(encoding="utf-8"))["cells"]
+def text_of(path, kind):
+    return "\n".join("".join(c["source"]) for c in cells(path) if c["cell_type"] == kind)
 
 
-@each_lesson
-def test_lesson_runs(lesson, monkeypatch):
-    pytest.importorskip("matplotlib")
-    if "sklearn" in lesson.read_text(encoding="utf-8") and not importlib.util.find_spec("sklearn"):
-        pytest.skip("needs scikit-learn")
-    monkeypatch.delenv("NUMBA_ENABLE_CUDASIM")  # a reader sets nothing
-    if HAS_JUPYTER:
-        notebook = runner.run_in_jupyter(lesson)
-        outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-        assert any("image/png" in output.get("data", ()) for output in outputs)
-        for cell in notebook.cells:
-            if runner.tagged(cell, "solution"):
-                assert cell.outputs[0].data["text/plain"].startswith("Passed")
-    else:
-        runner.run_as_script(lesson)
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def install_a_wheel(folder):
+    """Build from a copy, so as to leave nothing in the checkout, and install without a network."""
+    source = folder / "source"
+    for name in "numba_pool", "notebooks":
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in "pyproject.toml", "setup.py", "README.md", "LICENSE":
+        shutil.copy(ROOT / name, source)
+    offline = "--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"
+    python("-m", "pip", "install", *offline, "--target", folder / "site", source)
+    shutil.rmtree(source)
+    return folder / "site"
+
+
+def test_installed_lessons_score_nothing_untouched_and_their_solutions_everything(tmp_path):
+    pytest.importorskip("IPython")
+    pytest.importorskip("setuptools", "77")
+    site, course = install_a_wheel(tmp_path), tmp_path / "course"
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    del environment["NUMBA_ENABLE_CUDASIM"]  # a reader sets nothing
+    outside = {"cwd": tmp_path, "env": environment}
+
+    plain_install = """if True:
+        import runpy, sys
+        sys.modules.update(dict.fromkeys(["matplotlib", "PIL", "IPython", "jupyterlab"]))
+        from numba_pool import learn
+        print(learn.__file__, learn.check("window_count", lambda a, b, c, d: 0).passed)
+        try:
+            learn.draw_grid
+        except ModuleNotFoundError as error:
+            print(error)
+        runpy.run_module("numba_pool.learn", run_name="__main__")
+    """
+    said = python("-c", plain_install, "copy", course, "--solutions", **outside)
+    assert said.startswith(f"{site / 'numba_pool' / 'learn' / '__init__.py'} False")
+    assert re.search(r"draw_grid needs .*\[plot\].*\nWrote 25 files.*\n.*\[course\]", said)
+    for path in FOLDER / "README.md", *LESSONS, *FOLDER.glob("solutions/*.ipynb"):
+        assert (course / path.relative_to(FOLDER)).read_bytes() == path.read_bytes()
+
+    command = "grade", "course", "--csv", "marks.csv", "--timeout", 600
+    python("-m", "numba_pool.learn", *command, **outside)
+    with (tmp_path / "marks.csv").open(encoding="utf-8-sig") as file:
+        marks = [(r["lesson"], r["passed"], r["total"], r["notes"]) for r in csv.DictReader(file)]
+    totals = {path.stem: str(len(CHECK.findall(text_of(path, "code")))) for path in LESSONS}
+    assert marks == [
+        *[(lesson, "0", total, "") for lesson, total in totals.items()],
+        *[(lesson, total, total, "") for lesson, total in totals.items()],
+    ]
 
 
 @each_lesson
 def test_lesson_is_saved_ready_to_read(lesson):
     code = [cell for cell in cells(lesson) if cell["cell_type"] == "code"]
     assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
+    for cell in code:
+        if CHECK.search("".join(cell["source"])):
+            assert "Not yet" in json.dumps(cell["outputs"][0])
     outputs = [output for cell in code for output in cell["outputs"]]
     pictures = [output.get("data", {}).pop("image/png", None) for output in outputs]
     assert any(pictures)
@@ -55,73 +94,21 @@ def test_lesson_is_saved_ready_to_read(lesson):
 
 @each_lesson
 def test_links_lead_somewhere(lesson):
-    prose = "".join("".join(c["source"]) for c in cells(lesson) if c["cell_type"] == "markdown")
-    targets = re.findall(r"\]\((?!https:)([^) ]+)\)", re.sub("`[^`]*`", "", prose))
-    assert targets or lesson == runner.LESSONS[-1]
     assert f"({lesson.name})" in (FOLDER / "README.md").read_text(encoding="utf-8")
-    assert [target for target in targets if not (FOLDER / target).is_file()] == []
+    for path in lesson, FOLDER / "solutions" / lesson.name:
+        prose = re.sub("`[^`]*`", "", text_of(path, "markdown"))
+        links = re.findall(r"\]\((?!https:)([^)# ]+)#?([^) ]*)\)", prose)
+        assert links
+        for target, anchor in links:
+            page = (path.parent / target).read_text(encoding="utf-8")
+            assert not anchor or f"# {anchor}\n" in page.lower().replace(" ", "-").replace(
+                "#-", "# "
+            )
 
 
-def test_running_as_a_script_shows_values_and_fails_on_an_error(tmp_path, capfd):
-    sources = ["x = 6\n", "x * 7"], ["1 / 0"]
-    lesson = tmp_path / "lesson.ipynb"
-    lesson.write_text(json.dumps({"cells": [{"cell_type": "code", "source": s} for s in sources]}))
-    with pytest.raises(subprocess.CalledProcessError):
-        runner.run_as_script(lesson)
-    printed, errors = capfd.readouterr()
-    assert printed.split() == ["42"]
-    assert "lesson.ipynb, cell 2" in errors
-
-
-@pytest.fixture(scope="module")
-def ladder():
-    pytest.importorskip("matplotlib")
-    return SimpleNamespace(**runner.run_cells(FOLDER / "07_ladder.ipynb", "timed"))
-
-
-@pytest.mark.parametrize("shape", [(5, 9, 13), (1, 1, 1), (2, 4, 66)])
-def test_the_cuda_rungs_are_right_at_ragged_sizes(ladder, shape):
-    input = ladder.make_input(shape)
-    for name, kernel in ladder.CUDA_RUNGS.items():
-        results = ladder.blank_results(input)
-        with pytest.raises(AssertionError, match="is wrong"):
-            ladder.insist(name, results, ladder.right_answer(input))
-        grid, block, arguments = ladder.launch_of(kernel, input, *results)
-        assert not ladder.learn.trace(kernel)[grid, block](*arguments).problems
-        ladder.insist(name, results, ladder.right_answer(input))
-
-
-@pytest.mark.parametrize("name", ["07_ladder.ipynb", "09_reductions.ipynb"])
-def test_the_recorded_timings_are_of_the_lessons_rungs(name):
-    names = runner.run_cells(FOLDER / name, "recorded")
-    timed = "".join("".join(c["source"]) for c in cells(FOLDER / name) if runner.tagged(c, "timed"))
-    rungs = set(re.findall(r'"((?:\d\.|tuned) [^"]+)":', timed))
-    for title, times, _ in names["RECORDED"]:
-        assert title.startswith("NVIDIA")
-        assert set(times) == rungs
-
-
-@pytest.mark.parametrize(("planes", "side", "team"), [(2**15, 56, 128), (2**21, 7, 8)])
-def test_lesson_9_names_the_teams_that_the_package_picks(ladder, planes, side, team):
-    images = np.zeros((planes, side, side), np.float32)  # never touched, so never in memory
-    [launch] = ladder.learn.explain_cuda(ladder.pool.adaptive_avg_pool2d, images, 1)
-    assert f"team={team}, together=4" in repr(launch)
-
-
-def test_recording_rewrites_only_its_cell(tmp_path):
-    timed = [
-        "from types import SimpleNamespace\n",
-        "learn = SimpleNamespace(gpu_name=lambda: 'A card')\n",
-        "measure_gpu = lambda: [('A card', {'b': 2.0, 'a': 3.0}, 1.0)]",
-    ]
-    sources = {"timed": timed, "other": ["1 / 0"], "recorded": ["RECORDED = None"]}
-    listed = [
-        {"cell_type": "code", "metadata": {"tags": [tag]}, "source": source}
-        for tag, source in sources.items()
-    ]
-    lesson = tmp_path / "lesson.ipynb"
-    lesson.write_text(json.dumps({"cells": listed}))
-    runner.record(lesson)
-    assert cells(lesson)[:2] == listed[:2]
-    [(title, times, floor)] = runner.run_cells(lesson, "recorded")["RECORDED"]
-    assert (title, list(times.items()), floor) == ("A card", [("b", 2.0), ("a", 3.0)], 1.0)
+def test_the_readmes_count_the_exercises():
+    assert f"with {len(SOLUTIONS)} exercises" in (ROOT / "README.md").read_text(encoding="utf-8")
+    table = (FOLDER / "README.md").read_text(encoding="utf-8")
+    listed = dict(re.findall(r"\((\w+\.ipynb)\).* (\d+) \|", table))
+    assert listed == {p.name: str(len(CHECK.findall(text_of(p, "code")))) for p in LESSONS}
+    assert sum(map(int, listed.values())) == len(ATTEMPTS)

@@ -33,6 +33,8 @@ def compiled_math(float_rounding: bool) -> SimpleNamespace:
 
 
 def _passing_over_nan(pick: Callable[..., Any], *values: Any, **options: Any) -> Any:
+    if len(values) == 1 and type(values[0]) is not tuple:  # a plain loop, on a GPU too
+        return pick(values[0], **options)
     listed = list(values[0]) if len(values) == 1 else values
     numbers = [value for value in listed if value == value]
     if len(numbers) < len(listed):

@@ -3,6 +3,7 @@
 import builtins
 import functools
 import inspect
+import itertools
 import re
 import traceback
 import warnings
@@ -13,24 +14,35 @@ from typing import Any
 import numpy as np
 
 from .._backend.cuda import numba_cuda
-from ._cases import Case, Exercise, Mistake, Run
-from ._diagnosis import compare, refuse_problems, refuse_unfair_reads, refuse_unfair_writes
+from ..intervals import Triple
+from ._cases import Exercise, Run
+from ._diagnosis import (
+    compare,
+    refuse_problems,
+    refuse_searches,
+    refuse_unfair_reads,
+    refuse_unfair_writes,
+)
 from ._events import counted
 from ._gpu import gpu_name
+from ._host import Host
 from ._machine import KernelError, Mode, TooLong
 from ._memory import WholeArray
 from ._rebinding import Rebinding, python_function
-from ._rules import RULES, first_breach
+from ._rules import RULES, refuse_breaches
 from ._scheduler import Stop
 from ._trace import Trace
 from ._tracer import Launcher
+from ._trials import Mistake, Trial
 from ._watchdog import watching
 
 LIMIT = 50_000  # of events, and of turns of loops, in one case
+_AS_ON_A_GPU = Mode(limit=LIMIT, as_compiled=True)
 
+_MORE = "Give learn.check the argument spoilers=True, and the hint spells it out."
 _ENDLESS = "Does every loop end? The condition of a `while` must change on every turn."
 _INTEGERS = (
-    "An index or a range needs integers. Divide with //, not /, and put int() around math.floor "
+    "An index must be an integer. Divide with //, not /, and put int() around math.floor "
     "and math.ceil, which give floats on a GPU."
 )
 _ROW = "That is a row or a slice, not one number: give the array an index for each of its axes. "
@@ -38,9 +50,22 @@ _PLACES = (
     "cuda.threadIdx, blockIdx, blockDim and gridDim need .x, .y or .z. cuda.grid(1) and "
     "cuda.gridsize(1) are calls, and cuda.laneid is a number."
 )
+_ON_THE_HOST = (
+    "The host has cuda.to_device, cuda.device_array, an array's copy_to_host, and launches. "
+    "Only a kernel can compute with an array on the GPU, or ask which thread it is."
+)
+_LAUNCH = (
+    "A launch is kernel[blocks, threads], in integers. Pick a block of at most 1,024 threads, and "
+    "then work out how many blocks cover the output."
+)
 _ERROR_HINTS = {  # by a pattern in the error's text; the first that matches
     "cannot return": RULES["return"],
     "follow NumPy|TracedArray": _ROW + RULES["library"],
+    "sum cannot": "Loop over the elements, or call the slice's own .sum().",
+    "slice cannot": "Copy one element at a time, and let the threads share that work.",
+    "outside a kernel|_DeviceArray|_Launchable": _ON_THE_HOST,
+    "'function' object is not subscriptable": "Only a function under @cuda.jit can be launched.",
+    "trace: .*(refuse|limit|must be an int)": _LAUNCH,
     "cannot follow": "Loop over the elements. " + RULES["library"],
     "the float|as an integer|indices must be integers": _INTEGERS,
     "not defined": "Check the spelling, and run the cell that defines or imports that name.",
@@ -64,6 +89,7 @@ class Verdict:
     passed: bool
     message: str
     trace: Trace | None = None  # of the launch that failed, or else of the first, if there was one
+    block: Triple | None = None  # the one that the message blames, if any
 
     def __bool__(self) -> bool:
         return self.passed
@@ -72,120 +98,150 @@ class Verdict:
         return self.message
 
 
-def judge(exercise: Exercise, answer: Any) -> Verdict:
-    """Stop at the first case that fails. A CUDA kernel that passes then meets the GPU, if any."""
-    cases, where = list(exercise.cases()), ""
-    runners = [{"function": _run_function, "cpu": _run_cpu, "cuda": _run_cuda}[exercise.kind]]
-    if (function := python_function(answer)) and not _takes(function, exercise, cases[0]):
-        own = ", ".join(inspect.signature(function).parameters)
-        hint = f"It is called with ({', '.join(cases[0].arguments)})."
-        return _refusal("The parameters do not fit.", Mistake(f"the answer takes ({own})", hint))
-    if exercise.kind == "cuda":
-        if breach := first_breach(answer):
-            return _refusal(
-                "It breaks a rule of CUDA Python.", Mistake(breach.deed, RULES[breach.rule])
-            )
+def judge(exercise: Exercise, answer: Any, spoilers: bool) -> Verdict:
+    """Stop at the first case that fails. CUDA code that passes then meets the GPU, if any."""
+    trials, runners, where = exercise.trials, [_RUNNERS[exercise.kind]], ""
+    if exercise.kind in ("cuda", "host"):
         where = ", in the tracer"
         if gpu_name():
             runners, where = [*runners, _run_on_gpu], f"{where} and on the {gpu_name()}"
+    traces: list[Trace] = []
     shown = None
-    for runner in runners:
-        for count, case in enumerate(cases, start=1):
-            traces: list[Trace] = []
-            try:
-                runner(exercise, case, answer, traces)
-            except Mistake as mistake:
-                title = f"Case {count} of {len(cases)}: {case.title}\n  given  {case.describe()}"
-                return _refusal(title, mistake, *traces)
-            shown = shown or next(iter(traces), None)
-    return Verdict(True, f"Passed all {counted(len(cases), 'case')}{where}.", shown)
-
-
-def _takes(function: Any, exercise: Exercise, case: Case) -> bool:
-    if exercise.kind == "cuda":  # a launch fills in no defaults
-        return len(inspect.signature(function).parameters) == len(case.arguments)
     try:
-        inspect.signature(function).bind(*case.arguments)
+        title = "The parameters do not fit."
+        if (function := python_function(answer)) and not _takes(function, exercise, trials[0]):
+            own = ", ".join(inspect.signature(function).parameters)
+            hint = f"It is called with ({', '.join(trials[0].arguments)})."
+            raise Mistake(f"the answer takes ({own})", hint)
+        title = "It breaks a rule of CUDA Python."
+        if exercise.kind == "cuda":
+            refuse_breaches(answer)
+        for runner, (count, trial) in itertools.product(runners, enumerate(trials, start=1)):
+            title = f"Case {count} of {len(trials)}: {trial.title}\n  given  {trial.describe()}"
+            runner(exercise, trial, answer, traces := [])
+            shown = shown or next(iter(traces), None)
+    except Mistake as mistake:
+        message = _refusal(title, mistake, spoilers)
+        return Verdict(False, message, traces[-1] if traces else None, mistake.block)
+    return Verdict(True, f"Passed all {counted(len(trials), 'case')}{where}.", shown)
+
+
+def _takes(function: Any, exercise: Exercise, trial: Trial) -> bool:
+    if exercise.kind == "cuda":  # a launch fills in no defaults
+        return len(inspect.signature(function).parameters) == len(trial.arguments)
+    try:
+        inspect.signature(function).bind(*trial.arguments)
     except TypeError:
         return False
     return True
 
 
-def _refusal(title: str, mistake: Mistake, trace: Trace | None = None) -> Verdict:
-    problem = mistake.problem.replace("\n", "\n         ")
-    return Verdict(False, f"Not yet. {title}\n  wrong  {problem}\n  hint   {mistake.hint}", trace)
+def _refusal(title: str, mistake: Mistake, spoilers: bool) -> str:
+    parts = mistake.hint.split("||")  # every other one gives the answer away
+    lines = {
+        "wrong": mistake.problem.replace("\n", "\n         "),
+        "hint": " ".join(" ".join(parts[:: 1 if spoilers else 2]).split()),
+        "stuck": _MORE if parts[1:] and not spoilers else "",
+    }
+    return f"Not yet. {title}" + "".join(f"\n  {k:7}{text}" for k, text in lines.items() if text)
 
 
-def _run_function(exercise: Exercise, case: Case, answer: Any, traces: list[Trace]) -> None:
+def _run_function(exercise: Exercise, trial: Trial, answer: Any, traces: list[Trace]) -> None:
     """Judge a plain function by what it returns."""
     interpreted = _interpreted(answer)
 
     def call(*arguments: Any) -> np.ndarray:
-        result = _attempt(exercise, case, interpreted, *arguments)
-        if result is None:
-            raise Mistake("the function returned None", "Return the result.")
-        return _attempt(exercise, case, np.asarray, result)
+        return _attempt(
+            exercise, trial, np.asarray, _result(exercise, trial, interpreted, *arguments)
+        )
 
-    if case.expected:
-        arguments = case.fresh()
-        compare(exercise, case, arguments | {"result": call(*arguments.values())})
+    if trial.expected:
+        arguments = trial.fresh()
+        compare(exercise, trial, arguments | {"result": call(*arguments.values())})
     for goal in exercise.goals:
-        goal(case, call)
+        goal(call, *trial.fresh().values())
     if python_function(answer) not in (answer, None):  # it is known to end, but may not compile
-        _attempt(exercise, case, answer, *case.fresh().values())
+        _attempt(exercise, trial, answer, *trial.fresh().values())
 
 
-def _run_cuda(exercise: Exercise, case: Case, answer: Any, traces: list[Trace]) -> None:
-    launcher = Launcher(python_function(answer), Mode(limit=LIMIT, as_compiled=True))
-    arguments = case.fresh()
+def _run_host(exercise: Exercise, trial: Trial, answer: Any, traces: list[Trace]) -> None:
+    """Judge a function by its copies, its launches and its result."""
+    host = Host(exercise, trial, _AS_ON_A_GPU, python_function(answer).__globals__, traces)
+    arguments = trial.fresh()
+    result = _result(exercise, trial, _interpreted(answer, host), *arguments.values())
+    _attempt(exercise, trial, host.refuse_detours, result)
+    compare(exercise, trial, arguments | {"result": np.asarray(result)})
+    for run in host.runs:
+        traces.append(run.trace)  # the last is drawn, if it misses a goal
+        _meet_goals(run)
+
+
+def _run_cuda(exercise: Exercise, trial: Trial, answer: Any, traces: list[Trace]) -> None:
+    launcher, arguments = Launcher(python_function(answer), _AS_ON_A_GPU), trial.fresh()
     try:
-        traces.append(_attempt(exercise, case, launcher[case.launch], *arguments.values()))
+        traces.append(_attempt(exercise, trial, launcher[trial.launch], *arguments.values()))
     except Mistake:
         if launcher.unfinished:  # a stray read, say, may be why it went on to fail
             traces.append(launcher.unfinished)
             if launcher.unfinished.out_of_bounds:
-                refuse_problems(Run(exercise, case, launcher.unfinished))
+                refuse_problems(Run(exercise, trial, launcher.unfinished))
         raise
-    run = Run(exercise, case, traces[0])
+    run = Run(exercise, trial, traces[0])
     refuse_problems(run)
     try:
         refuse_unfair_writes(run)
     except Mistake:
         if run.trace.problems:  # negative indices, which explain more
-            compare(exercise, case, arguments, run)
+            compare(exercise, trial, arguments, run)
         raise
-    compare(exercise, case, arguments, run)
-    for goal in refuse_unfair_reads, *exercise.goals:
-        try:
+    compare(exercise, trial, arguments, run)
+    _meet_goals(run)
+    refuse_searches(trial, launcher.turns)
+
+
+def _meet_goals(run: Run) -> None:
+    try:
+        for goal in refuse_unfair_reads, *run.exercise.goals:
             goal(run)
-        except Mistake as missed:
-            raise Mistake(f"the result is right, but {missed.problem}", missed.hint) from None
+    except Mistake as missed:
+        missed.problem = f"the result is right, but {missed.problem}"
+        raise
 
 
-def _run_cpu(exercise: Exercise, case: Case, answer: Any, traces: list[Trace]) -> None:
+def _run_cpu(exercise: Exercise, trial: Trial, answer: Any, traces: list[Trace]) -> None:
     """Judge an ``@njit`` kernel. Compiled code that overruns an array can crash, so it is last."""
     launcher = Launcher(python_function(answer), Mode(limit=LIMIT, array=WholeArray))
     run = None
     try:
-        traces.append(launcher[1, 1](*case.fresh().values()))
+        traces.append(launcher[1, 1](*trial.fresh().values()))
     except (KernelError, TooLong):  # perhaps by something that only the tracer lacks
-        _attempt(exercise, case, _interpreted(answer), *case.fresh().values())
+        _attempt(exercise, trial, _interpreted(answer), *trial.fresh().values())
     else:
-        run = Run(exercise, case, traces[0])
+        run = Run(exercise, trial, traces[0])
         refuse_problems(run)
-    arguments = case.fresh()
-    _attempt(exercise, case, answer, *arguments.values())
-    compare(exercise, case, arguments, run)
+    arguments = trial.fresh()
+    _attempt(exercise, trial, answer, *arguments.values())
+    compare(exercise, trial, arguments, run)
+    refuse_searches(trial, launcher.turns)
+    if run:
+        _meet_goals(run)
 
 
-def _run_on_gpu(exercise: Exercise, case: Case, answer: Any, traces: list[Trace]) -> None:
-    cuda, arguments = numba_cuda(), case.fresh()
-    kernel = _as_kernel(answer)
-    placed = {n: cuda.to_device(a) for n, a in arguments.items() if isinstance(a, np.ndarray)}
+_RUNNERS = {"function": _run_function, "host": _run_host, "cpu": _run_cpu, "cuda": _run_cuda}
+
+
+def _run_on_gpu(exercise: Exercise, trial: Trial, answer: Any, traces: list[Trace]) -> None:
+    cuda, arguments = numba_cuda(), trial.fresh()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Grid size")  # the cases are small on purpose
-        _attempt(exercise, case, kernel[case.launch], *(arguments | placed).values())
-    compare(exercise, case, arguments | {name: a.copy_to_host() for name, a in placed.items()})
+        if exercise.kind == "host":
+            found = {"result": np.asarray(_result(exercise, trial, answer, *arguments.values()))}
+        else:
+            there = {n: cuda.to_device(a) for n, a in arguments.items() if type(a) is np.ndarray}
+            launch = _as_kernel(answer)[trial.launch]
+            _attempt(exercise, trial, launch, *(arguments | there).values())
+            found = {name: array.copy_to_host() for name, array in there.items()}
+    compare(exercise, trial, arguments | found)
 
 
 @functools.lru_cache(maxsize=1)
@@ -193,9 +249,9 @@ def _as_kernel(answer: Any) -> Any:
     return numba_cuda().jit(answer) if answer is python_function(answer) else answer
 
 
-def _interpreted(answer: Any) -> Callable[..., Any]:
+def _interpreted(answer: Any, host: Host | None = None) -> Callable[..., Any]:
     """Run an answer as Python, compiled helpers too, where a loop that never ends can be cut."""
-    code = Rebinding(answer)
+    code = Rebinding(answer, host=host)
 
     def call(*arguments: Any) -> Any:
         turns = iter(range(LIMIT))
@@ -213,21 +269,29 @@ def _interpreted(answer: Any) -> Callable[..., Any]:
     return call
 
 
-def _attempt(exercise: Exercise, case: Case, function: Any, *arguments: Any) -> Any:
+def _result(exercise: Exercise, trial: Trial, function: Any, *arguments: Any) -> Any:
+    if (result := _attempt(exercise, trial, function, *arguments)) is None:
+        raise Mistake("the function returned None", "Return the result.")
+    return result
+
+
+def _attempt(exercise: Exercise, trial: Trial, function: Any, *arguments: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
             return function(*arguments)
+    except Mistake:
+        raise
     except TooLong:
         hint = f"{_ENDLESS} If so, there is too much work. {exercise.who}"
         problem = f"it was stopped after {LIMIT:,} steps"
-        raise Mistake(problem, hint if exercise.kind == "cuda" else _ENDLESS) from None
+        raise Mistake(problem, hint if exercise.kind in ("cuda", "host") else _ENDLESS) from None
     except Exception as error:
         text = str(error) if isinstance(error, KernelError) else f"{type(error).__name__}: {error}"
         hints = [hint for pattern, hint in _ERROR_HINTS.items() if re.search(pattern, text)]
         if type(error).__module__.startswith(("numba.", "numba_cuda")):
             hints = ["It runs as Python, but Numba cannot compile it. Read the first lines above."]
         problem = text.strip() + _last_line(error.__cause__ or error)
-        raise Mistake(problem, next(iter(hints), case.hint or exercise.what)) from None
+        raise Mistake(problem, next(iter(hints), trial.hint or exercise.what)) from None
 
 
 def _last_line(error: BaseException) -> str:

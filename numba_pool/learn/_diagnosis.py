@@ -1,15 +1,19 @@
 """Find what is wrong with one call of an answer, and choose the hint from the evidence."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from ._cases import UNWRITTEN, Case, Exercise, Mistake, Run, by_thread
-from ._events import Event, Problem, spell, who
+from ._cases import Exercise, Run
+from ._events import Event, Problem, by_thread, spell, who
+from ._trials import UNWRITTEN, Mistake, Trial
 
-_GUARD = "That is a spare thread. Before any access, compare its position with the output's shape."
-_WAIT = "Put cuda.syncthreads() between writing shared memory and reading what others wrote"
+_WAIT = (
+    "A thread can read what another wrote only if both have waited in between. "
+    "||Put cuda.syncthreads() between writing shared memory and reading what others wrote.||"
+)
 _SLOTS = "Slots start afresh in each block: count from cuda.threadIdx, not from cuda.grid."
 _HINTS = {
     "barrier": (
@@ -29,15 +33,14 @@ def refuse_problems(run: Run) -> None:
     # A barrier that some threads miss is the cause of the early reads that come before it.
     for problem in sorted(run.trace.problems, key=lambda problem: problem.kind != "barrier"):
         if problem.kind != "negative index":
-            raise Mistake(repr(problem), _hint_for(problem, run))
+            raise Mistake(repr(problem), _hint_for(problem, run), problem.threads[0][0])
     for name in run.inputs:
         for event in run.events(name, "write", "atomic"):
             raise Mistake(f"{name} was changed: {event}", _read_only(name))
-    for name in run.case.expected:
+    for name in run.trial.rubbish:
         written = set()
         for event in run.events(name, "read", "write", "atomic"):
-            blank = run.case.arguments[name][event.element] == UNWRITTEN
-            if blank and event.kind != "write" and event.element not in written:
+            if event.kind != "write" and event.element not in written:
                 raise Mistake(
                     f"{who(event.block, event.thread)} uses what {spell(name, event.element)} held "
                     "before the launch",
@@ -56,11 +59,13 @@ def _hint_for(problem: Problem, run: Run) -> str:
         if problem.array in [run.names[name] for name in run.inputs]:
             return _read_only(problem.array)
         one_each = f"Give each element one thread that writes it. {exercise.who}"
-        return run.case.hint or exercise.race or one_each
+        return run.trial.hint or exercise.race or one_each
     if is_global:
         strays = [stray.threads[0] for stray in run.trace.out_of_bounds]
-        if run.case.busy and all(_is_spare(*thread, run) for thread in strays):
-            return _GUARD
+        # A thread with no output may still have to load its part of a tile.
+        loads = run.trace.shared and problem.array in [run.names[name] for name in run.inputs]
+        if run.trial.busy and not loads and all(_is_spare(*thread, run) for thread in strays):
+            return _guard_hint(run)
         return _edge_hint(exercise)
     if problem.kind == "out of bounds":
         return f"Is {problem.array} long enough, and the index right? {exercise.slots or _SLOTS}"
@@ -69,17 +74,28 @@ def _hint_for(problem: Problem, run: Run) -> str:
     if not writes:
         return f"Shared memory starts as rubbish: fill all that is read. {exercise.slots or _SLOTS}"
     if problem.kind == "unwritten":
-        return f"{_WAIT}."
+        return _WAIT
     if "reads" not in problem.message:
         return f"Between two barriers, only one thread may write each element of {problem.array}."
     return (
-        f"{_WAIT}, and again before it is overwritten. No thread may read a slot that is changing."
+        f"{_WAIT} No thread may read a slot that is changing, either. "
+        "||So read into a variable, wait again, and only then overwrite it.||"
     )
 
 
 def _is_spare(block: Any, thread: Any, run: Run) -> bool:
-    axes = zip(block, run.trace.block, thread, run.case.busy, strict=False)
+    axes = zip(block, run.trace.block, thread, run.trial.busy, strict=False)
     return any(b * size + t >= busy for b, size, t, busy in axes)
+
+
+def _guard_hint(run: Run) -> str:
+    """Name the array that has an element for each thread with work. It need not be an output."""
+    count = math.prod(run.trial.busy)
+    names = [
+        name for name in (*run.trial.expected, *run.inputs) if run.arguments[name].size == count
+    ]
+    limit = f"the shape of {run.names[names[0]]}" if names else "how many threads have work"
+    return f"That is a spare thread. Before it touches an array, compare its position with {limit}."
 
 
 def _edge_hint(exercise: Exercise) -> str:
@@ -92,24 +108,24 @@ def _read_only(name: str) -> str:
 
 def refuse_unfair_writes(run: Run) -> None:
     """Hold each thread to its share: if one does all, the result is right and of no use."""
-    case, hint = run.case, run.exercise.who
-    for name in case.expected:
+    trial, hint = run.trial, run.exercise.who
+    for name in trial.expected:
         atomics, writes = run.events(name, "atomic"), run.events(name, "write")
-        if atomics and not case.atomics:
+        if atomics and not trial.atomics:
             raise Mistake(
                 f"{atomics[0]}, but this needs no atomics",
                 f"Work in a variable, and then write it once. {hint}",
             )
-        _hold_to(case.writes, writes, "writes", f"elements of {name}", hint)
-        _hold_to(case.atomics, atomics, "adds to", f"elements of {name}", hint)
+        _hold_to(trial.writes, writes, "writes", f"elements of {name}", hint)
+        _hold_to(trial.atomics, atomics, "adds to", f"elements of {name}", hint)
         writers = defaultdict(set)
         for event in writes:
             writers[event.element].add((event.block, event.thread))
         for element, threads in writers.items():
             if len(threads) > 1:
                 first, second, *_ = sorted(threads)
-                if case.hint or run.exercise.race:
-                    hint = case.hint or run.exercise.race
+                if trial.hint or run.exercise.race:
+                    hint = trial.hint or run.exercise.race
                 elif first[1] == second[1]:
                     hint = f"Blocks repeat each other unless the index uses cuda.blockIdx. {hint}"
                 raise Mistake(
@@ -119,52 +135,75 @@ def refuse_unfair_writes(run: Run) -> None:
 
 def refuse_unfair_reads(run: Run) -> None:
     reads = [event for name in run.inputs for event in run.events(name, "read")]
-    _hold_to(run.case.reads, reads, "reads", "elements of global memory", run.exercise.who)
+    if run.trial.reads is not None:
+        _hold_to(run.trial.reads, reads, "reads", "elements of global memory", run.exercise.who)
+
+
+def refuse_searches(trial: Trial, turns: int) -> None:
+    """A search through all the windows reads no more than a formula does, but its loops show."""
+    name, result = next(iter(trial.expected.items()))
+    if trial.turns is not None and turns > trial.turns * result.size:
+        raise Mistake(
+            f"the result is right, but the loops take {math.ceil(turns / result.size)} turns for "
+            f"each element of {name}, and the goal is at most {trial.turns}",
+            "Do not search: that takes longer for each element as the array grows. Work out where "
+            "the loop should start and stop.",
+        )
 
 
 def _hold_to(share: int, events: list[Event], verb: str, things: str, hint: str) -> None:
     for thread, own in by_thread(events).items():
         if (count := len({event.address for event in own})) > share:
             limit = f"its share is at most {share}"
-            raise Mistake(f"{who(*thread)} {verb} {count} {things}, and {limit}", hint)
+            raise Mistake(f"{who(*thread)} {verb} {count} {things}, and {limit}", hint, thread[0])
 
 
-def compare(exercise: Exercise, case: Case, found: dict[str, Any], run: Run | None = None) -> None:
-    for name, given in case.arguments.items():
-        is_input = isinstance(given, np.ndarray) and name not in case.expected
+def compare(
+    exercise: Exercise, trial: Trial, found: dict[str, Any], run: Run | None = None
+) -> None:
+    for name, given in trial.arguments.items():
+        is_input = isinstance(given, np.ndarray) and name not in trial.expected
         if is_input and not np.array_equal(given, found[name], equal_nan=True):
             raise Mistake(f"{name} was changed", _read_only(name))
-    for name, expected in case.expected.items():
-        actual, whole = found[name], expected.dtype.kind == "i"
-        if actual.shape != expected.shape or actual.dtype.kind not in ("iu" if whole else "iuf"):
+    for name, expected in trial.expected.items():
+        actual, whole = found[name], expected.dtype.kind != "f"
+        kinds = expected.dtype.kind + ("iu" if whole else "iuf")
+        if actual.shape != expected.shape or actual.dtype.kind not in kinds:
             wanted = f"{'integers' if whole else 'numbers'} of shape {expected.shape}"
             problem = f"{name} is {actual.dtype} of shape {actual.shape}, not {wanted}"
             raise Mistake(problem, exercise.what)
-        tolerance = exercise.tolerance
-        wrong = ~np.isclose(actual, expected, tolerance, tolerance, equal_nan=True)
+        wrong = actual != expected if whole else _differ(actual, expected, exercise.tolerance)
         if not wrong.any():
             continue
         for negative in run.trace.problems if run else ():  # only negative indices are left
             hint = f"Numba counts a negative index from the far end. {_edge_hint(exercise)}"
-            raise Mistake(repr(negative), hint)
+            raise Mistake(repr(negative), hint, negative.threads[0][0])
         element = tuple(map(int, np.argwhere(wrong)[0]))
         what, hint = f"is {actual[element]:.7g}", _symptom(actual, expected) or exercise.what
-        if actual[element] == UNWRITTEN or (run and not _writes(run, name, element)):
-            what, hint = "was never written", _unwritten_hint(exercise, case, name, run)
+        writes = _writes(run, name, element) if run else []
+        if not writes if run else actual[element] == UNWRITTEN:
+            what, hint = "was never written", _unwritten_hint(exercise, trial, name, run)
         text = f"{spell(name, element) if element else name} {what}"
         text += f", and should be {expected[element]:.7g}"
         if wrong.size > 1:
             text += f"; {np.count_nonzero(wrong)} of {wrong.size} elements differ"
-        raise Mistake(text + (_story(run, name, element) if run else ""), case.hint or hint)
+        if run and writes:
+            raise Mistake(text + _story(run, writes[-1]), trial.hint or hint, writes[-1].block)
+        raise Mistake(text, trial.hint or hint)
 
 
-def _unwritten_hint(exercise: Exercise, case: Case, name: str, run: Run | None) -> str:
+def _differ(actual: np.ndarray, expected: np.ndarray, tolerance: float) -> np.ndarray:
+    scale = min(float(abs(expected[np.isfinite(expected)]).max(initial=0)), 1)
+    return ~np.isclose(actual, expected, tolerance, tolerance * scale, equal_nan=True)
+
+
+def _unwritten_hint(exercise: Exercise, trial: Trial, name: str, run: Run | None) -> str:
     hint = exercise.who
-    if not (hint and (case.arguments[name] == UNWRITTEN).all()):  # perhaps the data picks places
-        hint = f"{exercise.what} {hint}".strip()
+    if name not in trial.rubbish:  # perhaps the data picks places
+        hint = f"{exercise.what} {hint}"
     if run and not run.events(name, "write", "atomic"):
         return f"No line that assigns to {name}[...] is reached. {hint}"
-    if run and case.busy and not all(_is_spare(*thread, run) for thread in run.trace.idle):
+    if run and trial.busy and not all(_is_spare(*thread, run) for thread in run.trace.idle):
         return f"Some threads do nothing, though they are not spare: check the guard. {hint}"
     return hint
 
@@ -187,18 +226,15 @@ def _symptom(actual: np.ndarray, expected: np.ndarray) -> str:
     return ""
 
 
-def _story(run: Run, name: str, element: tuple[int, ...]) -> str:
+def _story(run: Run, last: Event) -> str:
     """Say who wrote an element, and from what."""
-    if not (writes := _writes(run, name, element)):
-        return ""
-    last = writes[-1]
     sources: dict[str, None] = {}
     for event in run.trace.select(block=last.block, thread=last.thread):
         if event is last:
             break
         if event.kind == "read":
             sources[spell(event.array, event.element)] = None
-        elif event.array == last.array and event.element != element:
+        elif event.array == last.array and event.element != last.element:
             sources.clear()  # those were for another output
     after = f", having read {', '.join(sources)}" if 0 < len(sources) <= 9 else ""
     return f"\n{who(last.block, last.thread)} wrote it{after}"

@@ -1,5 +1,6 @@
 """What the tracer writes down: events, and the problems found among them."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 from ..intervals import Triple
@@ -54,6 +55,13 @@ class Problem(NamedTuple):
 
     def __repr__(self) -> str:
         return f"{self.kind}: {self.message}"
+
+
+def by_thread(events: list[Event]) -> dict[tuple[Triple, Triple], list[Event]]:
+    groups = defaultdict(list)
+    for event in events:
+        groups[event.block, event.thread].append(event)
+    return groups
 
 
 def spell(array: str, element: tuple[int, ...]) -> str:

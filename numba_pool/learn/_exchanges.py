@@ -4,19 +4,22 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from ._cases import by_thread
 from ._checker import Verdict
-from ._events import WARP, number, short
+from ._events import WARP, by_thread, number, short
 from ._figure import COLOURS, READ, WRITTEN, Panel, Picture, panels
-from ._touches import launch_in, nothing_to_draw
+from ._touches import blamed_block, launch_in, nothing_to_draw
 from ._trace import Trace, as_place
 
 _MOST_ROWS = 12
 _STEP = 3  # boxes from one row to the next. Any closer, and the lines between them merge.
 
 
-def draw_shared(trace: Trace | Verdict | None, array: str, block: Any = 0) -> Picture:
-    """Draw a block's 1d shared array at each barrier, and where each new value came from."""
+def draw_shared(trace: Trace | Verdict | None, array: str, block: Any = None) -> Picture:
+    """Draw a block's 1d shared array at each barrier, and where each new value came from.
+
+    The block is by default the one that is blamed, or else the first.
+    """
+    block = blamed_block(trace) or 0 if block is None else block
     if (trace := launch_in(trace)) is None:
         return nothing_to_draw()
     place, events = as_place("block", block, trace.grid), trace.select(array, block=block)
@@ -46,8 +49,12 @@ def draw_shared(trace: Trace | Verdict | None, array: str, block: Any = 0) -> Pi
     return figure
 
 
-def draw_shuffles(trace: Trace | Verdict | None, warp: int = 0, block: Any = 0) -> Picture:
-    """Draw what each lane of a warp brings to each shuffle, and which lane gets it."""
+def draw_shuffles(trace: Trace | Verdict | None, warp: int = 0, block: Any = None) -> Picture:
+    """Draw what each lane of a warp brings to each shuffle, and which lane gets it.
+
+    The block is by default the one that is blamed, or else the first.
+    """
+    block = blamed_block(trace) or 0 if block is None else block
     if (trace := launch_in(trace)) is None:
         return nothing_to_draw()
     shuffles: dict[Any, dict[int, Any]] = defaultdict(dict)
@@ -56,13 +63,17 @@ def draw_shuffles(trace: Trace | Verdict | None, warp: int = 0, block: Any = 0) 
         if own_warp == warp:
             shuffles[event.step][lane] = event
     rounds = list(shuffles.values())[:_MOST_ROWS]
+    home = f"block {short(as_place('block', block, trace.grid))}"
     if not rounds:
-        raise ValueError(f"draw_shuffles: warp {warp} of block {block} made no shuffle.")
+        raise ValueError(f"draw_shuffles: warp {warp} of {home} made no shuffle.")
     labels = [f"gives to shuffle {count + 1}" for count in range(len(rounds))]
     caption = (
         "A line leads to the lane that gets the value. Shaded: what reaches lane 0 in the end."
     )
-    title, width = f"the values of warp {warp}, by lane", min(WARP, math.prod(trace.block))
+    title, width = (
+        f"the values of warp {warp} of {home}, by lane",
+        min(WARP, math.prod(trace.block)),
+    )
     figure, panel = _rows(title, [*labels, "gets from the last"], width, caption)
     for lane, event in rounds[-1].items():
         panel.write_number((_STEP * len(rounds), lane), event.value, faint=lane != 0)

@@ -1,8 +1,13 @@
-"""Whether there is a real GPU for a lesson to use."""
+"""Whether there is a real GPU for a lesson to use, and how long its launches take."""
 
 import functools
+import statistics
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from .._backend.cuda import drives_gpus, numba_cuda
+
+_ROUNDS, _LAUNCHES = 5, 20
 
 
 @functools.cache
@@ -16,3 +21,25 @@ def gpu_name() -> str | None:
     except Exception:  # each missing part of a CUDA install has its own error type
         return None
     return name.decode() if isinstance(name, bytes) else str(name)
+
+
+def time_on_gpu(calls: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
+    """Give each call's time in milliseconds: the median of 5 rounds of 20 calls, taken in turns."""
+    if not gpu_name():
+        raise RuntimeError(
+            "time_on_gpu: there is no GPU: that needs an NVIDIA card and numba-cuda."
+        )
+    cuda = numba_cuda()
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(_ROUNDS):
+        for name, call in calls.items():
+            # A launch returns at once, so the clock has to be on the GPU, in the same queue.
+            start, stop = cuda.event(), cuda.event()
+            call()  # compiles, and keeps the GPU busy while the first timed launch is made
+            start.record()
+            for _ in range(_LAUNCHES):
+                call()
+            stop.record()
+            stop.synchronize()
+            samples[name].append(start.elapsed_time(stop) / _LAUNCHES)
+    return {name: float(f"{statistics.median(times):.4g}") for name, times in samples.items()}

@@ -56,7 +56,7 @@ class Machine(Scheduler):
         self.shared: dict[Triple, dict[Any, Memory]] = {}
         self._undo: list[tuple[np.ndarray, tuple[int, ...], Any]] = []
         self._written: set[int] = set()  # addresses in shared memory
-        self._turns = 0
+        self.turns = 0
 
     def run(self, kernel: Callable[..., Any], arguments: list[Any]) -> None:
         """Run every thread. If that fails, the arrays are left as they were."""
@@ -94,8 +94,8 @@ class Machine(Scheduler):
             raise KernelError(f"{kernel.__name__} failed in {self.current}. {cause}") from error
 
     def spend_turn(self) -> None:
-        self._turns += 1
-        if self._turns > self._most_turns:
+        self.turns += 1
+        if self.turns > self._most_turns:
             raise _Limit(f"{self._most_turns:,} turns of a loop")
 
     # ---- Threads that meet

@@ -144,6 +144,8 @@ class TracedArray:
             )
         if kind == "atomic":
             raise TypeError(f"An atomic needs {self.ndim} indices into {self._memory.name}.")
+        if self._machine.mode.as_compiled and isinstance(value, TracedArray | np.ndarray):
+            raise TypeError("on a GPU, a slice cannot be given an array")
         view = TracedArray(self._machine, self._memory, axes, outside, wrapped)
         for index in range(len(view)):
             part = value[index] if isinstance(value, TracedArray | tuple | np.ndarray) else value
@@ -163,7 +165,8 @@ class TracedArray:
                 index = keys[used]
                 used += 1
                 if type(index) is slice:
-                    axis, whole = axis[index], False
+                    bounds = map(as_bound, (index.start, index.stop, index.step))
+                    axis, whole = axis[slice(*bounds)], False
                 else:
                     index = index if type(index) is int else self._whole_number(index)
                     if -len(axis) <= index < 0 and not self._memory.flat:
@@ -192,8 +195,14 @@ class _Flat:
             key[:1] = divmod(key[0], size)
         return tuple(key)
 
+    def __len__(self) -> int:
+        return self._array.size
+
     def __iter__(self) -> Iterator[Any]:
-        return (self[index] for index in range(self._array.size))
+        return (self[index] for index in range(len(self)))
+
+    def __array__(self, *arguments: Any, **options: Any) -> np.ndarray:
+        return np.asarray(self._array).ravel()
 
     def __getitem__(self, index: Any) -> Any:
         return self._array._read(self._key(index), sys._getframe(1))
@@ -228,6 +237,11 @@ class WholeArray(TracedArray, NDArrayOperatorsMixin):
 
     def fill(self, value: Any) -> None:
         self[:] = value
+
+
+def as_bound(value: Any) -> Any:
+    """Convert a bound of a range or a slice. Compiled code takes a float, and cuts it short."""
+    return int(value) if isinstance(value, float | np.floating) else value
 
 
 def _cast(value: Any, dtype: np.dtype) -> Any:

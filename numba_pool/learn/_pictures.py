@@ -1,4 +1,4 @@
-"""Pictures of windows, arrays, grids and sectors. Colour is never the only clue in them."""
+"""Pictures of windows, arrays, grids, sectors and times. Colour is never the only clue."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ._checker import Verdict
-from ._events import SECTOR, WARP, counted, places
+from ._events import SECTOR, WARP, counted, places, short
 from ._figure import COLOURS, LINE, READ, WIDTH, WRITTEN, Picture, panels, subplots, tint
-from ._touches import launch_in, nothing_to_draw
+from ._touches import bare, launch_in, nothing_to_draw
 from ._trace import Trace
 
 _MOST_BLOCKS = 24
@@ -80,14 +80,11 @@ def draw_grid(trace: Trace | Verdict | None) -> Picture:
     rows = math.ceil(len(threads) / width)
     across = min(trace.grid[0], len(blocks), max(72 // (width + 1), 1))
     cell = min(0.3, (WIDTH - 0.4) / (across * (width + 1)))
-    rank = 3 if trace.grid[2] > 1 else 2 if trace.grid[1] > 1 else 1
     step = width + 1, rows + 0.34 / cell
     figure, axes = subplots()
     for count, block in enumerate(blocks):
         left, top = count % across * step[0], count // across * step[1]
-        axes.text(
-            left, top - 0.05 / cell, f"block {block[:rank] if rank > 1 else block[0]}", size=9
-        )
+        axes.text(left, top - 0.05 / cell, f"block {short(block)}", size=9)
         spare = np.array([(block, thread) in idle for thread in threads])
         y, x = np.divmod(np.arange(len(threads)), width)
         state = np.full(rows * width, np.nan)
@@ -100,7 +97,7 @@ def draw_grid(trace: Trace | Verdict | None) -> Picture:
         if cell >= 0.24:
             for n in np.flatnonzero(~spare):
                 place = left + x[n] + 0.5, top + y[n] + 0.5
-                axes.text(*place, str(n), ha="center", va="center", fontsize=7.5)
+                axes.text(*place, bare(threads[n]), ha="center", va="center", fontsize=7.5)
     height = math.ceil(len(blocks) / across) * step[1]
     axes.set(xlim=(-0.1, across * step[0]), ylim=(height - 0.3 / cell, -0.3 / cell), aspect=1)
     axes.set_axis_off()
@@ -146,7 +143,7 @@ def draw_sectors(traces: Mapping[str, Any], array: str, request: int = 0) -> Pic
         axes.set_title(title, loc="left", fontsize=10)
         axes.set(xlim=(-span * 0.003, span * 1.003), ylim=(-0.1, 3.1))
         axes.set_xticks([start + SECTOR / 2 for start in left.values()], list(map(str, left)))
-        axes.set_yticks([0.5, 2.7], ["memory", "thread"])
+        axes.set_yticks([0.5, 2.7], ["memory", "lane"])
         axes.tick_params(labelsize=8, length=0)
         axes.spines[:].set_visible(False)
     axes.set_xlabel(f"Numbered boxes: the sectors of {array} that are fetched. Dark: bytes wanted.")
@@ -156,3 +153,18 @@ def draw_sectors(traces: Mapping[str, Any], array: str, request: int = 0) -> Pic
 def _side_by_side(sectors: list[int]) -> dict[int, int]:
     steps = np.where(np.diff(sectors) > 1, SECTOR + SECTOR // 4, SECTOR)
     return dict(zip(sectors, [0, *np.cumsum(steps).tolist()], strict=True))
+
+
+def draw_times(title: str, times: Mapping[str, float], floor: float) -> Picture:
+    """Draw labelled times in milliseconds as bars, and the least possible time as a line."""
+    figure, axes = subplots(size=(8, 1.2 + 0.42 * len(times)))
+    bars = axes.barh(list(times), list(times.values()), color=COLOURS[4])
+    labels = [f"{value:.3g} ms, {value / floor:.2f} \u00d7 floor" for value in times.values()]
+    backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
+    axes.bar_label(bars, labels, padding=4, fontsize=9, bbox=backing)
+    axes.axvline(floor, color="black", linestyle="--")
+    axes.invert_yaxis()
+    axes.set_xlabel(f"milliseconds (the dashed line is the floor, {floor:.3g} ms)")
+    axes.set_xlim(0, 1.4 * max(floor, *times.values()))
+    axes.set_title(title, loc="left", fontsize=11)
+    return figure

@@ -5,8 +5,10 @@ never runs counts too, as it does for the compiler.
 """
 
 import builtins
+import dis
 import math
 import numbers
+import operator
 import sys
 import types
 import warnings
@@ -21,6 +23,7 @@ from numba.core.registry import CPUDispatcher
 from .._backend.cuda import cuda as lazy_cuda
 from .._backend.cuda import numba_cuda
 from ._rebinding import python_function
+from ._trials import Mistake
 
 RULES = {
     "kernel": "A kernel is a function under @cuda.jit, without device=True.",
@@ -40,13 +43,14 @@ RULES = {
     ),
     "global": "A kernel can read a global number, tuple or array, and can change none.",
     "none": "A variable keeps one type. Start it from a number, not from None.",
+    "text": 'A kernel cannot build a string. Give print the pieces apart: print("i is", i).',
     "syntax": "A kernel has no try, with, import, yield, generator expression or global statement.",
 }
 
 # What numba-cuda 0.30 compiles.
 _BUILTINS = (
     "abs bool complex divmod enumerate float int isinstance iter len max min next pow print range "
-    "round slice sum tuple type zip"
+    "round slice sum type zip"
 )
 _NUMPY = (
     "arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or bitwise_xor cos "
@@ -87,13 +91,15 @@ class _InCuda(str):
     """The dotted name of something in `numba.cuda`, which the simulator's module may not hold."""
 
 
-def first_breach(kernel: Any) -> Breach | None:
+def refuse_breaches(kernel: Any) -> None:
     function, options = python_function(kernel), getattr(kernel, "targetoptions", {})
+    name = function.__name__
     if isinstance(kernel, CPUDispatcher):
-        return Breach("kernel", f"{function.__name__} is compiled for the CPU")
+        raise Mistake(f"{name} is compiled for the CPU", RULES["kernel"])
     if options.get("device") or getattr(kernel, "_device", False):
-        return Breach("kernel", f"{function.__name__} is a device function: it cannot be launched")
-    return next(_breaches(function, [function]), None)
+        raise Mistake(f"{name} is a device function: it cannot be launched", RULES["kernel"])
+    for breach in _breaches(function, [function]):
+        raise Mistake(breach.deed, RULES[breach.rule])
 
 
 def _breaches(function: Any, seen: list[Any]) -> Iterator[Breach]:
@@ -102,6 +108,8 @@ def _breaches(function: Any, seen: list[Any]) -> Iterator[Breach]:
         if getattr(inner, "co_name", "") in ("<listcomp>", "<setcomp>", "<dictcomp>"):
             deed = f"{function.__name__} has a comprehension, on line {inner.co_firstlineno}"
             yield Breach("allocation", deed)
+    for line in _f_strings(function.__code__):  # Numba reads one as calls of `str`
+        yield Breach("text", f"{function.__name__} has an f-string, on line {line}")
     try:
         reading = _Reading(function)
     except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
@@ -116,6 +124,16 @@ def _breaches(function: Any, seen: list[Any]) -> Iterator[Breach]:
         if helper not in seen:
             seen.append(helper)
             yield from _breaches(helper, seen)
+
+
+def _f_strings(code: types.CodeType) -> Iterator[int]:
+    line, starts = code.co_firstlineno, dict(dis.findlinestarts(code))
+    for step in dis.get_instructions(code):
+        line = starts.get(step.offset) or line
+        if step.opname.startswith("FORMAT_"):
+            yield line
+        elif isinstance(step.argval, types.CodeType):
+            yield from _f_strings(step.argval)
 
 
 class _Reading:
@@ -150,6 +168,8 @@ class _Reading:
             yield "allocation", f"makes a {operation[6:].replace('map', 'dict')}"
         elif operation == "call":
             yield from self._call(node)
+        elif operation in ("getattr", "binop") and self._is_text(node):
+            yield "text", "builds a string"
         elif operation == "phi":
             nones = {self.value(source) is None for source in node.incoming_values}
             if len(nones) > 1:
@@ -193,6 +213,11 @@ class _Reading:
             yield "helper", f"calls {name}, which has no decorator"
         else:
             self.helpers.append(function)
+
+    def _is_text(self, node: Any) -> bool:
+        """Tell ``"...".format`` and ``"..." % value``."""
+        is_formatting = node.op == "getattr" or node.fn is operator.mod
+        return is_formatting and type(self.value(node.list_vars()[0])) is str
 
     def _is_call(self, node: Any) -> bool:
         while isinstance(node, ir.Var) or getattr(node, "op", None) == "cast":
@@ -245,7 +270,7 @@ def _is_shape(value: Any) -> bool:
 
 def _is_cast(value: Any) -> bool:
     if isinstance(value, type):
-        return issubclass(value, np.generic | tuple)
+        return issubclass(value, np.generic | tuple) and value is not tuple
     return type(value).__module__.startswith("numba") and hasattr(value, "cast_python_value")
 
 

@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from ..intervals import Triple
@@ -61,7 +62,8 @@ class Scheduler:
             for self.current in threads:
                 body()
             return
-        self._paused = threading.Semaphore(0)
+        # These queues are semaphores: `threading.Semaphore` is written in Python, and much slower.
+        self._paused: SimpleQueue[None] = SimpleQueue()
         try:
             while live := [thread for thread in threads if not thread.done]:
                 ready = [thread for thread in live if thread.waiting is None]
@@ -75,15 +77,15 @@ class Scheduler:
             self._stopping = True
             for thread in threads:
                 if thread.worker is not None and thread.worker.is_alive():
-                    thread.resume.release()
+                    thread.resume.put(None)
                     thread.worker.join()
             raise
 
     def pause(self) -> None:
         thread = self.current
         if not self._stopping:
-            self._paused.release()
-            thread.resume.acquire()
+            self._paused.put(None)
+            thread.resume.get()
         if self._stopping:
             raise Stop
 
@@ -100,12 +102,12 @@ class Scheduler:
         """Let one thread run until it pauses or ends."""
         self.current = thread
         if thread.worker is None:
-            thread.resume = threading.Semaphore(0)
+            thread.resume = SimpleQueue()
             thread.worker = threading.Thread(target=self._work, args=(thread, body), daemon=True)
             thread.worker.start()
         else:
-            thread.resume.release()
-        self._paused.acquire()
+            thread.resume.put(None)
+        self._paused.get()
         if self._error is not None:
             raise self._error
 
@@ -115,7 +117,7 @@ class Scheduler:
         except BaseException as error:
             self._error = self._error or error
         thread.done = True
-        self._paused.release()
+        self._paused.put(None)
 
     def _release_warps(self, waits: dict[Thread, Wait]) -> bool:
         """Release the lanes that have met, and say if any lane was at a warp primitive.

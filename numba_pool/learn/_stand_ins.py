@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._events import WARP
-from ._memory import TracedArray
+from ._memory import TracedArray, as_bound
 from ._warps import BIT_COUNTS, EVERY_LANE, SHUFFLES, VOTES, Lanes
 
 
@@ -159,7 +159,7 @@ class Range:
     __slots__ = ("_machine", "_range", "start", "step", "stop")
 
     def __init__(self, machine: Any, *arguments: Any) -> None:
-        self._machine, self._range = machine, range(*arguments)
+        self._machine, self._range = machine, range(*map(as_bound, arguments))
         self.start, self.stop, self.step = self._range.start, self._range.stop, self._range.step
 
     def __len__(self) -> int:
@@ -179,6 +179,13 @@ class Range:
                 yield value
         finally:
             thread.turns = outer
+
+
+def compiled_sum(values: Any, start: Any = 0) -> Any:
+    """Stand in for `sum`, of which a GPU has only the plainest uses."""
+    if isinstance(values, tuple | Range) or getattr(values, "ndim", 0) == 1:
+        return sum(values, start)
+    raise TypeError("on a GPU, sum cannot add up anything but a tuple, a range or a 1d array")
 
 
 def parallel_range(machine: Any, *arguments: Any) -> Iterator[int]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..intervals import Triple
 from ._checker import Verdict
 from ._events import WARP, Event, Problem, counted, number, short, who
 from ._figure import COLOURS, READ, WRITTEN, Panel, Picture, note, panels, tint
@@ -22,6 +23,14 @@ def launch_in(subject: Any) -> Trace | None:
     if trace is not None and not isinstance(trace, Trace):
         raise TypeError(f"Expected a Trace or a Verdict to draw, not {type(subject).__name__}.")
     return trace
+
+
+def blamed_block(subject: Any) -> Triple | None:
+    """Find the block that a verdict's message blames, or else a trace's first problem."""
+    if isinstance(subject, Verdict) and subject.block:
+        return subject.block
+    trace = launch_in(subject)
+    return next((problem.threads[0][0] for problem in trace.problems), None) if trace else None
 
 
 def nothing_to_draw() -> Picture:
@@ -73,6 +82,8 @@ def _lay_out(views: dict[str, _View], caption: str, trace: Trace) -> tuple[Pictu
         caption += f"\nThe first: {stray.message}."
     if trace.out_of_bounds and not strays:
         caption += f"\nNot drawn: {trace.out_of_bounds[0].message}."
+    for problem in [p for p in trace.problems if p.kind in ("barrier", "warp")][:1]:
+        caption += f"\nAmiss: {problem.message}."
     figure, made = panels({title: view.extent() for title, view in views.items()}, caption)
     for panel, view in zip(made, views.values(), strict=True):
         view.frame(panel)
@@ -123,73 +134,84 @@ def draw_touches(
     Parameters
     ----------
     by : {"thread", "warp", "block", "turn"}
-        What to label an element with. The first three are numbered through the whole launch, x
-        first. A turn counts the elements of that array which the thread had touched before.
+        What to label an element with. Threads and blocks are numbered as in the messages, and
+        "1:3" is thread, or warp, 3 of block 1. A turn counts the elements of that array which the
+        thread had touched before.
     plane : int or tuple
         Of an array with more than two axes, which plane to draw; missing indices are 0. By
-        default, the first that has a problem. A shared array is drawn for one block, likewise
-        chosen, once for each stretch between barriers.
+        default, the first that has a problem. A shared array is drawn for the block that is
+        blamed, or else the first, once for each stretch between barriers.
     """
+    blamed = blamed_block(trace)
     if (trace := launch_in(trace)) is None:
         return nothing_to_draw()
-    per_block = math.prod(trace.block)
-    group = {"thread": 1, "warp": WARP, "block": per_block, "turn": 1}.get(by)
-    if group is None:
+    if by not in ("thread", "warp", "block", "turn"):
         raise ValueError(
             f'draw_touches: by must be "thread", "warp", "block" or "turn", not {by!r}.'
         )
     turns: dict[Any, dict[Any, int]] = defaultdict(dict)
 
-    def owner(name: str, element: Any, block: Any, thread: Any) -> int:
+    def owner(name: str, element: Any, block: Any, thread: Any) -> _Owner:
         if by == "turn":
             earlier = turns[name, block, thread]
-            return earlier.setdefault(element, len(earlier))
-        first = number(block, trace.grid) * math.ceil(per_block / group)
-        return first + number(thread, trace.block) // group
+            return _Owner((), (earlier.setdefault(element, len(earlier)), 0, 0))
+        if by == "block":
+            return _Owner((), block)
+        place = (number(thread, trace.block) // WARP, 0, 0) if by == "warp" else thread
+        return _Owner(block if math.prod(trace.grid) > 1 and name in trace.arrays else (), place)
 
     touched: list[Any] = [*trace.events, *trace.out_of_bounds]
     drawable = {*trace.arrays, *(name for own in trace.shared.values() for name in own)}
     names = [name for name in dict.fromkeys(one.array for one in touched) if name in drawable]
     views: dict[str, _View] = {}
     for name in arrays or names or trace.arrays:
-        views |= _views_of(trace, name, plane)
-    owners: list[dict[tuple[int, int], set[int]]] = []
+        views |= _views_of(trace, name, plane, blamed)
+    owners: list[dict[tuple[int, int], set[_Owner]]] = []
     for view in views.values():
         owners.append(defaultdict(set))
         accesses = [(e.array, e.element, e.block, e.thread) for e in view.events]
         for access in accesses + [(p.array, p.element, *p.threads[0]) for p in view.strays]:
             owners[-1][view.cell(access[1])].add(owner(*access))
 
-    ranked = sorted({one for cells in owners for ones in cells.values() for one in ones})
+    ranked = sorted({one for cells in owners for ones in cells.values() for one in ones}, key=_rank)
     colours = {one: tint(COLOURS[rank % len(COLOURS)]) for rank, one in enumerate(ranked)}
     caption = f"Each element shows the {by}s that touched it."
+    if ranked and not (example := _label(ranked[-1:], "")).isdigit():
+        block, place = ranked[-1]
+        caption += f" {example} is {by} {short(place)}"
+        caption += f" of block {short(block)}." if block else "."
     if by == "turn":
         caption = "Each element shows how many others its thread had touched before it."
     kinds = Counter(problem.kind for view in views.values() for problem in view.problems)
     if outlined := [counted(kinds[kind], noun) for kind, noun in _OUTLINED.items() if kinds[kind]]:
-        caption += f" Outlined: {', '.join(outlined)}."
+        caption += f"\nOutlined: {', '.join(outlined)}."
     figure, made = _lay_out(views, caption, trace)
     for panel, view, cells in zip(made, views.values(), owners, strict=True):
         inside = {view.cell(event.element) for event in view.events}
-        panel.fill({cell: [colours[one] for one in sorted(cells[cell])] for cell in sorted(inside)})
+        panel.fill(
+            {
+                cell: [colours[one] for one in sorted(cells[cell], key=_rank)]
+                for cell in sorted(inside)
+            }
+        )
         faulty = {view.cell(p.element) for p in view.problems if p.kind in _OUTLINED}
         panel.divide(cell for cell in sorted(inside - faulty) if len(cells[cell]) > 1)
         panel.outline(sorted(faulty))
         for cell, ones in cells.items():
-            panel.write(cell, _label(sorted(ones)))
+            panel.write(cell, _label(sorted(ones, key=_rank)))
     return figure
 
 
 _OUTLINED = {"race": "race", "unwritten": "early read", "negative index": "negative index"}
 
 
-def _views_of(trace: Trace, name: str, plane: Any) -> dict[str, _View]:
+def _views_of(trace: Trace, name: str, plane: Any, blamed: Triple | None) -> dict[str, _View]:
     events = trace.select(name)
     problems = [problem for problem in trace.problems if problem.array == name]
     array, where = trace.arrays.get(name), ""
     if array is None:
-        homes = [problem.threads[0][0] for problem in problems]
-        home = (homes or [block for block, own in sorted(trace.shared.items()) if name in own])[0]
+        homes = [block for block, own in sorted(trace.shared.items()) if name in own]
+        home = blamed if blamed and blamed in homes else homes[0]
         array, where = trace.shared[home][name], f" of block {short(home)}"
         events = [event for event in events if event.block == home]
         problems = [problem for problem in problems if problem.threads[0][0] == home]
@@ -224,10 +246,29 @@ def _title(name: str, plane: tuple[int, ...]) -> str:
     return f"{name}[{', '.join(map(str, plane))}]" if plane else name
 
 
-def _label(owners: list[int]) -> str:
-    if len(owners) > 2 and owners[-1] - owners[0] == len(owners) - 1:
-        return f"{owners[0]}-{owners[-1]}"
-    if len(owners) > 4:
-        return f"{len(owners)}\u00d7"
-    pairs = owners[:2], owners[2:]
-    return "\n".join(" ".join(map(str, pair)) for pair in pairs if pair)
+class _Owner(NamedTuple):
+    block: Any  # () where it goes without saying
+    place: Triple
+
+
+def _rank(owner: _Owner) -> Any:
+    return owner.block[::-1], owner.place[::-1]  # x runs fastest
+
+
+def bare(place: Triple) -> str:
+    """Write a place as the messages do, in less room."""
+    return short(place).strip("()").replace(" ", "")
+
+
+def _label(owners: list[_Owner], fold: str = "\n") -> str:
+    names = [(f"{bare(block)}:" if block else "") + bare(place) for block, place in owners]
+    (block, (x, _, _)), count = owners[0], len(owners)
+    if count == 1:
+        return names[0].replace(":", f":{fold}") if "," in names[0] else names[0]
+    if count > 2 and owners == [(block, (x + step, 0, 0)) for step in range(count)]:
+        return f"{names[0]}-{x + count - 1}"
+    if count > 4:
+        return f"{count}\u00d7"
+    if count == 2 and max(map(len, names)) > 2:
+        return "\n".join(names)
+    return "\n".join(" ".join(pair) for pair in (names[:2], names[2:]) if pair)

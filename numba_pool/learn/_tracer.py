@@ -60,6 +60,7 @@ class Launcher:
     def __init__(self, function: Callable[..., Any], mode: Mode) -> None:
         self._function, self._mode = function, mode
         self.unfinished: Trace | None = None  # of the last launch that failed, as far as it got
+        self.turns = 0  # of all the loops of the last launch that ended
 
     def __call__(self, *arguments: Any) -> None:
         raise TypeError(
@@ -70,15 +71,7 @@ class Launcher:
     def __getitem__(self, configuration: Any) -> Callable[..., Trace]:
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
             raise TypeError(f"trace: launch with [grid, block], not [{configuration!r}].")
-        grid, block = _sizes("grid", configuration[0]), _sizes("block", configuration[1])
-        if math.prod(block) > 1024:
-            raise ValueError(f"trace: block {block} has more than CUDA's limit of 1,024 threads.")
-        threads = math.prod(grid) * math.prod(block)
-        if threads > MAX_THREADS:
-            raise ValueError(
-                f"trace: grid {grid} of block {block} is {threads:,} threads, and the tracer's "
-                f"limit is {MAX_THREADS:,}. Use smaller arrays."
-            )
+        grid, block = launch_sizes(*configuration[:2])
         shared_bytes = configuration[3] if len(configuration) == 4 else 0
         return functools.partial(self._launch, grid, block, shared_bytes)
 
@@ -102,6 +95,7 @@ class Launcher:
         except (KernelError, TooLong):
             self.unfinished = _record(function, machine, memories)
             raise
+        self.turns = machine.turns
         return _record(function, machine, memories)
 
 
@@ -138,6 +132,20 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, int | float | complex | np.generic)
+
+
+def launch_sizes(grid: Any, block: Any) -> tuple[Triple, Triple]:
+    """Give both in full, unless a GPU or the tracer would refuse them."""
+    grid, block = _sizes("grid", grid), _sizes("block", block)
+    if math.prod(block) > 1024:
+        raise ValueError(f"trace: block {block} has more than CUDA's limit of 1,024 threads.")
+    threads = math.prod(grid) * math.prod(block)
+    if threads > MAX_THREADS:
+        raise ValueError(
+            f"trace: grid {grid} of block {block} is {threads:,} threads, and the tracer's "
+            f"limit is {MAX_THREADS:,}. Use smaller arrays."
+        )
+    return grid, block
 
 
 def _sizes(name: str, value: Any) -> Triple:

@@ -1,13 +1,12 @@
-"""Lesson 10: log-sum-exp pooling, forward and backward, on both devices."""
+"""Lesson 12: log-sum-exp pooling, forward and backward, on both devices."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .._cases import Case, Exercise
-from .data import INF, NAN, NAN_HINT, blank, covering_grid, floats, shuffled, windows
+from .data import INF, NAN, NAN_HINT, floats, shuffled, windows
 from .goals import x_along_rows
 
 
@@ -27,7 +26,10 @@ def _inputs(backward: bool) -> Iterator[tuple[str, Any, str, int, int]]:
     yield "one element far above the rest", [np.hstack(peaks)], large if backward else spread, 3, 3
     spoilt = [[[1, NAN, 3, 4, NAN, 2], [5, 6, 7, 8, 1, 3]]]
     yield "NaN", spoilt, "NaN spoils its own window, and no other.", 2, 2
-    if not backward:
+    if backward:
+        yield "many windows in a row", shuffled(1, 2, 160) / 64, "", 2, 2
+        yield "many windows in a column", shuffled(1, 160, 2) / 64, "", 2, 2
+    else:
         infinite = "inf - inf is NaN. If the maximum is infinite, it is the answer."
         edge = [[[-INF, -INF, 1, INF, -INF, 2], [-INF, -INF, 2, 3, 1, -INF]]]
         yield "infinities", edge, infinite, 2, 2
@@ -38,56 +40,69 @@ def _inputs(backward: bool) -> Iterator[tuple[str, Any, str, int, int]]:
         yield "the lowest numbers", np.full((1, 2, 2), -3.4e38), lowest, 2, 2
 
 
-def _logsumexp(backward: bool, on_gpu: bool) -> Iterator[Case]:
+def _logsumexp(input: np.ndarray, size: int, stride: int) -> np.ndarray:
+    taps = windows(input.astype(np.float64), size, stride, 2)
+    with np.errstate(invalid="ignore"):
+        return floats(np.logaddexp.reduce(taps.reshape(*taps.shape[:3], -1), axis=-1))
+
+
+def _gradient(grad_output: Any, input: Any, output: Any, size: int, stride: int) -> np.ndarray:
+    taps = windows(input.astype(np.float64), size, stride, 2)
+    parts = grad_output[..., None, None] * np.exp(taps - output[..., None, None])
+    positions = windows(np.arange(input.size).reshape(input.shape), size, stride, 2)
+    return floats(np.bincount(positions.ravel(), parts.ravel(), input.size)).reshape(input.shape)
+
+
+def _cases(backward: bool, block: int | None) -> Iterator[Case]:
     for title, values, hint, size, stride in _inputs(backward):
-        input = floats(values)
-        taps = windows(input.astype(np.float64), size, stride, 2)
-        with np.errstate(invalid="ignore"):
-            output = floats(np.logaddexp.reduce(taps.reshape(*taps.shape[:3], -1), axis=-1))
-        arguments, name, result = {"input": input, "output": blank(output)}, "output", output
-        shares: dict[str, Any] = {"reads": size**2}
+        inputs = {"input": floats(values)}
+        shares: dict[str, Any] = {"reads": size**2} if block else {}
         if backward:
+            output = _logsumexp(inputs["input"], size, stride)
             gradient = (shuffled(*output.shape) - 2.5) / output.size
-            parts = gradient[..., None, None] * np.exp(taps - output[..., None, None])
-            positions = windows(np.arange(input.size).reshape(input.shape), size, stride, 2)
-            summed = np.bincount(positions.ravel(), parts.ravel(), input.size)
-            name, result = "grad_input", floats(summed).reshape(input.shape)
-            arguments = {"grad_output": gradient, "input": input, "output": output}
-            arguments[name] = np.zeros_like(input)
-            # Enough for a gather that works its windows out again, or for an atomic scatter.
-            shares = {"reads": (2 * size - 1) ** 2 + 2 * size**2, "atomics": size**2}
-        rest = covering_grid(8, result.size) | shares if on_gpu else {}
+            inputs = {"grad_output": gradient, **inputs, "output": output}
+            if block:  # enough for a gather that works its windows out again, or for a scatter
+                shares = {"reads": (2 * size - 1) ** 2 + 2 * size**2, "atomics": size**2}
+            shares["turns"] = 30 if title.startswith("many") else None
         sizes = {"size": size, "stride": stride}
-        yield Case(title, arguments | sizes, {name: result}, hint=hint, **rest)
+        yield Case(title, inputs | sizes, block=block, hint=hint, **shares)
 
 
 def _exercise(backward: bool, kind: str, **rest: Any) -> Exercise:
     what = "An output is log(sum(exp(window)))"
     if backward:
         what = "An element gets the sum, over its windows, of grad_output * exp(input - output)"
-    what += ". The window of output[plane, row, column] starts at row * stride, column * stride."
-    cases = functools.partial(_logsumexp, backward, kind == "cuda")
-    # Near 1000, float32 is spaced 6e-5 apart.
-    return Exercise(kind, cases, what, tolerance=1e-4, **rest)
+    return Exercise(
+        f"logsumexp_backward_{kind}" if backward else f"logsumexp_{kind}",
+        _gradient if backward else _logsumexp,
+        _cases(backward, block=8 if kind == "cuda" else None),
+        kind=kind,
+        outputs="grad_input" if backward else "output",
+        zeroed=backward,
+        what=f"{what}. The window of an output starts at row * stride, column * stride.",
+        tolerance=1e-4,  # near 1000, float32 is spaced 6e-5 apart
+        **rest,
+    )
 
 
 _PRANGE = "Two turns of a prange loop may not write one element. Which axis has no overlap?"
-_UNRAVEL = "Unravel cuda.grid(1) into one (plane, row, column) of {}, with that array's shape."
+_UNRAVEL = (
+    "Each thread takes one element of {}, in whichever plane it lies. "
+    "||Unravel cuda.grid(1) into one (plane, row, column), with that array's shape.||"
+)
 
-EXERCISES = {
-    "logsumexp_cpu": _exercise(False, "cpu", race=_PRANGE),
-    "logsumexp_cuda": _exercise(
-        False, "cuda", who=_UNRAVEL.format("output"), goals=(x_along_rows,)
-    ),
-    "logsumexp_backward_cpu": _exercise(True, "cpu", race=_PRANGE),
-    "logsumexp_backward_cuda": _exercise(
+EXERCISES = [
+    _exercise(False, "cpu", race=_PRANGE),
+    _exercise(False, "cuda", who=_UNRAVEL.format("output"), goals=[x_along_rows]),
+    _exercise(True, "cpu", race=_PRANGE),
+    _exercise(
         True,
         "cuda",
         who=_UNRAVEL.format("grad_input"),
         edge=(
-            f"{_UNRAVEL.format('grad_input')} Only some of the windows that would cover it exist: "
-            "clamp their range to the shape of output."
+            f"{_UNRAVEL.format('grad_input')} Only some of the windows that would cover it exist. "
+            "||So clamp their range to the shape of output.||"
         ),
         race="Windows overlap. Gather, so that each element has one thread, or add atomically.",
     ),
-}
+]

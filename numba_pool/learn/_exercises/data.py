@@ -1,4 +1,4 @@
-"""The arrays that cases are made of, and NumPy's answers for them."""
+"""The arrays that cases are made of, and the hints that several exercises share."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._cases import UNWRITTEN, Case
-
 NAN, INF = np.nan, np.inf
-SUM_TOLERANCE = 2e-5
-ONE_EACH = "Thread i takes output i and no other, where i is cuda.grid(1)."
-NAN_HINT = (
-    "Every comparison with NaN is false, and max() passes over it. "
-    "Take a value if `value > best or value != value`."
+ONE_EACH = (
+    "Each thread takes one output. ||Thread i takes output i and no other: i is cuda.grid(1).||"
 )
 ONE_EACH_2D = "A thread takes one output. cuda.grid(2) gives x, then y: the column, then the row."
+ALL_BITS = "Keep the values as floats of 32 bits or more, in every variable and array."
+NAN_HINT = (
+    "Every comparison with NaN is false, and max() passes over it. "
+    "||Take a value if `value > best or value != value`.||"
+)
 
 
 def floats(values: Any) -> np.ndarray:
@@ -27,14 +27,9 @@ def shuffled(*shape: int) -> np.ndarray:
     return floats(np.random.default_rng(0).permutation(np.prod(shape)) + 1).reshape(shape)
 
 
-def blank(like: np.ndarray) -> np.ndarray:
-    return np.full(like.shape, UNWRITTEN, like.dtype)
-
-
 def fractions(*shape: int) -> tuple[str, np.ndarray, str]:
     """Give a title, numbers of both signs that need all their bits, and a hint."""
-    hint = "Keep the values as floats of 32 bits or more, in every variable and array."
-    return "fractions", floats((shuffled(*shape) - np.prod(shape) // 3) / 7.3), hint
+    return "fractions", floats((shuffled(*shape) - np.prod(shape) // 3) / 7.3), ALL_BITS
 
 
 def negatives(*shape: int) -> Iterator[tuple[str, np.ndarray, str]]:
@@ -61,19 +56,3 @@ def windows(array: np.ndarray, size: int, stride: int, rank: int) -> np.ndarray:
     for axis in range(array.ndim - rank, array.ndim):
         view = sliding_window_view(view, size, axis)
     return view[(..., *[slice(None, None, stride)] * rank, *[slice(None)] * rank)]
-
-
-def covering_grid(block: Any, *threads: int) -> dict[str, Any]:
-    """Give a case the least launch that has these threads along x, y and z."""
-    sizes = block if isinstance(block, tuple) else (block,)
-    grid = tuple(-(-count // size) for count, size in zip(threads, sizes, strict=True))
-    return {"launch": (grid if len(grid) > 1 else grid[0], block), "busy": threads}
-
-
-def filling(
-    title: str, inputs: dict[str, Any], output: np.ndarray, *, then: Any = (), **rest: Any
-) -> Case:
-    """Make the case whose arguments are `inputs`, a blank `output`, and `then` some numbers."""
-    return Case(
-        title, {**inputs, "output": blank(output), **dict(then)}, {"output": output}, **rest
-    )

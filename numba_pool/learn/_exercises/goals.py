@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Callable
 
-from .._cases import Mistake, Run, by_thread
-from .._events import spell, who
+from .._cases import Run
+from .._events import by_thread, short, spell, who
+from .._trials import Mistake
 
 
 def x_along_rows(run: Run) -> None:
     """The first two threads along x must start in one row."""
     starts = {thread: own[0] for thread, own in by_thread(run.events("output", "write")).items()}
     one, two = (starts.get(((0, 0, 0), (x, 0, 0))) for x in (0, 1))
-    is_wide = run.case.expected["output"].shape[-1] > 1
+    is_wide = run.arguments["output"].shape[-1] > 1
     if one and two and is_wide and one.element[:-1] != two.element[:-1]:
         raise Mistake(
             f"threads 0 and 1 write {spell('output', one.element)} and "
@@ -25,7 +26,7 @@ def own_elements(run: Run) -> None:
     for event in run.trace.events:
         own = event.block[0] * run.trace.block[0] + event.thread[0]
         if event.array in run.trace.arrays and event.element != (own,):
-            raise Mistake(f"{event}, and its own number is {own}", run.exercise.who)
+            raise Mistake(f"{event}, and its own number is {own}", run.exercise.who, event.block)
 
 
 def coalesced(goal: float) -> Callable[[Run], None]:
@@ -33,7 +34,7 @@ def coalesced(goal: float) -> Callable[[Run], None]:
         for name, own_name in run.names.items():
             sectors = run.trace.sectors(own_name)
             # A launch that writes one number for a whole block has no choice in the matter.
-            if sectors.used < goal and run.case.arguments[name].size >= 16:
+            if sectors.used < goal and run.arguments[name].size >= 16:
                 raise Mistake(
                     f"only {sectors.used:.0%} of the bytes fetched for {name} are used, "
                     f"and the goal is {goal:.0%}",
@@ -41,6 +42,20 @@ def coalesced(goal: float) -> Callable[[Run], None]:
                 )
 
     return wastes_little
+
+
+def reads_once(hint: str, *names: str) -> Callable[[Run], None]:
+    """Let no block fetch an element of these arrays twice."""
+
+    def fetches_once(run: Run) -> None:
+        for name in names:
+            reads = Counter((event.block, event.element) for event in run.events(name, "read"))
+            for (block, element), count in reads.items():
+                if count > 1:
+                    deed = f"block {short(block)} reads {spell(name, element)} {count} times"
+                    raise Mistake(f"{deed} from global memory, and the goal is once", hint, block)
+
+    return fetches_once
 
 
 def at_most(count: int, kinds: tuple[str, ...], noun: str, hint: str) -> Callable[[Run], None]:
@@ -51,6 +66,7 @@ def at_most(count: int, kinds: tuple[str, ...], noun: str, hint: str) -> Callabl
         for thread, made in threads.most_common(1):
             if made > count:
                 goal = f"at most {count}" if count else "none"
-                raise Mistake(f"{who(*thread)} makes {made} {noun}, and the goal is {goal}", hint)
+                problem = f"{who(*thread)} makes {made} {noun}, and the goal is {goal}"
+                raise Mistake(problem, hint, thread[0])
 
     return keeps_to_it

@@ -1,25 +1,14 @@
 """Lessons 6 and 7: sectors, shared memory, banks, and threads that keep in step."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from .._cases import Case, Exercise, Mistake, Run, by_thread
-from .._events import who
-from .data import (
-    INF,
-    ONE_EACH,
-    SUM_TOLERANCE,
-    awkward,
-    covering_grid,
-    filling,
-    fractions,
-    negatives,
-    shuffled,
-    windows,
-)
-from .goals import coalesced, own_elements
+from .._cases import Case, Exercise, Run
+from .._events import by_thread, who
+from .._trials import Mistake
+from .data import INF, ONE_EACH, awkward, fractions, negatives, shuffled, windows
+from .goals import coalesced, own_elements, reads_once
 
 
 def _coalesce() -> Iterator[Case]:
@@ -29,9 +18,7 @@ def _coalesce() -> Iterator[Case]:
         ("8 channels, odd sizes, a ragged grid", shuffled(7, 11, 8), ""),
         *awkward(2, 4, 16),
     ]:
-        output = windows(input.transpose(2, 0, 1), 2, 2, 2).max(axis=(-2, -1)).transpose(1, 2, 0)
-        grid = covering_grid(64, output.size)
-        yield filling(title, {"input": input}, output, hint=hint, reads=4, **grid)
+        yield Case(title, {"input": input}, block=64, hint=hint, reads=4)
 
 
 def _reverse() -> Iterator[Case]:
@@ -40,22 +27,19 @@ def _reverse() -> Iterator[Case]:
         ("several blocks", shuffled(24), ""),
         fractions(16),
     ]:
-        output = input.reshape(-1, 8)[:, ::-1].ravel()
-        launch = input.size // 8, 8
-        yield filling(title, {"input": input}, output, hint=hint, reads=1, launch=launch)
+        yield Case(title, {"input": input}, block=8, hint=hint, reads=1)
 
 
 def _banks() -> Iterator[Case]:
     for title, input, hint in ("whole numbers", shuffled(32, 32), ""), fractions(32, 32):
-        rest = {"launch": (1, (32, 4)), "reads": 8, "writes": 8}
-        yield filling(title, {"input": input}, input.T.copy(), hint=hint, **rest)
+        yield Case(title, {"input": input}, grid=1, block=(32, 4), hint=hint, reads=8)
 
 
 def _no_conflicts(run: Run) -> None:
     if conflicts := run.trace.banks().conflicts:
         raise Mistake(
             f"there are {conflicts:,} bank conflicts, and the goal is none",
-            "A column of the tile must touch all 32 banks. It does if a row's length is odd.",
+            "A column of the tile must touch all 32 banks. ||It does if a row's length is odd.||",
         )
 
 
@@ -67,9 +51,7 @@ def _halo() -> Iterator[Case]:
         ("an input that ends with a block", shuffled(16), ""),
         fractions(10),
     ]:
-        output = input[:-1] + input[1:]
-        launch = covering_grid(8, output.size)["launch"]
-        yield filling(title, {"input": input}, output, hint=hint, reads=3, launch=launch)
+        yield Case(title, {"input": input}, block=8, hint=hint, reads=3)
 
 
 def _shared_tile() -> Iterator[Case]:
@@ -82,35 +64,31 @@ def _shared_tile() -> Iterator[Case]:
         ("windows of one", shuffled(20), "", 1),
         (*fractions(18), 2),
     ]:
-        output = windows(input, size, 1, 1).mean(axis=-1)
-        rest = {"launch": covering_grid(16, output.size)["launch"], "then": {"size": size}}
         # One thread may fetch the whole halo.
-        yield filling(title, {"input": input}, output, hint=hint, reads=17, **rest)
+        yield Case(title, {"input": input, "size": size}, block=16, hint=hint, reads=17)
 
 
-def _reads_its_stretch_once(run: Run) -> None:
-    hint = "Copy the block's stretch of input to a shared array, and take windows from there."
-    reads = Counter((event.block[0], event.element[0]) for event in run.events("input", "read"))
-    for (block, element), count in reads.items():
-        start = f"block {block} reads input[{element}]"
-        if count > 1:
-            raise Mistake(f"{start} {count} times from global memory, and the goal is once", hint)
+_STRETCH = "Copy the block's stretch of input to a shared array, and take windows from there."
+
+
+def _reads_its_own_stretch(run: Run) -> None:
+    for event in run.events("input", "read"):
+        block, element = event.block[0], event.element[0]
         if not 0 <= element - block * run.trace.block[0] < 2 * run.trace.block[0]:
-            raise Mistake(f"{start}, which is in none of its windows", hint)
+            problem = f"block {block} reads input[{element}], which is in none of its windows"
+            raise Mistake(problem, _STRETCH, event.block)
 
 
 def _clamp_row() -> Iterator[Case]:
     for title, input, hint in [
         ("an even length", np.sort(shuffled(8)), ""),
         ("an odd length, a ragged grid", shuffled(11), ""),
-        ("a falling row", np.sort(shuffled(9))[::-1].copy(), ""),
+        ("a falling row", np.sort(shuffled(9))[::-1], ""),
         ("one element", shuffled(1), ""),
         *negatives(7),
         fractions(13),
     ]:
-        output = windows(np.pad(input, 1, constant_values=-INF), 3, 2, 1).max(axis=-1)
-        grid = covering_grid(4, output.size)
-        yield filling(title, {"input": input}, output, hint=hint, reads=3, **grid)
+        yield Case(title, {"input": input}, block=4, hint=hint, reads=3)
 
 
 def _clamp() -> Iterator[Case]:
@@ -122,17 +100,20 @@ def _clamp() -> Iterator[Case]:
         ("a falling image", np.sort(shuffled(35))[::-1].reshape(5, 7), ""),
         *awkward(5, 6),
     ]:
-        padded = np.pad(input, 1, constant_values=-INF)
-        output = windows(padded, 3, 2, 2).max(axis=(-2, -1)).ravel()
-        sizes = {"height": input.shape[0], "width": input.shape[1]}
-        rest = covering_grid(4, output.size) | {"then": sizes}
-        yield filling(title, {"input": input.ravel()}, output, hint=hint, reads=9, **rest)
+        inputs = {"input": input.ravel(), "height": input.shape[0], "width": input.shape[1]}
+        yield Case(title, inputs, block=4, hint=hint, reads=9)
+
+
+def _padded_max(input: np.ndarray) -> np.ndarray:
+    """Pool windows of 3 along each axis, 2 apart, with a padding of 1, into a flat array."""
+    taps = windows(np.pad(input, 1, constant_values=-INF), 3, 2, input.ndim)
+    return taps.reshape(-1, 3**input.ndim).max(axis=1)
 
 
 def _keeps_in_step(run: Run) -> None:
     hint = (
-        "Read each tap once, outside any `if`. Do not skip one, in the padding or after a NaN: "
-        "move a tap in the padding onto the nearest real element."
+        "Read each tap once, outside any `if`. Do not skip one, in the padding or after a NaN. "
+        "||Move a tap in the padding onto the nearest real element.||"
     )
     (one, first), *others = by_thread(run.events("input", "read")).items()
     for other, reads in others:
@@ -145,73 +126,82 @@ def _keeps_in_step(run: Run) -> None:
 
 _LOAD = "Each thread loads an element or two of the block's stretch, and then writes one output."
 _HALO = (
-    "A block needs its own elements and {}, as far as input goes. That is further than output "
-    "goes, so a thread with no output may still have to load."
+    "Which elements do a block's windows cover, and who loads each? ||A block needs its own "
+    "elements and a halo of {} more, as far as input goes. That is further than output goes, so a "
+    "thread with no output may still have to load.||"
 )
-_FROM_THE_BLOCK = " Count slots from cuda.threadIdx, not from cuda.grid."
+_FROM_THE_BLOCK = " ||Count slots from cuda.threadIdx, not from cuda.grid.||"
 
-EXERCISES = {
-    "coalesce": Exercise(
-        "cuda",
-        _coalesce,
+EXERCISES = [
+    Exercise(
+        "coalesce",
+        lambda input: windows(input.T, 2, 2, 2).max(axis=(-2, -1)).T,
+        _coalesce(),
         what="output[row, column, channel] is the largest of a 2 x 2 window of that channel.",
-        who="Unravel cuda.grid(1) into one (row, column, channel) of output, the channel fastest.",
-        goals=(coalesced(0.9),),
+        who=(
+            "Each thread takes one output. ||Unravel cuda.grid(1) into one (row, column, channel) "
+            "of output, the channel fastest.||"
+        ),
+        goals=[coalesced(0.9)],
     ),
-    "reverse": Exercise(
-        "cuda",
-        _reverse,
+    Exercise(
+        "reverse",
+        lambda input: input.reshape(-1, 8)[:, ::-1].ravel(),
+        _reverse(),
         what="In each block of 8, thread t gets the element that thread 7 - t loaded.",
         who="Thread i touches only input[i] and output[i]. Values change hands in a shared array.",
-        goals=(own_elements,),
+        goals=[own_elements],
     ),
-    "banks": Exercise(
-        "cuda",
-        _banks,
+    Exercise(
+        "banks",
+        np.transpose,
+        _banks(),
         what="output[row, column] is input[column, row].",
         who="Thread (x, y) takes column x of the rows y, y + 4, y + 8 and so on, in both arrays.",
-        goals=(coalesced(0.9), _no_conflicts),
+        goals=[coalesced(0.9), _no_conflicts],
     ),
-    "halo": Exercise(
-        "cuda",
-        _halo,
+    Exercise(
+        "halo",
+        lambda input: input[:-1] + input[1:],
+        _halo(),
         what="Output i is input[i] + input[i + 1].",
         who=_LOAD,
-        edge=_HALO.format("a halo of one more"),
-        slots=_HALO.format("a halo of one more") + _FROM_THE_BLOCK,
-        goals=(_reads_its_stretch_once,),
-        tolerance=SUM_TOLERANCE,
+        edge=_HALO.format("one"),
+        slots=_HALO.format("one") + _FROM_THE_BLOCK,
+        goals=[reads_once(_STRETCH, "input"), _reads_its_own_stretch],
     ),
-    "shared_tile": Exercise(
-        "cuda",
-        _shared_tile,
+    Exercise(
+        "shared_tile",
+        lambda input, size: windows(input, size, 1, 1).mean(axis=-1),
+        _shared_tile(),
         what="Output i is the mean of input[i] to input[i + size - 1].",
         who=_LOAD,
-        edge=_HALO.format("a halo of size - 1 more"),
-        slots=_HALO.format("a halo of size - 1 more") + _FROM_THE_BLOCK,
-        goals=(_reads_its_stretch_once,),
-        tolerance=SUM_TOLERANCE,
+        edge=_HALO.format("size - 1"),
+        slots=_HALO.format("size - 1") + _FROM_THE_BLOCK,
+        goals=[reads_once(_STRETCH, "input"), _reads_its_own_stretch],
     ),
-    "clamp_row": Exercise(
-        "cuda",
-        _clamp_row,
+    Exercise(
+        "clamp_row",
+        _padded_max,
+        _clamp_row(),
         what="Output i is the largest of input[2 * i - 1] to input[2 * i + 1], where they exist.",
         who=ONE_EACH,
-        edge="Clamp each tap to 0 .. input.size - 1.",
-        goals=(_keeps_in_step,),
+        edge="A window can hang over either end. ||Clamp each tap to 0 .. input.size - 1.||",
+        goals=[_keeps_in_step],
     ),
-    "clamp": Exercise(
-        "cuda",
-        _clamp,
+    Exercise(
+        "clamp",
+        lambda input, height, width: _padded_max(input.reshape(height, width)),
+        _clamp(),
         what=(
             "A window is the 3 x 3 elements around input[2 * row * width + 2 * column]. Clamp the "
             "row and the column separately, or a tap strays into the next row."
         ),
         who=ONE_EACH,
         edge=(
-            "Clamp a tap's row to 0 .. height - 1, and its column to 0 .. width - 1. "
-            "A row of the output has (width + 1) // 2 elements."
+            "A window can hang over any of the four edges. ||Clamp a tap's row to 0 .. height - 1, "
+            "and its column to 0 .. width - 1. A row of the output has (width + 1) // 2 elements.||"
         ),
-        goals=(_keeps_in_step,),
+        goals=[_keeps_in_step],
     ),
-}
+]

@@ -4,24 +4,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .._cases import Case, Exercise, Mistake
-from .data import (
-    INF,
-    NAN,
-    NAN_HINT,
-    ONE_EACH_2D,
-    SUM_TOLERANCE,
-    awkward,
-    blank,
-    covering_grid,
-    floats,
-    fractions,
-    shuffled,
-    windows,
-)
+from .._cases import Case, Exercise
+from .._trials import Mistake
+from .data import INF, NAN, NAN_HINT, ONE_EACH_2D, awkward, floats, fractions, shuffled, windows
 
-_TIES = "The first of equals wins, row by row: use >, not >=."
-_FIRST = "Start with the window's first element as the winner, index and all."
+_TIES = "The first of equals wins, row by row. ||So use >, not >=.||"
+_FIRST = (
+    "The winner must be a real element, even if nothing beats the one that you start from. "
+    "||Start with the window's first element as the winner, index and all.||"
+)
 _LAST_NAN = f"{NAN_HINT} The last NaN wins."
 
 
@@ -44,28 +35,28 @@ def _winner() -> Iterator[Case]:
         ("NaN first", _LAST_NAN, [NAN, 1, 9]),
         ("two NaNs", _LAST_NAN, [1, NAN, 9, NAN, 3]),
     ]:
-        yield Case(
-            title, {"window": floats(values)}, {"result": _winners(floats(values))}, hint=hint
-        )
+        yield Case(title, {"window": floats(values)}, hint=hint)
 
 
-_STRAY = "Write only if 0 <= index < output.size. Leave a bad index out: do not move it."
+_STRAY = "Leave a bad index out: do not move it. ||Write only if 0 <= index < output.size.||"
 
 
 def _unpool() -> Iterator[Case]:
-    for title, values, hint, listed in [
+    for title, values, hint, indices in [
         ("one full block", shuffled(4), "", [1, 2, 5, 6]),
         ("both ends, a ragged grid", shuffled(6), "", [7, 0, 3, 2, 6, 4]),
         ("an index that is too large", shuffled(4), _STRAY, [1, 8, 5, 30]),
         ("a negative index", shuffled(4), _STRAY, [1, -1, 5, -6]),
         (*fractions(5), [4, 3, 0, 6, 1]),
     ]:
-        indices, output = np.array(listed), np.zeros(8, np.float32)
-        arguments = {"values": values, "indices": indices, "output": output.copy()}
-        inside = (indices >= 0) & (indices < output.size)
-        output[indices[inside]] = values[inside]
-        grid = covering_grid(4, values.size)
-        yield Case(title, arguments, {"output": output}, hint=hint, reads=2, **grid)
+        inputs = {"values": values, "indices": np.array(indices)}
+        yield Case(title, inputs, block=4, threads=values.size, hint=hint, reads=2, writes=1)
+
+
+def _unpooled(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    output, inside = np.zeros(8, np.float32), (indices >= 0) & (indices < 8)
+    output[indices[inside]] = values[inside]
+    return output
 
 
 def _indices() -> Iterator[Case]:
@@ -79,27 +70,26 @@ def _indices() -> Iterator[Case]:
         *[(*case, 2, 2) for case in awkward(4, 8, nan_hint=_LAST_NAN)],
         ("several NaNs", [[1, NAN, NAN, 9], [NAN, 4, NAN, 2]], _LAST_NAN, 2, 2),
     ]:
-        input = floats(values)
-        positions = windows(np.arange(input.size).reshape(input.shape), size, stride, 2)
-        positions = positions.reshape(*positions.shape[:2], -1)
-        winners = _winners(input.ravel()[positions])[..., None]
-        indices = np.take_along_axis(positions, winners, -1)[..., 0].astype(np.int64)
-        expected = {"output": input.ravel()[indices], "indices": indices}
-        blanks = {name: blank(array) for name, array in expected.items()}
-        arguments = {"input": input, **blanks, "size": size, "stride": stride}
-        grid = covering_grid((4, 2), *indices.shape[::-1])
-        yield Case(title, arguments, expected, hint=hint, reads=2 * size**2, **grid)
+        inputs = {"input": floats(values), "size": size, "stride": stride}
+        yield Case(title, inputs, block=(4, 2), hint=hint, reads=2 * size**2)
+
+
+def _max_with_indices(input: np.ndarray, size: int, stride: int) -> tuple[np.ndarray, np.ndarray]:
+    positions = windows(np.arange(input.size).reshape(input.shape), size, stride, 2)
+    positions = positions.reshape(*positions.shape[:2], -1)
+    winners = _winners(input.ravel()[positions])[..., None]
+    indices = np.take_along_axis(positions, winners, -1)[..., 0].astype(np.int64)
+    return input.ravel()[indices], indices
 
 
 def _count_wins() -> Iterator[Case]:
-    for title, listed in [
+    for title, indices in [
         ("no element wins twice", [0, 2, 5, 7]),
         ("neighbours with one winner", [2, 2, 6, 6]),
         ("several blocks, a ragged grid", [1, 3, 3, 3, 3, 4, 7, 7, 1, 0]),
     ]:
-        arguments = {"indices": np.array(listed), "counts": np.zeros(8, np.int32)}
-        expected = {"counts": np.bincount(listed, minlength=8)}
-        yield Case(title, arguments, expected, reads=1, atomics=1, **covering_grid(4, len(listed)))
+        inputs = {"indices": np.array(indices)}
+        yield Case(title, inputs, block=4, threads=len(indices), reads=1, writes=1, atomics=1)
 
 
 def _covering() -> Iterator[Case]:
@@ -116,20 +106,20 @@ def _covering() -> Iterator[Case]:
         ("a gap between windows", 5, 2, 3, 3),
         ("a tail that no window reaches", 13, 5, 4, 3),
     ]:
-        arguments = {"position": position, "size": size, "stride": stride, "count": count}
-        yield Case(title, arguments, {})
+        yield Case(title, {"position": position, "size": size, "stride": stride, "count": count})
 
 
 _SOLVE = (
-    "Window i covers position p if i * stride <= p < i * stride + size. Solve for i: "
-    "(p - size) // stride < i <= p // stride. Use //, which rounds down even below 0."
+    "Window i covers position p if i * stride <= p < i * stride + size. Solve for i. "
+    "||So (p - size) // stride < i <= p // stride.|| Use //, which rounds down even below 0."
 )
-_EXIST = "Only the windows from 0 up to their count exist: clamp both ends of the range."
+_EXIST = "Only the windows from 0 up to their count exist. ||So clamp both ends of the range.||"
 
 
-def _are_covering(case: Case, call: Callable[..., np.ndarray]) -> None:
-    position, size, stride, count = case.arguments.values()
-    result = call(position, size, stride, count)
+def _are_covering(
+    answer: Callable[..., np.ndarray], position: int, size: int, stride: int, count: int
+) -> None:
+    result = answer(position, size, stride, count)
     if result.shape != (2,) or result.dtype.kind not in "iu":
         raise Mistake(f"the result is {result!r}", "Return two integers, `first, stop`. Use //.")
     found = list(range(result[0], min(result[1], result[0] + 20)))
@@ -148,50 +138,72 @@ def _gather() -> Iterator[Case]:
         ("long windows, a ragged grid", "", 47, 7, 2),
         ("gaps between the windows", unread, 8, 2, 3),
         ("a tail that no window reaches", unread, 14, 5, 4),
+        ("many windows", "", 80, 2, 1),
     ]:
-        positions = windows(np.arange(length), size, stride, 1)
-        gradient = shuffled(len(positions)) * size + (length > 9)
-        result = floats(np.bincount(positions.ravel(), np.repeat(gradient / size, size), length))
-        arrays = {"grad_output": gradient, "grad_input": blank(result)}
-        arguments, grid = arrays | {"size": size, "stride": stride}, covering_grid(4, length)
-        yield Case(title, arguments, {"grad_input": result}, hint=hint, reads=size + 1, **grid)
+        gradient = shuffled((length - size) // stride + 1) * size + (length > 9)
+        inputs, options = {"grad_output": gradient, "size": size, "stride": stride}, {"n": length}
+        reads, turns = size + 1, 4 * size
+        yield Case(title, inputs, block=4, options=options, hint=hint, reads=reads, turns=turns)
 
 
-EXERCISES = {
-    "winner": Exercise("function", _winner, what="Return the position of the largest element."),
-    "unpool": Exercise(
-        "cuda",
-        _unpool,
+def _shared_out(grad_output: np.ndarray, size: int, stride: int, n: int) -> np.ndarray:
+    positions = windows(np.arange(n), size, stride, 1)
+    return floats(np.bincount(positions.ravel(), np.repeat(grad_output / size, size), n))
+
+
+EXERCISES = [
+    Exercise(
+        "winner",
+        _winners,
+        _winner(),
+        kind="function",
+        what="Return the position of the largest element.",
+    ),
+    Exercise(
+        "unpool",
+        _unpooled,
+        _unpool(),
+        zeroed=True,
         what="values[i] goes to output[indices[i]]. The rest of output is zero already.",
         who="Thread i takes values[i] and no other, where i is cuda.grid(1), if there is one.",
         edge=f"values[i] goes to output[indices[i]]. {_STRAY}",
     ),
-    "indices": Exercise(
-        "cuda",
-        _indices,
+    Exercise(
+        "indices",
+        _max_with_indices,
+        _indices(),
+        outputs=("output", "indices"),
         what=(
-            "The size x size window starts at (row * stride, column * stride). An index counts "
-            f"through the whole input: row * input.shape[1] + column. {_FIRST}"
+            "An index counts through the whole input, row by row. ||It is row * input.shape[1] + "
+            "column, and the size x size window starts at (row * stride, column * stride). Start "
+            "with the window's first element as the winner, index and all.||"
         ),
         who=ONE_EACH_2D,
     ),
-    "count_wins": Exercise(
-        "cuda",
-        _count_wins,
+    Exercise(
+        "count_wins",
+        lambda indices: np.bincount(indices, minlength=8).astype(np.int32),
+        _count_wins(),
+        outputs="counts",
+        zeroed=True,
         what=(
             "Each of the indices adds 1 to the element of counts that it names. "
-            "cuda.atomic.add stores the sum itself, and returns the old value."
+            "An atomic stores the sum itself, and returns the old value."
         ),
         who="Thread i takes indices[i] and no other, where i is cuda.grid(1), if there is one.",
-        race="Several threads add to one element. Use cuda.atomic.add(array, index, value).",
+        race=(
+            "Several threads add to one element, so the read, the add and the write must be one "
+            "step. ||Use cuda.atomic.add(array, index, value).||"
+        ),
     ),
-    "covering": Exercise("function", _covering, what=_SOLVE, goals=(_are_covering,)),
-    "gather": Exercise(
-        "cuda",
-        _gather,
+    Exercise("covering", None, _covering(), kind="function", what=_SOLVE, goals=[_are_covering]),
+    Exercise(
+        "gather",
+        _shared_out,
+        _gather(),
+        outputs="grad_input",
         what=f"An element gets the sum of grad_output[i] / size over its windows. {_SOLVE}",
         who="Thread p takes grad_input[p] and no other, and adds up the windows that cover it.",
         edge=f"{_EXIST} {_SOLVE}",
-        tolerance=SUM_TOLERANCE,
     ),
-}
+]

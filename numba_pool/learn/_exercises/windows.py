@@ -3,16 +3,18 @@
 import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
-from .._cases import Case, Exercise, Mistake
-from .data import INF, ONE_EACH, awkward, covering_grid, filling, floats, shuffled
+from .._cases import Case, Exercise
+from .._trials import Mistake
+from .data import INF, ONE_EACH, awkward, floats, shuffled
 
 
 def _window_count() -> Iterator[Case]:
     both = "The padding is on both ends."
-    whole = "The last window must fit whole. Round down what is left after the first `kernel`."
+    whole = "The last window must fit whole. ||Round down what is left after the first `kernel`.||"
     for title, hint, size, kernel, stride, padding in [
         ("windows that tile the row", "", 12, 2, 2, 0),
         ("overlapping windows", "", 11, 3, 2, 0),
@@ -24,14 +26,17 @@ def _window_count() -> Iterator[Case]:
         ("padding and a stride", both, 13, 5, 3, 2),
         ("a window longer than the row", both, 2, 4, 2, 2),
     ]:
-        count = len(range(-padding, size + padding - kernel + 1, stride))
-        arguments = {"size": size, "kernel": kernel, "stride": stride, "padding": padding}
-        yield Case(title, arguments, {"result": np.array(count)}, hint=hint)
+        inputs = {"size": size, "kernel": kernel, "stride": stride, "padding": padding}
+        yield Case(title, inputs, hint=hint)
+
+
+def _starts_counted(size: int, kernel: int, stride: int, padding: int) -> int:
+    return len(range(-padding, size + padding - kernel + 1, stride))
 
 
 def _adaptive_max() -> Iterator[Case]:
     nan = "np.max passes NaN on, but Python's max and `>` do not."
-    exact = "Stay in integers: ceil(a / b) is -(-a // b)."
+    exact = "Stay in integers. ||ceil(a / b) is -(-a // b).||"
     for title, values, hint, count in [
         ("equal windows", [3, 1, 4, 1, 5, 9], "", 3),
         ("windows that overlap", [1, 7, 2, 9, 3], "", 3),
@@ -43,26 +48,30 @@ def _adaptive_max() -> Iterator[Case]:
         ("an end that floats miss", range(58), exact, 14),
         ("a start that floats miss", range(30, 0, -1), exact, 22),
     ]:
-        row = floats(values)
-        # Element j is in window i if the intervals [j, j + 1) / n and [i, i + 1) / m meet.
-        i, j = np.ogrid[:count, : len(row)]
-        inside = (j * count < (i + 1) * len(row)) & (i * len(row) < (j + 1) * count)
-        expected = np.where(inside, row, -INF).max(axis=1)
-        yield Case(title, {"row": row, "count": count}, {"result": expected}, hint=hint)
+        yield Case(title, {"row": floats(values), "count": count}, hint=hint)
+
+
+def _adaptive_maxima(row: np.ndarray, count: int) -> np.ndarray:
+    # Element j is in window i if the intervals [j, j + 1) / n and [i, i + 1) / m meet.
+    i, j = np.ogrid[:count, : len(row)]
+    inside = (j * count < (i + 1) * len(row)) & (i * len(row) < (j + 1) * count)
+    return np.where(inside, row, -INF).max(axis=1)
 
 
 def _random_edges() -> Iterator[Case]:
     for size, count in (8, 4), (6, 4), (7, 5), (25, 18), (23, 4), (5, 5), (9, 1):
-        arguments = {"size": size, "count": count, "rng": np.random.default_rng(0)}
-        yield Case(f"{size} elements in {count} regions", arguments, {})
+        inputs = {"size": size, "count": count, "rng": np.random.default_rng(0)}
+        yield Case(f"{size} elements in {count} regions", inputs)
 
 
-_STEPS = "Exactly size % count steps are one longer than size // count. Only their order varies."
+_STEPS = (
+    "The steps must add up to size on every draw, so only their order can vary. "
+    "||Exactly size % count steps are one longer than size // count.||"
+)
 
 
-def _are_random_edges(case: Case, call: Callable[..., np.ndarray]) -> None:
-    size, count, rng = case.arguments.values()
-    results = [call(size, count, rng) for _ in range(200)]
+def _are_random_edges(answer: Callable[..., np.ndarray], size: int, count: int, rng: Any) -> None:
+    results = [answer(size, count, rng) for _ in range(200)]
     for edges in results:
         if edges.shape != (count + 1,) or edges.dtype.kind not in "iu":
             raise Mistake(f"the result is {edges!r}", f"Return {count + 1} integers, 0 first.")
@@ -75,9 +84,9 @@ def _are_random_edges(case: Case, call: Callable[..., np.ndarray]) -> None:
     if seen < orders <= 10:
         raise Mistake(
             f"{len(results)} draws gave {seen} of the {orders} ways to order the steps",
-            "Shuffle the steps with rng.permutation, and then add them up.",
+            "Every order must be possible. ||Shuffle the steps with rng.permutation, and sum.||",
         )
-    if len({tuple(call(size, count, np.random.default_rng(1))) for _ in range(20)}) > 1:
+    if len({tuple(answer(size, count, np.random.default_rng(1))) for _ in range(20)}) > 1:
         raise Mistake("one seed gives different edges", "Take all the randomness from `rng`.")
 
 
@@ -90,9 +99,8 @@ def _region_max() -> Iterator[Case]:
         ("long regions", floats(range(15)), "", [0, 6, 10, 15], 4),
         *[(*case, uneven, 4) for case in awkward(23)],
     ]:
-        output = np.maximum.reduceat(input, edges[:-1])
-        inputs, grid = {"input": input, "edges": np.array(edges)}, covering_grid(block, output.size)
-        yield filling(title, inputs, output, hint=hint, reads=8, **grid)
+        inputs = {"input": input, "edges": np.array(edges)}
+        yield Case(title, inputs, block=block, hint=hint, reads=8)
 
 
 def _starts(sample: np.float32, length: int, count: int, size: int) -> list[int]:
@@ -113,49 +121,75 @@ def _fractional_max() -> Iterator[Case]:
         ("a single row of windows", shuffled(1, 5, 8), single, (1, 5), 2),
         *[(*case, (4, 5), 2) for case in awkward(1, 6, 8)],
     ]:
-        output = np.empty((len(input), *shape), np.float32)
-        for plane, row, column in np.ndindex(output.shape):
-            top = _starts(samples[plane, 0], input.shape[1], shape[0], size)[row]
-            left = _starts(samples[plane, 1], input.shape[2], shape[1], size)[column]
-            output[plane, row, column] = input[plane, top : top + size, left : left + size].max()
-        inputs = {"input": input, "samples": samples[: len(input)]}
-        grid = covering_grid((8, 1), math.prod(shape), len(input))
-        yield filling(
-            title, inputs, output, then={"size": size}, hint=hint, reads=2 + size**2, **grid
+        yield Case(
+            title,
+            {"input": input, "samples": samples[: len(input)], "size": size},
+            block=(8, 1),
+            threads=(math.prod(shape), len(input)),
+            options={"shape": shape},
+            hint=hint,
+            reads=2 + size**2,
         )
 
 
-EXERCISES = {
-    "window_count": Exercise(
-        "function",
-        _window_count,
+def _fractional_maxima(input: np.ndarray, samples: np.ndarray, size: int, shape: Any) -> np.ndarray:
+    output = np.empty((len(input), *shape), np.float32)
+    for plane, row, column in np.ndindex(output.shape):
+        top = _starts(samples[plane, 0], input.shape[1], shape[0], size)[row]
+        left = _starts(samples[plane, 1], input.shape[2], shape[1], size)[column]
+        output[plane, row, column] = input[plane, top : top + size, left : left + size].max()
+    return output
+
+
+EXERCISES = [
+    Exercise(
+        "window_count",
+        _starts_counted,
+        _window_count(),
+        kind="function",
         what=(
-            "The first window is free. Each further one needs `stride` more of the padded row: "
-            "divide what the first leaves over, with //."
+            "The first window is free. Each further one needs `stride` more of the padded row. "
+            "||Divide what the first leaves over, with //.||"
         ),
     ),
-    "adaptive_max": Exercise(
-        "function",
-        _adaptive_max,
+    Exercise(
+        "adaptive_max",
+        _adaptive_maxima,
+        _adaptive_max(),
+        kind="function",
         what=(
-            "Return `count` maxima. Window i runs from floor(i * n / m) up to "
-            "ceil((i + 1) * n / m): round the start down and the end up."
+            "Return `count` maxima. A window has every element that its stretch touches. "
+            "||Window i runs from floor(i * n / m) up to ceil((i + 1) * n / m): round the start "
+            "down and the end up.||"
         ),
     ),
-    "random_edges": Exercise("function", _random_edges, what=_STEPS, goals=(_are_random_edges,)),
-    "region_max": Exercise(
-        "cuda",
-        _region_max,
-        what="Output i is the largest of input[edges[i]] up to, but not with, input[edges[i + 1]].",
+    Exercise(
+        "random_edges",
+        None,
+        _random_edges(),
+        kind="function",
+        what=_STEPS,
+        goals=[_are_random_edges],
+    ),
+    Exercise(
+        "region_max",
+        lambda input, edges: np.maximum.reduceat(input, edges[:-1]),
+        _region_max(),
+        what=(
+            "Regions differ in length. Where does this one start, and where the next? ||Output i "
+            "is the largest of input[edges[i]] up to, but not with, input[edges[i + 1]].||"
+        ),
         who=ONE_EACH,
     ),
-    "fractional_max": Exercise(
-        "cuda",
-        _fractional_max,
+    Exercise(
+        "fractional_max",
+        _fractional_maxima,
+        _fractional_max(),
         what=(
-            "Along each axis, window i starts at int((i + u) * step) - int(u * step), where step "
-            "is (n - size) / (m - 1). u is samples[plane, 0] for rows and [plane, 1] for columns."
+            "Work out this window's first row and column from the formula, and look at all of it. "
+            "||Along each axis, window i starts at int((i + u) * step) - int(u * step), where step "
+            "is (n - size) / (m - 1). u is samples[plane, 0] for rows and [plane, 1] for columns.||"
         ),
         who="The plane is cuda.blockIdx.y, and cuda.grid(1) counts its outputs, row by row.",
     ),
-}
+]
