@@ -10,7 +10,7 @@ from ._private import OneLevelFunction, forward_mode, hide_from_dynamo, value_an
 from ._schema import Options
 from ._tensors import Setting
 
-# The operator, the arguments besides its tensors, and what gives its result.
+# The operator, the arguments besides its tensors, and what gives the result of its `recorded` form.
 Step = tuple[Any, Setting, Options, Callable[[], Any]]
 
 _CONSTANT = {int, bool, float, str, type(None)}
@@ -22,7 +22,7 @@ class Derivatives(OneLevelFunction):
     def forward(ctx: Any, step: Step, *tensors: Tensor) -> Any:  # type: ignore[override]
         operator, setting, options, compute = step
         result = compute()
-        if saved := operator.saved(tensors, result):
+        if saved := operator.recorded.saved(tensors, result):
             ctx.save_for_backward(*saved)
             ctx.save_for_forward(*saved)
         ctx.set_materialize_grads(False)
@@ -32,14 +32,14 @@ class Derivatives(OneLevelFunction):
             for name, value in options.items()
         }
         ctx.call = operator, setting, kept, tuple(tensors[0].shape)[-setting.rank :]
-        return result
+        return result if operator.recorded is operator else result[0]
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor | None, *_: Any) -> Any:  # type: ignore[override]
         (operator, setting, options, pooled), gradients = ctx.call, ()
         if gradient is not None:
-            options = options | {"output_size": pooled}
-            gradients = operator.vjp(setting, options, gradient, *ctx.saved_tensors)
+            options = {**options, "output_size": pooled}
+            gradients = operator.recorded.vjp(setting, options, gradient, *ctx.saved_tensors)
         return None, *gradients, *[None] * (len(operator.tensors) - len(gradients))
 
     @staticmethod
@@ -48,7 +48,7 @@ class Derivatives(OneLevelFunction):
         # Without forward mode, the tangent of this tangent would be zero at an outer level.
         with forward_mode(True):
             saved = [value_and_tangent(tensor)[0] for tensor in ctx.saved_tensors]
-            tangent = operator.jvp(setting, options, tangents, *saved)
+            tangent = operator.recorded.jvp(setting, options, tangents, *saved)
         return tangent if operator.results == 1 else (tangent, None)
 
 

@@ -40,7 +40,6 @@ class TorchOperator:
 
     results = 1
     fixed: ClassVar[Options] = {}  # further arguments of `pool_nd`
-    with_indices: Any = None  # stands in for a maximum when there is a derivative to take
     transpose: Any = None  # gives the first tensor's gradient, from the result's and the saved
 
     def __init__(
@@ -67,6 +66,8 @@ class TorchOperator:
         self.op = getattr(torch.ops.numba_pool, name).default
         torch.library.register_fake(self.op, self._fake_kernel, lib=_LIBRARY)
         torch.library.register_vmap(self.op, self._vmap_kernel, lib=_LIBRARY)
+        # What runs when there is a derivative to take: for a maximum, its form with indices.
+        self.recorded = self
         # A subclass, to give its `grad_fn` a telling name.
         self.function: Any = type("Numba" + name.title().replace("_", ""), (Derivatives,), {})
 
@@ -95,10 +96,8 @@ class TorchOperator:
             return self._dispatch(setting, options, tensors)
         if not needs_grad(tensors):
             return self.pool.run(setting, options, tensors)
-        operator = self.with_indices or self
-        compute = partial(operator.pool.run, setting, options, tensors)
-        result = operator.function.apply((operator, setting, options, compute), *tensors)
-        return result if operator is self else result[0]
+        compute = partial(self.recorded.pool.run, setting, options, tensors)
+        return self.function.apply((self, setting, options, compute), *tensors)
 
     def _dispatch(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
         rank, values = setting.rank, []
@@ -133,16 +132,14 @@ class TorchOperator:
         if not needs_grad(tensors) and all(tangent is None for tangent in tangents):
             with below_autograd():
                 return self.op(*flat)
-        operator = self.with_indices or self
 
         def compute() -> Any:
             # Autograd has just switched both modes off, but outer levels still need them.
             with torch.enable_grad(), forward_mode(True), below_autograd():
-                return operator.op(*flat)
+                return self.recorded.op(*flat)
 
         with one_level_at_a_time():
-            result = operator.function.apply((operator, setting, options, compute), *tensors)
-        return result if operator is self else result[0]
+            return self.function.apply((self, setting, options, compute), *tensors)
 
     def _fake_kernel(self, *flat: Any) -> Any:
         (rank, channels_last, _), options, tensors = self._decode(flat)

@@ -36,7 +36,7 @@ def _autocast(input: Tensor, device_type: str) -> Tensor:
 
 
 def _maximum(operator: Any, return_indices: Any) -> Any:
-    return operator.with_indices if return_indices else operator
+    return operator.recorded if return_indices else operator
 
 
 def max_pool_nd(

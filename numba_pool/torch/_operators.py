@@ -129,7 +129,7 @@ class _Norms:
         x, p = self.input, self.power
         if math.isinf(p):
             ranked = x.detach().abs() * math.copysign(1, p)
-            winners = max_pool.with_indices(self.setting, self.options, ranked)[1]
+            winners = max_pool.recorded(self.setting, self.options, ranked)[1]
             return gather(self.setting, {}, x.sign() * direction, winners).to(self.dtype)
         slopes = self._sum(self._raised(p - 1) * direction)
         return (power_unless_zero(self._sum(x**p), 1 / p - 1) * slopes).to(self.dtype)
@@ -169,7 +169,7 @@ def _maximum(
         pair[1], "grad_output indices", f"output_size {windows}", _shapes.given
     )
     values_only = TorchOperator(pair[0], tensors, parameters, sizes)
-    values_only.with_indices = with_indices
+    values_only.recorded = with_indices
     return values_only
 
 

@@ -90,6 +90,8 @@ def _whole(name: str, value: Any, lowest: int) -> Any:
     if type(value) in (int, torch.SymInt) and value >= lowest:
         return value
     number = check.integer(name, value, lowest, 2**63)
+    if is_traced(value) and name == "output_size":  # a later input must not turn it into KEEP
+        return value - (value == KEEP).long()
     return value if is_traced(value) else number
 
 
