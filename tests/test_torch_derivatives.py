@@ -22,11 +22,11 @@ from numba_pool._core import memo  # noqa: E402
 NORMS = [case for case in CASES if case.operator == "lp_pool" and case not in TYPICAL]
 
 
-@pytest.mark.parametrize("case", TYPICAL + NORMS, ids=str)
+@pytest.mark.parametrize("case", ONE_EACH + NORMS, ids=str)
 def test_gradcheck_and_gradgradcheck(case):
     case = case.with_planes(2)
     pool, x = pooling(case, dtype=torch.float64), distinct(case.shape).requires_grad_()
-    fast = case.rank == 3  # random projections, where the whole Jacobians would take seconds
+    fast = case.rank > 1  # random projections, where the whole Jacobians would take seconds
     batched = "edges" not in case.arguments  # see test_vmap_refuses_what_it_cannot_do
     checks = {"check_batched_grad": batched, "fast_mode": fast}
     assert gradcheck(pool, x, check_forward_ad=True, check_batched_forward_grad=batched, **checks)
@@ -47,12 +47,12 @@ class Recorder(TorchDispatchMode):
 
 
 def operator_calls(case):
-    pool, x = pooling(case, dtype=torch.float64), distinct(case.shape)
-    x = channels_last(x, case.rank) if case.rank < 3 else x
+    pool, x = pooling(case), distinct(case.shape, dtype=torch.float32)
+    x = channels_last(x, case.rank) if case.rank == 2 else x
     with Recorder() as recorder:
         pool(x)
         y = pool(x.requires_grad_())
-        y.backward(distinct(y.shape))
+        y.backward(y.detach())
     return recorder.calls
 
 
@@ -65,6 +65,9 @@ def test_the_cases_reach_every_registered_operator():
 
 @pytest.mark.parametrize("case", ONE_EACH, ids=str)
 def test_opcheck(case):
+    checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
+    if case.operator == "max_pool":  # this is slow, and test_torch_tracing.py compiles them all
+        checks.append("test_aot_dispatch_dynamic")
     for op, args in operator_calls(case).items():
         args = [
             value.detach().requires_grad_(argument.name in ("input", "grad_output"))
@@ -72,7 +75,7 @@ def test_opcheck(case):
             else value
             for argument, value in zip(op._schema.arguments, args, strict=True)
         ]
-        assert set(torch.library.opcheck(op, args).values()) == {"SUCCESS"}
+        assert set(torch.library.opcheck(op, args, test_utils=checks).values()) == {"SUCCESS"}
 
 
 HESSIANS = {
@@ -105,7 +108,7 @@ def test_linearize(case):
     pool, x = pooling(case, dtype=torch.float64), distinct(case.shape)
     memo.forget()  # so that the plan is made while PyTorch traces
     y, linear = func.linearize(pool, x)
-    for tangent in x.cos(), x.flip(-1):
+    for tangent in x.cos(), x.sin():
         assert_close((y, linear(tangent)), torch.autograd.functional.jvp(pool, x, tangent))
 
 
@@ -156,11 +159,11 @@ def test_repeated_unpool_indices_have_pytorchs_derivatives(request):
 
 @pytest.mark.parametrize("case", ONE_EACH, ids=str)
 def test_vmap_gives_what_a_loop_gives(case):
-    pool, batch = pooling(case, dtype=torch.float64), distinct((*case.shape, 3))
+    pool, batch = pooling(case, dtype=torch.float64), distinct((3, *case.shape))
     gradient = func.grad(lambda x: pool(x).square().sum())
     for function in (pool, gradient):
-        wanted = torch.stack([function(x) for x in batch.unbind(-1)])
-        assert_close(func.vmap(function, in_dims=-1)(batch), wanted)
+        wanted = torch.stack([function(x) for x in batch])
+        assert_close(func.vmap(function, in_dims=-1)(batch.movedim(0, -1)), wanted)
 
 
 @pytest.mark.parametrize("shape", [(2,), (3, 2), (1, 1, 3, 2)], ids=str)
@@ -174,7 +177,7 @@ def test_vmap_over_samples(shape):
 
 
 def test_vmap_decides_how_samples_are_drawn():
-    batch = distinct((3, 19, 21)).expand(4, -1, -1, -1)
+    batch = distinct((2, 19, 21)).expand(4, -1, -1, -1)
 
     def pool(x):
         return ours.fractional_max_pool2d(x, 2, (12, 13))

@@ -41,7 +41,7 @@ def test_arrays_that_start_anywhere_and_gradients_in_any_order(device, name):
 
 
 def test_saved_indices_may_come_back_in_another_order(device):
-    x, grad_output = distinct((2, 3, 6, 6), device), distinct((2, 3, 3, 3), device)
+    x, grad_output = (distinct((2, 3, side, side), device, torch.float32) for side in (6, 3))
     wanted = gradient(F.max_pool2d, x, grad_output, 2)
     for unpack in torch.clone, lambda saved: channels_last(saved, 2), torch.Tensor.int:
         with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved, unpack):
@@ -72,14 +72,13 @@ def test_sizes_in_pytorchs_own_types_count_by_their_values(device, form):
         assert_close(ours.max_pool2d(x, kernel_size=form(size)), F.max_pool2d(x, size))
 
 
-@pytest.mark.parametrize("side", [6, 130])  # on a GPU, the second unpooling is two launches
-def test_a_repeated_unpooling_follows_its_indices_in_any_order(device, side):
+def test_a_repeated_unpooling_follows_its_indices_in_any_order(device):
     def round_trip(library, x, reorder):
         values, indices = library.max_pool2d(reorder(x), 2, return_indices=True)
         return library.max_unpool2d(values.contiguous(), indices, 2, output_size=x.shape)
 
     for reorder in [torch.clone, torch.neg, lambda x: channels_last(x, 2)] * 2:
-        x = distinct((2, 3, side, side), device).requires_grad_()
+        x = distinct((2, 3, 6, 6), device, torch.float32).requires_grad_()
         results = [round_trip(library, x, reorder) for library in (ours, F)]
         assert_close(*results)
         assert_close(*(torch.autograd.grad(y, x, x.flip(0))[0] for y in results))

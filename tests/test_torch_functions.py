@@ -1,21 +1,31 @@
 """`numba_pool.torch` stands in for `torch.nn.functional`: values, strides, dtypes and errors."""
 
+import contextlib
 import inspect
+import itertools
 import math
 import threading
 
 import numpy as np
 import oracle
 import pytest
-from backends import run_python
-from cases import CASES, MAXIMA, ONE_EACH, TYPICAL, assert_same
+from cases import CASES, MAXIMA, ONE_EACH, TYPICAL, assert_same, typical
 
 torch = pytest.importorskip("torch")
 
 import torch.nn.functional as F  # noqa: E402
 from pytorch_peer import to_numpy, to_tensor  # noqa: E402
+from torch._subclasses import FakeTensorMode  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
-from torch_calls import PLACES, arguments_of, channels_last, distinct, parts, pooling  # noqa: E402
+from torch_calls import (  # noqa: E402
+    PLACES,
+    arguments_of,
+    channels_last,
+    distinct,
+    gradient_of,
+    parts,
+    pooling,
+)
 
 import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
@@ -78,24 +88,56 @@ def stored(x, rank, order):
     return channels_last(x, rank) if order == "channels-last" else x
 
 
-@pytest.mark.parametrize("planes", [(2, 3), (1, 3), (2, 1), (3,), (0, 3)], ids=str)
-@pytest.mark.parametrize("order", ["contiguous", "channels-last", "sliced", "transposed"])
-@pytest.mark.parametrize("case", SHARED, ids=str)
-def test_results_are_stored_as_pytorchs(case, order, planes):
-    case = case.with_planes(*planes)
-    changes = {}
+ORDERS = ["contiguous", "channels-last", "sliced", "transposed"]
+PLANES = [(2, 3), (1, 3), (2, 1), (3,), (0, 3)]
+
+
+def mine_and_theirs(case, order, planes, mode):
+    """Yield an input and both results, without a gradient and then with one."""
+    case, changes = case.with_planes(*planes), {}
     if case.operator == "fractional_max_pool":
         changes["_random_samples"] = torch.rand(*(1, *planes)[-2:], case.rank)
     x = stored(distinct(case.shape, dtype=torch.float32), case.rank, order)
+    mine, theirs = pooling(case, **changes), pooling(case, library=F, **changes)
     for needs_grad in (False, True):
-        x.requires_grad_(needs_grad)
-        mine, theirs = pooling(case, **changes)(x), pooling(case, library=F, **changes)(x)
+        x = x.detach().requires_grad_(needs_grad)
+        with mode:
+            found = mine(x)
+        yield x, found, theirs(x)
+
+
+def assert_stored_alike(mine, theirs):
+    # The stride of an axis of length 1 addresses nothing.
+    steps = [
+        [y.stride(axis) for axis in range(y.dim()) if y.size(axis) > 1] for y in (mine, theirs)
+    ]
+    assert mine.shape == theirs.shape
+    assert mine.numel() == 0 or steps[0] == steps[1]
+
+
+@pytest.mark.parametrize("case", SHARED, ids=str)
+def test_the_memory_order_that_is_chosen_is_pytorchs(case):
+    """Fake tensors show the choice, and compile nothing."""
+    mode = FakeTensorMode(allow_non_fake_inputs=True)
+    for order, planes in itertools.product(ORDERS, PLANES):
+        for _, mine, theirs in mine_and_theirs(case, order, planes, mode):
+            assert_stored_alike(mine, theirs)
+
+
+@pytest.mark.parametrize(
+    ("case", "order", "planes"),
+    [
+        *itertools.product(SHARED, ORDERS[:2], [(2, 3), (0, 3)]),
+        *itertools.product([typical("max_pool", 2)], ORDERS, PLANES),
+    ],
+    ids=str,
+)
+def test_results_are_stored_as_pytorchs(case, order, planes):
+    for x, mine, theirs in mine_and_theirs(case, order, planes, contextlib.nullcontext()):
         assert_close(mine, theirs)
-        # The stride of an axis of length 1 addresses nothing.
-        assert mine.numel() == 0 or mine.squeeze().stride() == theirs.squeeze().stride()
-    if mine.numel():
-        gradient = distinct(mine.shape, dtype=torch.float32)
-        assert_close(*[torch.autograd.grad(y, x, gradient) for y in (mine, theirs)])
+        assert_stored_alike(mine, theirs)
+        if x.requires_grad and mine.numel():
+            assert_close(gradient_of(mine, x), gradient_of(theirs, x))
 
 
 @pytest.mark.parametrize("device", PLACES)
@@ -133,7 +175,7 @@ def test_autocast_gives_pytorchs_dtypes(case, device):
             mine = parts(pooling(case, device, dtype, **changes)(x))[0]
             theirs = parts(pooling(case, device, dtype, F, **changes)(x))[0]
         assert_close(mine, theirs)
-        assert torch.autograd.grad(mine.sum(), x)[0].dtype == dtype
+        assert gradient_of(mine, x).dtype == dtype
 
 
 @pytest.mark.parametrize("device", PLACES)
@@ -141,7 +183,7 @@ def test_autocast_gives_pytorchs_dtypes(case, device):
 @pytest.mark.parametrize("planes", [(2, 3), (3,)], ids=str)
 @pytest.mark.parametrize("rank", [2, 3])
 def test_a_seed_gives_pytorchs_windows_and_leaves_the_same_state(rank, planes, dtype, device):
-    x = distinct((*planes, *(9, 11, 13)[:rank]), device, dtype)
+    x = distinct((*planes, *(7, 8, 9)[:rank]), device, dtype)
     results = []
     for library in (ours, F):
         torch.manual_seed(3)
@@ -164,7 +206,7 @@ def test_with_indices_ignores_the_flag():
 def test_a_result_may_be_changed_in_place(channels, order, dtype):
     x = stored(distinct((2, channels, 4, 6)).to(dtype), 2, order).requires_grad_()
     mine, theirs = (library.max_pool2d(x, 2).mul_(3).relu_() for library in (ours, F))
-    assert_close(*[torch.autograd.grad(y.sum(), x) for y in (mine, theirs)])
+    assert_close(*[gradient_of(y, x) for y in (mine, theirs)])
 
 
 def test_changed_indices_are_noticed_by_the_backward_pass():
@@ -179,7 +221,7 @@ def test_edges_may_be_reused_before_the_backward_pass(kind):
     x, edges = torch.ones(4, requires_grad=True), kind([0, 1, 4])
     y = ours.region_avg_pool1d(x, edges)
     edges[1] = 3
-    y.sum().backward()
+    y.backward(torch.ones(2))
     assert_close(x.grad, torch.tensor([1, 1 / 3, 1 / 3, 1 / 3]))
 
 
@@ -216,7 +258,7 @@ def test_the_backward_pass_keeps_the_choice_of_kernels(choice, device, monkeypat
     monkeypatch.setattr(Plan, "run", lambda plan, *a: reasons.append(plan.reason) or run(plan, *a))
     x = distinct((2, 3, 8, 10), device, torch.float32).requires_grad_()
     with numba_pool.use_kernels(choice):
-        loss = ours.avg_pool2d(x, 2).sum()
+        loss = ours.max_pool2d(x, 2).square().sum()
 
     def later():
         with numba_pool.use_kernels("tuned" if choice == "reference" else "reference"):
@@ -295,12 +337,3 @@ def test_unpooling_refuses_an_index_outside_the_plane(device):
 def test_a_photo_shaped_tensor_is_no_cause_for_a_warning(recwarn):
     ours.max_pool2d(torch.ones(1, 16, 16, 4, requires_grad=True), 2).sum().backward()
     assert not recwarn.list
-
-
-def test_an_eager_call_does_not_import_the_compiler():
-    script = """
-        import sys, torch, numba_pool.torch
-        numba_pool.torch.max_pool1d(torch.ones(1, 4, requires_grad=True), 2).sum().backward()
-        print("torch._dynamo" in sys.modules)
-    """
-    assert run_python(script).strip() == "False"

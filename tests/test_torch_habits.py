@@ -6,13 +6,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from cases import DIRECTIONS, ONE_EACH, assert_same, call
+from cases import DIRECTIONS, ONE_EACH, Case, assert_same, call
 
 torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
-from torch_calls import distinct, pooling  # noqa: E402
+from torch_calls import distinct, gradient_of, pooling  # noqa: E402
 
 import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
@@ -27,8 +27,15 @@ def flushing(function):
         torch.set_flush_denormal(False)
 
 
-@pytest.mark.parametrize("kernels", ["reference", "tuned"])
-@pytest.mark.parametrize("case", ONE_EACH, ids=str)
+# The tuned kernels share their loads and stores of float16, so two stand for all.
+HALVING = [Case(name, 2, (2, 6, 64), {"kernel_size": 2}) for name in ("max_pool", "avg_pool")]
+
+
+@pytest.mark.parametrize(
+    ("case", "kernels"),
+    [*[(case, "reference") for case in ONE_EACH], *[(case, "tuned") for case in HALVING]],
+    ids=str,
+)
 def test_flushing_denormals_does_not_touch_float16(case, kernels):
     for direction in DIRECTIONS:
         name, arguments = case.call(direction, np.float16)
@@ -71,11 +78,13 @@ def test_the_packages_own_functions_leave_every_tensor_resizable():
         assert tensor.resize_(1000).numel() == 1000
 
 
-def test_pytorchs_thread_limit_holds_for_its_layers():
+@pytest.fixture(scope="module")
+def new_process():
+    """Give the lines that eager steps print, in a process of their own."""
     from test_processes import run_on_layer
 
     script = """
-        import numba, torch, numba_pool.torch as ours
+        import sys, numba, torch, numba_pool.torch as ours
 
         def threads(function, *arguments):
             launches = numba_pool.explain(function, *arguments)
@@ -83,42 +92,57 @@ def test_pytorchs_thread_limit_holds_for_its_layers():
 
         def step():
             y = ours.max_pool2d(tensor, 2)
-            y.sum().backward()
+            y.backward(y.detach())
             assert np.array_equal(y.detach(), expected)
 
         tensor = torch.tensor(x, requires_grad=True)
         for limit in 1, 2, 5:
             torch.set_num_threads(limit)
             print(*threads(step), *threads(numba_pool.max_pool2d, x, 2), torch.get_num_threads())
+        print("torch._dynamo" in sys.modules)
     """
-    assert run_on_layer("omp", script).splitlines() == ["1 3 1", "2 3 2", "3 3 5"]
+    return run_on_layer("omp", script).splitlines()
 
 
-@pytest.mark.parametrize("case", ONE_EACH, ids=str)
-def test_compiled_autograd(case):
-    """The second shape must not be given the first one's backward."""
+def test_pytorchs_thread_limit_holds_for_its_layers(new_process):
+    assert new_process[:-1] == ["1 3 1", "2 3 2", "3 3 5"]
+
+
+def test_an_eager_call_does_not_import_the_compiler(new_process):
+    assert new_process[-1] == "False"
+
+
+@pytest.fixture
+def compiled_backward():
     torch._dynamo.reset()
     with torch._dynamo.config.patch(compiled_autograd=True):
-        backward = torch.compile(lambda loss: loss.backward(), backend="aot_eager")
-        for each in case, case.with_planes(3, 2):
-            x, function = distinct(each.shape).requires_grad_(), pooling(each, dtype=torch.float64)
-            backward(function(x).square().sum())
-            assert_close(x.grad, *torch.autograd.grad(function(x).square().sum(), x))
+        yield torch.compile(lambda loss: loss.backward(), backend="aot_eager")
 
 
-def test_compiled_autograd_tells_windows_of_one_shape_apart():
-    torch._dynamo.reset()
-    with torch._dynamo.config.patch(compiled_autograd=True):
-        backward = torch.compile(lambda loss: loss.backward(), backend="aot_eager")
-        for function in (
-            lambda x: ours.avg_pool1d(x, 2),
-            lambda x: ours.avg_pool1d(x, 3, 2, 1),
-            lambda x: ours.region_avg_pool1d(x, np.array([0, 1, 4])),
-            lambda x: ours.region_avg_pool1d(x, np.array([0, 3, 4])),
-        ):
-            x = distinct((1, 4)).requires_grad_()
-            backward(function(x).sum())
-            assert_close(x.grad, *torch.autograd.grad(function(x).sum(), x))
+def assert_compiled_gradients(backward, calls):
+    """Differentiate some pairs of a function and a shape, all in one graph."""
+    leaves = [(function, distinct(shape).requires_grad_()) for function, shape in calls]
+    backward(sum(function(x).square().sum() for function, x in leaves))
+    for function, x in leaves:
+        assert_close(x.grad, gradient_of(function(x), x))
+
+
+def test_compiled_autograd(compiled_backward):
+    calls = [(pooling(case, dtype=torch.float64), case.shape) for case in ONE_EACH]
+    assert_compiled_gradients(compiled_backward, calls)
+
+
+def test_compiled_autograd_tells_calls_apart(compiled_backward):
+    """The second of each pair must not be given the first one's backward."""
+    for call_and_shape in (
+        (lambda x: ours.avg_pool1d(x, 2), (1, 4)),
+        (lambda x: ours.avg_pool1d(x, 3, 2, 1), (1, 4)),
+        (lambda x: ours.region_avg_pool1d(x, np.array([0, 1, 4])), (1, 4)),
+        (lambda x: ours.region_avg_pool1d(x, np.array([0, 3, 4])), (1, 4)),
+        (lambda x: ours.adaptive_max_pool1d(x, 2), (1, 4)),
+        (lambda x: ours.adaptive_max_pool1d(x, 2), (3, 7)),
+    ):
+        assert_compiled_gradients(compiled_backward, [call_and_shape])
 
 
 def test_none_in_edges_is_traced():
@@ -127,10 +151,10 @@ def test_none_in_edges_is_traced():
 
     x = distinct((2, 3, 5)).requires_grad_()
     expected = ours.region_max_pool1d(x, [0, 2, 5], True)
+    gradient = gradient_of(expected, x)
     for each in function, torch.compile(function, backend="aot_eager", fullgraph=True):
         assert_close(each(x), expected)
-        gradient = torch.autograd.grad(expected.sum(), x, retain_graph=True)
-        assert_close(torch.autograd.grad(each(x).sum(), x), gradient)
+        assert_close(gradient_of(each(x), x), gradient)
 
 
 def test_long_invalid_edges_are_not_copied():

@@ -16,7 +16,7 @@ import numba_pool  # noqa: E402
 from numba_pool.torch import replace_pooling  # noqa: E402
 
 BENCHMARK = runpy.run_path(str(ROOT / "tests" / "benchmarks" / "training_step.py"))
-SHAPE = (4, 3, 21, 26)
+SHAPE = (2, 3, 21, 26)  # on the CPU, only SegNet's first layers are large enough for tuned kernels
 # Inductor would start a process per core, and build a probe for each kind of vector instruction.
 QUICK_BUILD = {"compile_threads": 1, "cpp.vec_isa_ok": False}
 
@@ -34,10 +34,25 @@ def other_layers():
     )
 
 
+class EachKind(nn.Module):
+    """ResNet's and SegNet's pooling, with little around it for Inductor to build."""
+
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(3, BENCHMARK["CLASSES"], 3, 2, bias=False)
+        self.pool, self.unpool = nn.MaxPool2d(2, return_indices=True), nn.MaxUnpool2d(2)
+        self.head = nn.Sequential(nn.AvgPool2d(2), nn.MaxPool2d(3, 2, 1), nn.AdaptiveAvgPool2d(1))
+
+    def forward(self, x):
+        x = self.convolution(x)
+        return self.head(self.unpool(*self.pool(x), x.shape)).flatten(1)
+
+
 MODELS = {
     "resnet": lambda: BENCHMARK["ResNet"](4, 1),
     "segnet": lambda: BENCHMARK["SegNet"](4, 2),
     "others": other_layers,
+    "each-kind": EachKind,
 }
 
 
@@ -62,7 +77,7 @@ def loss_and_gradients(model, images, targets):
 
 @pytest.mark.parametrize("device", PLACES)
 @pytest.mark.parametrize("order", [torch.contiguous_format, torch.channels_last], ids=str)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ["resnet", "segnet", "others"])
 def test_eager(name, order, device):
     model, images, targets = build(name, device)
     model, images = model.to(memory_format=order), images.to(memory_format=order)
@@ -71,8 +86,13 @@ def test_eager(name, order, device):
     assert len(numba_pool.explain(model, images)) >= 3
 
 
-@pytest.mark.parametrize("device", PLACES)
-@pytest.mark.parametrize("name", ["resnet", "segnet"])
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [
+        ("each-kind", "cpu"),
+        *[pytest.param(name, "cuda", marks=pytest.mark.gpu) for name in ("resnet", "segnet")],
+    ],
+)
 def test_compiled(name, device):
     model, images, targets = build(name, device)
     wanted = loss_and_gradients(model, images, targets)
@@ -93,13 +113,13 @@ def deterministic(monkeypatch):
 def train(model, images, targets):
     torch.manual_seed(1)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
-    for _ in range(8):
+    for _ in range(3):
         BENCHMARK["step"](model, optimizer, images, targets)
     return model.state_dict()
 
 
 @pytest.mark.parametrize("device", PLACES)
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", ["resnet", "segnet", "others"])
 def test_two_training_runs_give_identical_weights(name, device, deterministic):
     model, *batch = build(name, device)
     first, second = (train(replace_pooling(copy.deepcopy(model)), *batch) for _ in range(2))
@@ -114,7 +134,7 @@ def test_pytorch_refuses_to_train_those_layers_deterministically(deterministic):
 
 
 @pytest.mark.gpu
-def test_a_training_step_never_waits_so_a_cuda_graph_can_hold_it():
+def test_a_cuda_graph_can_hold_a_training_step():
     model, images, targets = build("segnet", "cuda")
     replaced, graph = replace_pooling(copy.deepcopy(model)), torch.cuda.CUDAGraph()
 

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
-from torch_calls import PLACES, distinct, pooling  # noqa: E402
+from torch_calls import PLACES, distinct, gradient_of, pooling  # noqa: E402
 
 import numba_pool.torch as ours  # noqa: E402
 
@@ -60,7 +60,7 @@ def test_a_function_mode_sees_each_call_once(case):
         found = pool(x)
     assert watcher.seen == [getattr(ours, case.name)]
     assert_close(found, pool(x))
-    assert_close(*[torch.autograd.grad(y.sum(), x) for y in (found, pool(x))])
+    assert_close(*[gradient_of(y, x) for y in (found, pool(x))])
 
 
 def test_a_subclass_sees_the_call_of_a_module():

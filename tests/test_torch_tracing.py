@@ -13,7 +13,7 @@ from torch import func, nn  # noqa: E402
 from torch._dynamo.testing import CompileCounterWithBackend  # noqa: E402
 from torch.autograd import forward_ad  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
-from torch_calls import channels_last, distinct, pooling  # noqa: E402
+from torch_calls import channels_last, distinct, gradient_of, pooling  # noqa: E402
 
 import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
@@ -34,15 +34,15 @@ def assert_same_both_ways(function, reference, x):
     x = x.detach().requires_grad_()
     found, wanted = function(x), reference(x)
     assert_close(found, wanted, check_stride=True)
-    assert_close(*[torch.autograd.grad(y.square().sum(), x) for y in (found, wanted)])
+    assert_close(*[gradient_of(y, x) for y in (found, wanted)])
 
 
 @pytest.mark.parametrize(
     "case", ONE_EACH + list({c.label: c for c in CASES if c.label in UNUSUAL}.values()), ids=str
 )
 def test_one_graph_gives_the_eager_result(case):
-    pool = pooling(case, dtype=torch.float64)
-    assert_same_both_ways(compiled(pool), pool, channels_last(distinct(case.shape), case.rank))
+    pool, x = pooling(case), distinct(case.shape, dtype=torch.float32)
+    assert_same_both_ways(compiled(pool), pool, channels_last(x, case.rank))
 
 
 def round_trip(x):
@@ -161,9 +161,9 @@ def test_bad_arguments_are_named_in_compiled_code(arguments, message):
 )
 def test_a_traced_model_pools_other_input(trace):
     model = nn.Sequential(nn.MaxPool2d(3, 2, 1), nn.LPPool2d(2, 2), nn.AdaptiveAvgPool2d((2, 3)))
-    other = distinct((3, 3, 21, 26))
+    other = distinct((3, 2, 21, 26))
     wanted = model(other)
-    traced = trace(ours.replace_pooling(model), distinct((2, 3, 16, 20)))
+    traced = trace(ours.replace_pooling(model), distinct((2, 2, 16, 20)))
     assert_close(traced(other), wanted)
     assert len(numba_pool.explain(traced, other)) >= 3
 
@@ -174,7 +174,7 @@ def edges_of(x):
 
 SIZED = DYNAMIC | {
     "stride": lambda x: ours.max_pool2d(x, 2, (x.size(2) // 3, 1)),
-    "padding": lambda x: ours.avg_pool2d(x, 9, 1, ((x.size(2) // 3, 0), x.size(3) // 4)),
+    "padding": lambda x: ours.avg_pool2d(x, 5, 2, ((x.size(2) // 3, 0), x.size(3) // 4)),
     "dilation": lambda x: ours.max_pool2d_with_indices(x, 2, dilation=x.size(2) // 2)[0],
     "divisor": lambda x: ours.avg_pool2d(x, 2, divisor_override=x.size(2)),
     "lp-kernel": lambda x: ours.lp_pool2d(x, 2, x.shape[2:]),
@@ -197,8 +197,18 @@ SIZED = DYNAMIC | {
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("name", SIZED)
 def test_a_stored_trace_follows_sizes_that_are_taken_from_the_input(name):
-    example, file = distinct((4, 3, 9, 11)), io.BytesIO()
+    example, file = distinct((1, 2, 9, 11)), io.BytesIO()
     torch.jit.save(torch.jit.trace(SIZED[name], example, check_trace=False), file)
     traced = torch.jit.load(io.BytesIO(file.getvalue()))
-    for x in example, distinct((3, 2, 14, 17)), distinct((5, 4, 12, 8)):
+    for x in example, distinct((1, 1, 14, 17)), distinct((2, 1, 12, 8)):
         assert_same_both_ways(traced, SIZED[name], x)
+
+
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_a_trace_checks_the_sizes_of_each_input():
+    x = torch.arange(36.0).view(1, 1, 6, 6)
+    example = x[..., :4, :4].contiguous()
+    assert torch.jit.trace(lambda x: ours.avg_pool2d(x, x.size()[2:]), example)(x) == 17.5
+    traced = torch.jit.trace(lambda x: ours.adaptive_avg_pool1d(x, x.size(2) - 3), example)
+    with pytest.raises(RuntimeError, match="output_size must be at least 0"):
+        traced(x[:, :, :2])

@@ -1,4 +1,8 @@
-"""The table of cases as calls of `numba_pool.torch`. Import it after `importorskip("torch")`."""
+"""The table of cases as calls of `numba_pool.torch`. Import it after `importorskip("torch")`.
+
+A twin is compiled for each dtype and each mix of memory orders, and a large input compiles a tuned
+kernel. So most inputs are toys, float64 is contiguous, and a gradient is stored like its result.
+"""
 
 import numpy as np
 import pytest
@@ -43,6 +47,11 @@ def distinct(shape, device="cpu", dtype=torch.float64):
 
 def channels_last(x, rank):
     return x.movedim(-rank - 1, -1).contiguous().movedim(-1, -rank - 1)
+
+
+def gradient_of(y, x):
+    """Differentiate the sum of squares, whose own gradient is stored like `y`."""
+    return torch.autograd.grad(y, x, 2 * y.detach())[0]
 
 
 def parts(result):
