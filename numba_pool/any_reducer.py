@@ -291,8 +291,7 @@ def _launch(
     serial = isinstance(reducer, Whole)
     threads = 1 if serial else min(numba.config.NUMBA_NUM_THREADS, output.size)
     scratch = launch.scratch(input, (threads, *room), wide)
-    arrays = input, mask, *tables, scratch, output, vacant
-    launch.run_cpu(twins[0], *arrays, *scalars, serial=serial)
+    launch.run_cpu(twins[0], input, mask, *tables, scratch, output, vacant, *scalars, serial=serial)
 
 
 def _as_given(windows: Any, reduction: Reduction) -> Reduction:

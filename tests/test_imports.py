@@ -18,6 +18,9 @@ FILES = {
 }
 
 
+SHARED = {"intervals", "elementwise", "reducers", "per_window", "launch", "_backend"}
+
+
 def statements(node, inside_functions):
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import | ast.ImportFrom):
@@ -67,11 +70,12 @@ def test_the_window_helpers_stand_alone():
 @pytest.mark.parametrize(
     ("layer", "may_import"),
     [
-        ("_backend", {"intervals"}),
-        ("_core", {"intervals", "_backend", "launch", "tuned", "_dask"}),
-        ("tuned", {"intervals", "_backend", "launch", "reductions", "_core", "_reduce"}),
-        ("_dask", {"intervals", "_backend", "launch", "reductions", "_core", "_reduce"}),
-        ("_reduce", {"_backend", "_core", "_dask"}),
+        ("_backend", {"intervals", "elementwise"}),
+        ("_user_function", {"_backend"}),
+        ("_core", {*SHARED, "tuned", "_dask"}),
+        ("tuned", {*SHARED, "_core"}),
+        ("_dask", {*SHARED, "_core", "any_reducer"}),
+        ("_numpy_style", {*SHARED, "_core", "_dask", "any_reducer", "_user_function"}),
     ],
 )
 def test_the_plumbing_imports_no_operator(layer, may_import):

@@ -1,6 +1,7 @@
 """The CPU's tuned kernels, on both sides of every condition that picks one."""
 
 import functools
+import tracemalloc
 
 import numba
 import numpy as np
@@ -287,3 +288,66 @@ def test_a_remembered_call_still_checks_what_differs():
     assert not np.shares_memory(results[0], results[1])
     for result in [*results, out]:
         assert_same_bits(result, expected)
+
+
+def against_the_twin(kernel, array, function, *arguments, **options):
+    results = []
+    for choice in "tuned", "reference":
+        with numba_pool.use_kernels(choice):
+            launches = numba_pool.explain(
+                lambda: results.append(function(array, *arguments, **options))
+            )
+        assert (kernel in str(launches)) == (choice == "tuned")
+    assert_close(*results)
+
+
+@pytest.mark.parametrize("scratch", [0, 3000], ids=["all-swept", "rows-slide"])
+@pytest.mark.parametrize(
+    ("shape", "windows"),
+    [
+        ((300,), {"size": 250, "padding": (200, 30)}),
+        ((2, 21, 45), {"size": (15, 11), "axis": (1, 2), "padding": "same"}),
+        ((23, 19, 37), {"size": (9, 10**9), "axis": (0, 1), "padding": "same"}),
+        (
+            (20, 2, 17, 18),
+            {"size": (19, 9, 8), "axis": (0, 2, 3), "stride": (3, 1, 2), "padding": 7},
+        ),
+    ],
+)
+def test_windows_too_long_for_a_tile_are_swept(shape, windows, scratch, limits):
+    limits(**SMALL_TASKS, cpu_long_windows__MOST_SCRATCH=scratch * (len(shape) > 1))
+    for seed, skipna in (1, False), (3, True):
+        x, options = awkward(shape, seed, finite=not skipna), {"stride": 1} | windows
+        x[np.isinf(x)] = 0
+        against_the_twin(
+            "sweep_segments", x, numba_pool.reduce_windows, "mean", **options, skipna=skipna
+        )
+
+
+def test_swept_maxima_keep_the_row_major_rule(limits):
+    limits(cpu_long_windows__MOST_SCRATCH=0)
+    x = np.minimum(awkward((2, 30, 40), 3), 0)
+    assert "sweep_segments" in compare(CPU_TUNED, "max_pool2d", assert_same_bits, x, 5, 1, 2)[1]
+
+
+@pytest.mark.parametrize("size", [51, 10**9])
+def test_a_moving_fold_takes_at_most_three_arrays_of_its_state(size):
+    x = np.ones((120,) * 3)
+    numba_pool.moving(x, "mean", size)
+    tracemalloc.start()
+    result = numba_pool.moving(x, "mean", size)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak - result.nbytes <= 3 * x.nbytes
+    assert (result == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "extent"),
+    [((40,), 0, (7,)), ((2, 9, 50), (1, 2), (5, 4)), ((6, 2, 5, 7, 3), (0, 2, 3), (3, 13, 4))],
+)
+def test_a_fold_over_a_footprint(shape, axis, extent, limits):
+    limits(**SMALL_TASKS, cpu_footprints__ROW=20)
+    footprint = np.random.default_rng(0).random(extent) < 0.5
+    options = {"axis": axis, "footprint": footprint, "skipna": True}
+    against_the_twin("fold_picked_taps", awkward(shape, 3), numba_pool.moving, "mean", **options)

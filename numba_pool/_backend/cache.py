@@ -36,10 +36,7 @@ def for_any_strides(dispatcher: Any) -> Any:
     compile_exactly = dispatcher.compile
 
     def compile(given: tuple[Any, ...]) -> Any:
-        is_strided = [isinstance(kind, numba.types.Array) and kind.ndim > 1 for kind in given]
-        general = tuple(
-            k.copy(layout="A") if s else k for k, s in zip(given, is_strided, strict=True)
-        )
+        general = tuple(k.copy(layout="A") if getattr(k, "ndim", 0) > 1 else k for k in given)
         entry = compile_exactly(general)
         if general != given:
             dispatcher._insert([kind._code for kind in given], entry, False)

@@ -20,7 +20,7 @@ def split(array: Array) -> dict[str, Found]:
     return {"array": data, "its mask": adopt("mask", mask)}
 
 
-def joined(source: Any, values: np.ndarray, mask: np.ndarray) -> Any:
+def joined(source: Any, values: np.ndarray, mask: Any) -> Any:
     """Make the result of a masked `source`, whose fill value it keeps if it has the same type."""
     same = source.dtype.newbyteorder("=") == values.dtype
     return np.ma.MaskedArray(values, mask, fill_value=source._fill_value if same else None)
@@ -28,11 +28,10 @@ def joined(source: Any, values: np.ndarray, mask: np.ndarray) -> Any:
 
 def is_part(out: Any) -> bool:
     """Tell whether a masked array is a view of another, which must then see its new mask."""
-    whole = out.base
-    while isinstance(whole, np.ndarray):
+    whole: Any = out
+    while (whole := getattr(whole, "base", None)) is not None:
         if is_masked(whole) and np.may_share_memory(whole._mask, out._mask):
             return True
-        whole = whole.base
     return False
 
 

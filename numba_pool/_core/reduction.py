@@ -78,7 +78,7 @@ class Reduction:
         given = self.numbers
         read, real = (float if dtype in FLOATS else np.int64 for dtype in (source, target))
         stored = np.int64 if target in HALVES else real
-        near = {"below": real(given.below), "above": real(given.above)}
+        near: Any = {"below": real(given.below), "above": real(given.above)}
         return given._replace(nodata=read(given.nodata), fill=stored(given.fill), **near)
 
 

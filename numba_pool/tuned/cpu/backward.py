@@ -110,7 +110,7 @@ def plan_whole_planes(problem: Problem) -> Kernel:
 def plan(part: Planner, problem: Problem) -> Kernel | None:
     axes, reduction = seven_axes(problem), problem.reduction
     count = (reduction.divisor or common_count(axes)) / reduction.unit
-    dtype = problem.source if count else adding_type([problem.source])
+    dtype: Any = problem.source if count else adding_type([problem.source])
     sums = replace(
         problem,
         family=Family.FORWARD,

@@ -62,6 +62,7 @@ def picks(problem: Problem) -> bool:
 def plan_sums(part: Planner, problem: Problem) -> Kernel | None:
     """Pool again, since a window's norm y gives the slope of its element x: (x / y) ** (p - 1)."""
     power, forward = problem.reduction.numbers.parameter, _forward(problem)
+    dtype: Any
     dtype, size = forward.target, problem.planes * math.prod(problem.windows.shape)
     arrays = {"grad_output": dtype, "output": dtype}
     pool, spread = (

@@ -26,7 +26,6 @@ from numba import njit
 from ..._core.problem import Problem
 from ...elementwise import like
 from ..axes import STRIDED, WHOLE, Axis, span, taps
-from ..rows import Kernel
 from .simd import inlined, lane_numbers, short_loop, vector_of
 from .simd_memory import held, load, on_stack, prefetch
 from .simd_states import gather_state, load_state, put_state, state_of
@@ -212,6 +211,11 @@ def _axes(problem: Problem) -> list[Axis]:
     return [sheets, *outer, width, inner, *[UNIT] * as_row]
 
 
+def _ring_rows(outer: list[Axis], extents: list[int]) -> int:
+    faster = [math.prod(extents[place + 1 : len(outer)]) for place in range(len(outer))]
+    return sum(span(a, 1) * rows for a, rows in zip(outer, faster, strict=True) if a.kernel > 1)
+
+
 def _tile_shape(axes: list[Axis], size: int) -> list[int]:
     """Keep scratch in cache, but make each axis several windows long, since margins are redone.
 
@@ -223,12 +227,7 @@ def _tile_shape(axes: list[Axis], size: int) -> list[int]:
         return -(-axis.windows // max(round(axis.windows / max(wanted, 1)), 1))
 
     extents = [evened(axis, WINDOWS * (span(axis, 1) - 1) // axis.stride) for axis in outer]
-    ring_rows = sum(
-        span(axis, 1) * math.prod(extents[place + 1 :])
-        for place, axis in enumerate(outer)
-        if axis.kernel > 1
-    )
-    row = max(min(ROW // width.stride, RINGS // max(ring_rows, 1)), LEAST_ROW) // (
+    row = max(min(ROW // width.stride, RINGS // max(_ring_rows(outer, extents), 1)), LEAST_ROW) // (
         size * inner.size
     )
     columns = evened(width, max(row, WINDOWS * (span(width, 1) - 1) // width.stride))
@@ -252,10 +251,22 @@ def is_crowded(problem: Problem) -> bool:
     return applies(problem, CROWDED)
 
 
-def plan(problem: Problem) -> Kernel | None:
+def _steps(problem: Problem, axes: list[Axis]) -> Any:
+    return steps_for(problem, 2 * axes[-2].kernel.bit_length() + sum(a.kernel for a in axes[:-2]))
+
+
+def scratch_size(problem: Problem) -> int:
+    """Count the bytes that a task takes."""
     axes = _axes(problem)
-    depth = 2 * axes[-2].kernel.bit_length() + sum(axis.kernel for axis in axes[:-2])
-    if (steps := steps_for(problem, depth)) is None:
+    size = _steps(problem, axes).size
+    extents = _tile_shape(axes, size)
+    columns = _ring_rows(axes[:-2], extents) * extents[-2] + 2 * span(axes[-2], extents[-2])
+    return columns * extents[-1] * size
+
+
+def plan(problem: Problem) -> Any:
+    axes = _axes(problem)
+    if (steps := _steps(problem, axes)) is None:
         return None
     ahead = max(axes[-2].size * axes[-1].size, AHEAD) if axes[-3].kernel > 1 else AHEAD
     return tiled(problem, _kernel(steps), axes, _tile_shape(axes, steps.size), ahead)

@@ -83,7 +83,7 @@ def steps_for(problem: Problem, depth: int, in_order: bool = True) -> Steps | No
     depth = depth if whole is problem else taps
     demand = Demand(whole.source, whole.target, taps, depth, reduction.numbers.parameter)
     working = whole.reducer.working_type(demand)
-    types = compare_type(whole.source), working, counting_type(working, demand).type
+    types: Any = compare_type(whole.source), working, counting_type(working, demand).type
     counted = whole.skips or whole.footprint is not None
     kind = _Kind(
         counted, whole.masked, placed, whole.with_indices, counted or reduction.falls_short
@@ -104,7 +104,8 @@ def finishing(problem: Problem) -> Steps:
     first: Any = steps_for(problem, 0)
     whole: Any = problem.part_of
     counted, working = whole.skips, first.start[0].dtype
-    kind = _Kind(counted, whole.masked, first.placed, whole.with_indices, counted)
+    misses = counted or whole.reduction.falls_short
+    kind = _Kind(counted, whole.masked, first.placed, whole.with_indices, misses)
     return _steps(whole.reducer, first.element, working, first.counting, whole.target, kind)
 
 

@@ -12,9 +12,11 @@ from ..rows import Kernel, Row, always, kernel_from
 from . import (
     backward,
     channels,
+    footprints,
     fractional,
     function,
     lines,
+    long_windows,
     lp,
     merging,
     narrow,
@@ -52,6 +54,13 @@ TABLE: list[Row] = [
         "planes that are single points lie side by side, as channels would",
     ),
     Row({Fold}, fractional.applies, fractional.plan, "windows differ by plane, so fold everywhere"),
+    Row({Fold}, footprints.applies, footprints.plan, "a picked tap is a plain load", True),
+    Row(
+        {Fold},
+        long_windows.applies,
+        long_windows.plan,
+        "windows overlap, and are too long for a tile",
+    ),
     Row({Fold}, sliding.is_crowded, sliding.plan, "windows overlap so much that they share parts"),
     Row({Fold}, lines.streams, lines.plan, "a wide window is best read in the order of memory"),
     Row(

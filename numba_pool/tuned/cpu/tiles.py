@@ -58,8 +58,10 @@ _AXIS = [(name, np.int64) for name in Axis._fields]
 _TILING = [(name, np.int64) for name in ("pitch", "out_pitch", "first", "extent", "counts")]
 LAYOUT = np.dtype([*_AXIS, *_TILING, ("scale", np.float64), ("covered", np.dtype(_AXIS))])
 # A row's first point in a sheet of the input and of the result, its lines along depth and height,
-# and the count of its windows, apart from their widths.
-_ROW = np.dtype([*((n, np.int64) for n in ("source", "target", "deep", "high")), ("area", "f8")])
+# the count of its windows, apart from their widths, and how many lines of a whole strided window
+# come before its first.
+_PLACES = "source", "target", "deep", "high", "corner"
+_ROW = np.dtype([*((name, np.int64) for name in _PLACES), ("area", "f8")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,15 +166,21 @@ def lay_out(problem: Problem, axes: Sequence[Axis], extents: Sequence[int]) -> t
 
 
 def tiled(
-    problem: Problem, kernel: Any, axes: Sequence[Axis], extents: Sequence[int], setting: int = 0
+    problem: Problem,
+    kernel: Any,
+    axes: Sequence[Axis],
+    extents: Sequence[int],
+    setting: int = 0,
+    table: Any = None,
 ) -> Kernel:
     """Plan ``kernel(task, input, extra, output, second, table, layout, record, setting)``.
 
     `extra` is the mask or the samples, and `second` the result's mask or indices. `table` holds
-    listed windows, and `record` the call's `Numbers`. `setting` is the kernel's own.
+    listed windows by default, and `record` the call's `Numbers`. `setting` is the kernel's own.
     """
     windows, (tasks, layout) = problem.windows, lay_out(problem, axes, extents)
-    table = windows.table if isinstance(windows, Covers) else bounds_table(windows)
+    if table is None:
+        table = windows.table if isinstance(windows, Covers) else bounds_table(windows)
     extra = "samples" if "samples" in problem.arrays else "mask"
     takes = "input", extra, "output", "indices" if problem.with_indices else "vacant"
     return runner(problem, kernel, tasks, table, layout, record_of(problem), setting, takes=takes)
@@ -223,10 +231,12 @@ def list_rows(tile: np.ndarray, table: np.ndarray) -> np.ndarray:
     rows = np.empty(tile[1].extent * tile[2].extent * tile[3].extent * tile[4].extent, _ROW)
     first, count = rows[0], 1
     first.source, first.target, first.area = 0, tile[WIDTH].first, tile[SHEETS].scale
+    first.corner, whole = 0, 1
     for place in range(HEIGHT + 1, SHEETS, -1):  # each axis multiplies the rows so far
         axis = tile[place]
         for slot in range(axis.extent - 1, -1, -1):
             start, lines = sources(axis.first + slot, axis, table)
+            cut = max(axis.before - (axis.first + slot) * axis.stride, 0)
             counted = taps(axis.first + slot, axis, table) if axis.counts else 1
             for each in range(count):
                 short_loop()
@@ -234,7 +244,8 @@ def list_rows(tile: np.ndarray, table: np.ndarray) -> np.ndarray:
                 new.source, new.area = old.source + start * axis.pitch, old.area * counted
                 new.target = old.target + (axis.first + slot) * axis.out_pitch
                 new.deep, new.high = lines, lines if place == HEIGHT else old.high
-        count *= axis.extent
+                new.corner = old.corner + cut * whole
+        count, whole = count * axis.extent, whole * axis.kernel
     return rows
 
 
@@ -280,8 +291,8 @@ def list_columns(width: Any, table: np.ndarray, repeat: int) -> tuple[int, int, 
             leftmost, end = min(leftmost, start), max(end, start + (wide - 1) * width.dilation + 1)
         for each in range(repeat):
             short_loop()
-            at = np.uint64(column * repeat + each)
-            lefts[at], widths[at] = start * repeat + each, wide
+            slot = np.uint64(column * repeat + each)
+            lefts[slot], widths[slot] = start * repeat + each, wide
     for at in range(count + 64):
         lefts[at] -= leftmost * repeat
         widths[at] = widths[at] if at < count else 0
