@@ -1,6 +1,7 @@
 """Choose between a real GPU and the CUDA simulator, and provide the backends as fixtures."""
 
 import ctypes
+import gc
 import importlib
 import os
 import sys
@@ -26,6 +27,9 @@ if "NUMBA_ENABLE_CUDASIM" not in os.environ:
 if os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0":
     _cache = os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent / "__pycache__"
     os.environ["NUMBA_CACHE_DIR"] = str(Path(_cache, "boundscheck"))
+
+# The compiler makes objects by the million, and each full collection walks all of PyTorch's too.
+gc.set_threshold(100_000, 20, 100)
 
 pytest.register_assert_rewrite("backends", "cases", "pages", "tuned_checks")
 

@@ -36,7 +36,7 @@ LINES, RUNS, SLIDING, PICK = (
 HALF = {"dtype": np.float16}
 
 CHOICES = [
-    (NARROW, "max", (2, 3, 9, 30), (2, 1), {}),
+    (NARROW, "max", (2, 3, 9, 30), (3, 1, 1), {}),
     (NARROW, "max", (2, 3, 9, 30), (3, 2, 1), {}),
     (NARROW, "max", (1, 2, 5, 150), (2,), BYTES),
     (NARROW, "max", (2, 3, 10, 61), (3, 3, 1, 1, True), {}),
@@ -118,7 +118,7 @@ CHOICES = [
     ("times_slopes", "lp", (2, 1, 2048), (2, 100), {}),
     (SLIDING, "lp", (1, 2, 60, 70), (2, 15, 1), {}),
     (NARROW, "lp", (2, 3, 9, 30), (np.inf, 3, 2, True), {}),
-    (NARROW, "lp", (2, 3, 9, 30), (-np.inf, 2), {"dtype": np.int8}),
+    (LINES, "lp", (2, 3, 9, 30), (-np.inf, 9, 7), {"dtype": np.int8}),
 ]
 
 
@@ -126,6 +126,7 @@ CHOICES = [
 @pytest.mark.parametrize("tiled", [False, True], ids=["whole", "in-tiles"])
 def test_each_cpu_kernel(choice, tiled, limits):
     kernel, family, shape, window, options = choice
+    limits(cpu_narrow__LEAST_SIZE=0)
     if tiled:
         limits(**SMALL_TASKS, cpu_narrow__ROW=16, cpu_lines__ROW=16, cpu_runs__ROW=32)
         limits(cpu_channels__CACHED=0, cpu_channels__ROW=32, cpu_fractional__ROW=16)
@@ -145,6 +146,11 @@ def test_wide_windows_stream_past_their_maxima(kernel, channels, width):
         x = awkward((2, 5, 50, channels), seed)
         x[(x > 0) & (seed == 4)] = 0  # so that zeros of both signs tie
         assert kernel in run(x, (2, width))[1]
+
+
+@pytest.mark.parametrize(("height", "kernel"), [(127, LINES), (128, NARROW)])
+def test_only_a_large_array_gets_a_kernel_for_its_windows(height, kernel):
+    assert kernel in exercise(CPU_TUNED, "max", (1, 1, height, 128), (2,))
 
 
 def test_a_window_too_long_for_scratch_is_left_to_the_reference(limits):
@@ -179,7 +185,7 @@ def test_an_infinite_power_meets_nan_zeros_and_ties_of_sign(power):
     for seed in range(4):
         x = awkward((2, 9, 30), seed)
         y, names = compare(CPU_TUNED, "lp_pool2d", np.testing.assert_array_equal, x, power, 3, 1)
-        assert NARROW in names
+        assert LINES in names
         assert not np.signbit(CPU_TUNED.lp_pool2d(x, power, 3, 1)[y == 0]).any()
         gradient = awkward(y.shape, seed, finite=True)
         compare(

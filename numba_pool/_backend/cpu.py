@@ -132,7 +132,9 @@ def _build(kernel: Any, parallel: bool, tag: str = "") -> Any:
     twin = types.FunctionType(
         function.__code__, function.__globals__, function.__name__, None, function.__closure__
     )
-    jit = functools.partial(numba.njit, parallel=parallel, nogil=True, error_model="numpy")
+    # Each way of calling it is more code to compile. One with a `tag` is called by its address.
+    ways = {"no_cfunc_wrapper": True, "no_cpython_wrapper": bool(tag)}
+    jit = functools.partial(numba.njit, parallel=parallel, nogil=True, error_model="numpy", **ways)
     tag = f"{parallel} {numba.config.BOUNDSCHECK} {tag}"
     return for_any_strides(safe_jit(jit, twin, function, tag))
 

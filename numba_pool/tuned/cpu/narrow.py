@@ -11,6 +11,7 @@ mispredicted half the time. Vectors select instead.
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,7 @@ NARROW = 8  # columns in a window, or from one to the next, up to which shuffles
 MOST_CHANNELS = 4  # that share a vector with those of other windows
 MANY_WINDOWS = 16  # in a row, from which a few channels are worth a kernel for their number
 MOST_LINES = 16  # that hardware can follow at once
+LEAST_SIZE = 2**14  # elements, below which a kernel for these very windows is not worth compiling
 ROW = 2**16  # elements
 
 
@@ -159,7 +161,8 @@ def applies(problem: Problem) -> bool:
     width, inner = axes[WIDTH], axes[INNER].size
     narrow = width.kind == STRIDED and max(width.kernel, width.stride) <= NARROW
     few = inner == 1 or (inner <= MOST_CHANNELS and width.windows >= MANY_WINDOWS)
-    return narrow and width.dilation == 1 and few and lines_each(axes) <= MOST_LINES
+    large = math.prod(axis.size for axis in axes) >= LEAST_SIZE
+    return large and narrow and width.dilation == 1 and few and lines_each(axes) <= MOST_LINES
 
 
 def plan(problem: Problem) -> Kernel | None:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from numba import config
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from ..._core.problem import Problem
 from ..._core.windows import Windows
@@ -56,7 +56,8 @@ COVERING = -1  # the kind of an axis of `Covers`
 # range on it, and whether its windows' taps enter their count, which is multiplied by `scale`.
 _AXIS = [(name, np.int64) for name in Axis._fields]
 _TILING = [(name, np.int64) for name in ("pitch", "out_pitch", "first", "extent", "counts")]
-LAYOUT = np.dtype([*_AXIS, *_TILING, ("scale", np.float64), ("covered", np.dtype(_AXIS))])
+LAYOUT = np.dtype([*_AXIS, *_TILING, ("scale", np.float64)])
+_COVERS_LAYOUT = np.dtype([*LAYOUT.descr, ("covered", _AXIS)])
 # A row's first point in a sheet of the input and of the result, its lines along depth and height,
 # the count of its windows, apart from their widths, and how many lines of a whole strided window
 # come before its first.
@@ -152,17 +153,19 @@ def tile_shape(problem: Problem, axes: Sequence[Axis], row: int, lanes: int = 0)
 
 def lay_out(problem: Problem, axes: Sequence[Axis], extents: Sequence[int]) -> tuple[int, Any]:
     """Count the tiles of this shape, and describe them for `locate`."""
-    reduction, covered = problem.reduction, [UNIT] * len(axes)
-    if isinstance(problem.windows, Covers):
-        covered[DEPTH:INNER:2] = problem.windows.covered
+    reduction = problem.reduction
     common = reduction.divisor or common_count(axes)
     counting, records = (not common, (common or 1) / reduction.unit), []
     for place, axis in enumerate(axes):
         pitch = math.prod(each.size for each in axes[place + 1 : -1])
         out_pitch = math.prod(each.windows for each in axes[place + 1 : -1])
-        records.append((*axis, pitch, out_pitch, 0, extents[place], *counting, covered[place]))
+        records.append((*axis, pitch, out_pitch, 0, extents[place], *counting))
     tasks = math.prod(-(-axis.windows // n) for axis, n in zip(axes, extents, strict=True))
-    return tasks, np.array(records, LAYOUT)
+    if not isinstance(problem.windows, Covers):
+        return tasks, np.array(records, LAYOUT)
+    covered = [unpooled(axis.size) for axis in axes]
+    covered[DEPTH:INNER:2] = problem.windows.covered
+    return tasks, np.array([(*r, c) for r, c in zip(records, covered, strict=True)], _COVERS_LAYOUT)
 
 
 def tiled(
@@ -214,15 +217,23 @@ def locate(task: int, tile: np.ndarray) -> np.ndarray:
     return tile
 
 
-@inlined
-def sources(index: int, axis: Any, table: np.ndarray) -> tuple[int, int]:
+def sources(index: int, axis: Any, table: np.ndarray) -> Any:
     """Give the first element that a result draws on along an axis, and how many."""
-    if axis.kind == COVERING:
-        start, stop = cover(index, axis.covered, table)
-    else:
-        start, stop = window(index, axis, table)
-    length = max(stop - start, 0)
-    return start, length if axis.dilation == 1 else (length + axis.dilation - 1) // axis.dilation
+
+
+@overload(sources, strict=False, jit_options={"forceinline": True})
+def _sources(index, axis, table):  # type: ignore[no-untyped-def]
+    covering = "covered" in axis.fields  # so that a forward pass compiles none of that
+
+    def find(index, axis, table):  # type: ignore[no-untyped-def]
+        if covering:
+            start, stop = cover(index, axis.covered, table)
+        else:
+            start, stop = window(index, axis, table)
+        length = max(stop - start, 0)
+        return start, length if axis.dilation == 1 else (length - 1) // axis.dilation + 1
+
+    return find
 
 
 @register_jitable
