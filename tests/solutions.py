@@ -28,7 +28,7 @@ def _answers(folder):
         definitions = {}
         for text in ("".join(c["source"]) for c in cells(path) if c["cell_type"] == "code"):
             for node in ast.parse(text).body:
-                if isinstance(node, ast.FunctionDef) or re.match("[A-Z]{4}", ast.unparse(node)):
+                if isinstance(node, ast.FunctionDef) or re.match(r"\(?[A-Z]{4}", ast.unparse(node)):
                     first = min(
                         part.lineno for part in [node, *getattr(node, "decorator_list", ())]
                     )

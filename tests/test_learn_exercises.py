@@ -679,10 +679,11 @@ RIGHT = {
         )
     ],
     "long_scan": [
+        "cuda.device_array(blocks, input.dtype) => cuda.to_device(np.full(blocks, 7, np.float32))",
         (
             "output, totals = cuda.device_array_like(input), => output, totals = input,",
             "(input, output, totals) => (output, output[:], totals)",
-        )
+        ),
     ],
     "sliding_max": ["prefix = input[last] => prefix = -np.inf"],
     "convolution": [

@@ -76,6 +76,12 @@ def test_the_picture_is_of_the_block_that_is_blamed(edit, words):
         assert "block 2" in learn.draw_shared(verdict.trace, "tile").axes[0].get_title("left")
 
 
+def test_the_picture_is_of_the_plane_that_is_wrong():
+    verdict = learn.check("fractional_max", answer("fractional_max", "[plane, 1] => [0, 1]"))
+    assert "wrong  output[1, " in verdict.message
+    assert learn.draw_touches(verdict, "output").axes[0].get_title("left").startswith("output[1]")
+
+
 @pytest.mark.parametrize(
     "exercise", ["own_launch", "planes", "halo", "count_positive", "convolution", "logsumexp_cuda"]
 )

@@ -12,12 +12,18 @@ import pytest
 from backends import ROOT
 from solutions import ATTEMPTS, CHECK, FOLDER, SOLUTIONS, cells
 
+from numba_pool.learn import _lessons
+
 LESSONS = sorted(FOLDER.glob("*.ipynb"))
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 
 
 def text_of(path, kind):
     return "\n".join("".join(c["source"]) for c in cells(path) if c["cell_type"] == kind)
+
+
+def exercises_in(lesson):
+    return [name for name, _ in CHECK.findall(text_of(lesson, "code"))]
 
 
 def python(*arguments, **options):
@@ -65,15 +71,24 @@ def test_installed_lessons_score_nothing_untouched_and_their_solutions_everythin
     for path in FOLDER / "README.md", *LESSONS, *FOLDER.glob("solutions/*.ipynb"):
         assert (course / path.relative_to(FOLDER)).read_bytes() == path.read_bytes()
 
-    command = "grade", "course", "--csv", "marks.csv", "--timeout", 600
-    python("-m", "numba_pool.learn", *command, **outside)
+    # One notebook of them all spares eleven processes. Ruff sees that each has its own imports.
+    every = [cell for path in sorted(course.glob("solutions/*.ipynb")) for cell in cells(path)]
+    (tmp_path / "all.ipynb").write_text(json.dumps({"cells": every}))
+    shutil.rmtree(course / "solutions")
+    grade = "-m", "numba_pool.learn", "grade", "--timeout", 600
+    python(*grade, "course", "--csv", "marks.csv", **outside)
     with (tmp_path / "marks.csv").open(encoding="utf-8-sig") as file:
         marks = [(r["lesson"], r["passed"], r["total"], r["notes"]) for r in csv.DictReader(file)]
-    totals = {path.stem: str(len(CHECK.findall(text_of(path, "code")))) for path in LESSONS}
-    assert marks == [
-        *[(lesson, "0", total, "") for lesson, total in totals.items()],
-        *[(lesson, total, total, "") for lesson, total in totals.items()],
-    ]
+    assert marks == [(path.stem, "0", str(len(exercises_in(path))), "") for path in LESSONS]
+    said = python(*grade, "all.ipynb", "--exercises", *ATTEMPTS, **outside)
+    assert said == f"all.ipynb: {len(ATTEMPTS)} of {len(ATTEMPTS)}\n"
+
+
+@each_lesson
+def test_a_lessons_solutions_are_graded_as_that_lesson(lesson):
+    solutions = _lessons.read(FOLDER / "solutions" / lesson.name)
+    assert _lessons.recognise(solutions) == lesson.stem
+    assert solutions.exercises == exercises_in(lesson)
 
 
 @each_lesson
@@ -110,5 +125,5 @@ def test_the_readmes_count_the_exercises():
     assert f"with {len(SOLUTIONS)} exercises" in (ROOT / "README.md").read_text(encoding="utf-8")
     table = (FOLDER / "README.md").read_text(encoding="utf-8")
     listed = dict(re.findall(r"\((\w+\.ipynb)\).* (\d+) \|", table))
-    assert listed == {p.name: str(len(CHECK.findall(text_of(p, "code")))) for p in LESSONS}
+    assert listed == {p.name: str(len(exercises_in(p))) for p in LESSONS}
     assert sum(map(int, listed.values())) == len(ATTEMPTS)

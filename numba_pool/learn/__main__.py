@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
         "--exercises",
         nargs="+",
         metavar="ITEM",
-        help="your own list: names of the course's exercises, and .py files that make others",
+        help="after the notebooks: names of the course's exercises, and .py files with yours",
     )
     grade.add_argument("--csv", type=Path, metavar="FILE", help="a new file for the marks")
     grade.add_argument(

@@ -162,18 +162,17 @@ class Exercise:
             return {}
         with np.errstate(all="ignore"):
             given = self.reference(*inputs.values(), **case.options)
-        names: Any = as_tuple(self.outputs) if self._fills else ["result"]
-        results = [
-            np.asarray(a) for a in (given if self._fills and type(given) is tuple else [given])
-        ]
+        if self._fills:
+            names: Any = as_tuple(self.outputs)
+            results = [np.atleast_1d(a) for a in (given if type(given) is tuple else [given])]
+        else:
+            names, results = ["result"], [np.asarray(given)]
         if len(results) != len(names) or any(a.dtype.kind not in "biuf" for a in results):
             raise TypeError(
                 f"{self}, case {case.title!r}: reference must return real numbers for "
                 f"{' and '.join(names)}, not {given!r}."
             )
-        return {
-            n: np.atleast_1d(a) if self._fills else a for n, a in zip(names, results, strict=True)
-        }
+        return dict(zip(names, results, strict=True))
 
 
 def _blank(result: np.ndarray, zeroed: bool) -> np.ndarray:

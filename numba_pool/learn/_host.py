@@ -72,20 +72,20 @@ class Host:
             hint = "Let the grid do the looping: a launch takes microseconds, however small it is."
             raise Mistake(f"it makes more than {MOST_LAUNCHES} launches", hint)
         refuse_breaches(kernel)
-        names, plain = inspect.signature(kernel.py_func).parameters, []
-        for name, value in zip([*names, *["an argument"] * len(given)], given, strict=False):
+        names = inspect.signature(kernel.py_func).parameters
+        for name, value in zip(names, given, strict=False):
             if isinstance(value, np.ndarray):
                 raise Mistake(
                     f"{kernel.py_func.__name__} is given a NumPy array as {name}",
                     "Numba would copy it to the GPU and back at every launch. Put it there first.",
                 )
-            plain.append(value.data if isinstance(value, _DeviceArray) else value)
+        plain = [value.data if isinstance(value, _DeviceArray) else value for value in given]
         self._traces.append(trace := Launcher(kernel.py_func, self._mode)[sizes](*plain))
 
         arguments = dict(zip(names, plain, strict=False))
         arrays = {name: arguments[name] for name in trace.arrays}
         changed = {event.array for event in trace.events if event.kind in ("write", "atomic")}
-        unset = [name for name, array in arrays.items() if self._is_unset(array)]
+        unset = [name for name, array in arrays.items() if self._is_still(array, self._unset)]
         outputs = {name: array for name, array in arrays.items() if name in (*changed, *unset)}
         trial = dataclasses.replace(
             self._trial, arguments=arguments, expected=outputs, rubbish=tuple(unset)
@@ -94,12 +94,12 @@ class Host:
         refuse_problems(run)
         refuse_unfair_writes(run)
         for name in run.inputs:
-            if _among(arrays[name], self._smuggled):
+            if self._is_still(arrays[name], self._smuggled):
                 raise Mistake(f"{name} holds numbers that were worked out on the host", _THERE)
         self._written += [arrays[name] for name in changed & arrays.keys()]
 
-    def _is_unset(self, array: np.ndarray) -> bool:
-        return _among(array, self._unset) and not _among(array, self._written)
+    def _is_still(self, array: np.ndarray, kind: list[np.ndarray]) -> bool:
+        return _among(array, kind) and not _among(array, self._written)
 
     def refuse_detours(self, result: Any) -> None:
         """The result must come from a kernel, and be all that comes back."""
@@ -110,9 +110,10 @@ class Host:
                 f"it copies from the GPU {len(self.downloads)} times",
                 "A copy costs more than a kernel. Leave the arrays there until the end.",
             )
-        copies = [copy for source, copy in self.downloads if _among(source, self._written)]
         if not any(
-            _among(result, [a]) or np.array_equal(result, a, equal_nan=True) for a in copies
+            _among(source, self._written)
+            and (_among(result, [copy]) or np.array_equal(result, copy, equal_nan=True))
+            for source, copy in self.downloads
         ):
             raise Mistake("the result is not a copy of what a kernel wrote", _THERE)
 

@@ -139,8 +139,8 @@ def draw_touches(
         thread had touched before.
     plane : int or tuple
         Of an array with more than two axes, which plane to draw; missing indices are 0. By
-        default, the first that has a problem. A shared array is drawn for the block that is
-        blamed, or else the first, once for each stretch between barriers.
+        default, the first that has a problem, or that the blamed block touched. A shared array is
+        drawn for that block, or else the first, once for each stretch between barriers.
     """
     blamed = blamed_block(trace)
     if (trace := launch_in(trace)) is None:
@@ -217,6 +217,7 @@ def _views_of(trace: Trace, name: str, plane: Any, blamed: Triple | None) -> dic
         problems = [problem for problem in problems if problem.threads[0][0] == home]
     if plane == ():
         planes = [p.element[:-2] for p in problems if _has_plane(array, p.element[:-2])]
+        planes += [event.element[:-2] for event in events if event.block == blamed]
         plane = planes[0] if planes else ()
     leading = (*as_tuple(plane), *[0] * array.ndim)[: max(array.ndim - 2, 0)]
     events = [event for event in events if event.element[:-2] == leading]
