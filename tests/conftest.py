@@ -37,6 +37,9 @@ import backends  # noqa: E402
 
 
 def pytest_configure(config):
+    if getattr(config.option, "dist", None) == "load":
+        # Neighbouring tests need the same kernels, which two workers would each compile.
+        config.option.dist = "worksteal"
     config.addinivalue_line("markers", "gpu: needs a real GPU, not the simulator")
     if backends.SIMULATED:  # it computes with NumPy scalars, which warn about inf - inf
         config.addinivalue_line("filterwarnings", "ignore:.* encountered in scalar:RuntimeWarning")

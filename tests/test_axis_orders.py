@@ -57,11 +57,11 @@ def test_maxima_keep_the_row_major_rule_to_the_bit(backend, name, arguments):
 
 
 @TUNED
-@pytest.mark.parametrize("dtype", [np.float16, np.float64])
-def test_the_sign_of_a_zero_in_other_floats(backend, dtype):
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_the_sign_of_a_zero_in_fortran_order(backend, dtype):
     x = np.nan_to_num(tied((6, 8), dtype), nan=-2)
     result, kernels = run(backend, "max_pool2d", np.asfortranarray(x), 2)
-    assert "tuned.settle_ties" in " ".join(kernels)
+    assert "transpose_in_tiles" in kernels[0]  # walked where it lies, the wrong zero could win
     assert result.tobytes() == oracle.max_pool2d(x, 2).tobytes()
 
 
@@ -94,7 +94,7 @@ def test_the_smaller_of_the_input_and_the_result_is_transposed(backend):
 
 
 @TUNED
-@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.float64])
 def test_transposing_tiles_of_every_shape(backend, dtype):
     shapes = [(3, 2, 9, 5)]
     if not backend.simulated:

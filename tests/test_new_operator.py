@@ -15,9 +15,9 @@ def site(tmp_path_factory):
     for prefix in "", "adaptive_":
         source = (package / f"{prefix}avg_pool.py").read_text(encoding="utf-8")
         # The copy goes on naming the tuned family, as a hasty one would.
-        changed = source.replace("avg_pool", "half_pool").replace(
-            "window_sum(", "0.5 * window_sum("
-        )
+        changed = source.replace("avg_pool", "half_pool")
+        changed = changed.replace("window_sum(", "0.5 * window_sum(")
+        changed = changed.replace("np.float64(source[position])", "0.5 * source[position]")
         (package / f"{prefix}half_pool.py").write_text(changed, encoding="utf-8")
     listing = (package / "__init__.py").read_text(encoding="utf-8")
     listing = listing.replace('"lp_pool",', '"half_pool", "adaptive_half_pool", "lp_pool",')
@@ -40,6 +40,8 @@ def test_its_own_kernels_run_at_every_size_on_both_devices(site):
                 (launch,) = backend.explain("half_pool2d", x, 2)
                 assert launch.kernel == f"half_pool_{backend.device}", launch
                 assert "no tuned kernels" in launch.reason
+                gradient = backend.half_pool2d_backward(means, x.shape, 2)
+                assert np.allclose(gradient, np.kron(means, np.full((2, 2), 1 / 8)))
     """
     run_python(script, path=[site])
 
