@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from ._demo import UserError
-from ._demo.arguments import parse
-from ._demo.device import open_device
 from ._demo.layers import Layer, run_layers
+from ._demo.options import parse
 from ._demo.saving import check_output, write_output
+from ._demo.uploads import open_device
 
 
 def main(argv: Sequence[str]) -> int:
@@ -32,7 +32,7 @@ def _run(options: argparse.Namespace) -> None:
     try:  # Imported here so that --help works without the extra.
         from matplotlib.cbook import get_sample_data
 
-        from ._demo.figure import render
+        from ._demo.drawing import render
         from ._demo.reading import read_planes
     except ImportError as error:
         raise UserError(f"this command needs the extra numba-pool[plot] ({error})") from error

@@ -16,7 +16,7 @@ from PIL import Image
 import numba_pool
 from numba_pool import __main__ as command
 from numba_pool._backend.cuda import numba_cuda
-from numba_pool._demo import device, figure
+from numba_pool._demo import drawing, uploads
 from numba_pool._demo.layers import run_layers
 
 FRACTIONAL, MAXIMUM = "fractional_max_pool2d", "max_pool2d"
@@ -64,7 +64,7 @@ def random_planes(*shape):
 
 
 def layers_of(planes, device_name="cpu", seed=0):
-    return list(run_layers(planes, device.open_device(device_name), seed))
+    return list(run_layers(planes, uploads.open_device(device_name), seed))
 
 
 def outputs(layers, function):
@@ -145,12 +145,12 @@ def test_cuda_gives_the_same_layers_on_tuned_kernels(monkeypatch):
 def test_labels_and_panels_fit_and_do_not_collide(shape):
     planes = random_planes(*shape)
     layers = layers_of(planes)
-    drawing = figure.draw(planes, layers, "Pooling " + "a long name " * 20)
-    labels = {text.get_text() for text in drawing.texts}
+    figure = drawing.draw(planes, layers, "Pooling " + "a long name " * 20)
+    labels = {text.get_text() for text in figure.texts}
     assert {"{} \u00d7 {}".format(*layer.output.shape[1:]) for layer in layers} <= labels
-    boxes = [artist.get_window_extent() for artist in [*drawing.texts, *drawing.axes]]
+    boxes = [artist.get_window_extent() for artist in [*figure.texts, *figure.axes]]
     for box in boxes:
-        assert drawing.bbox.contains(*box.min) and drawing.bbox.contains(*box.max)
+        assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
         assert box.count_overlaps(boxes) == 1
 
 

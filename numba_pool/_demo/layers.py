@@ -9,7 +9,7 @@ import numpy as np
 
 import numba_pool
 
-from .device import Device
+from .uploads import Device
 
 STEPS = 6  # Each divides the sides by sqrt(2), so two of them match one plain max pooling.
 _TIMED_CALLS = 5

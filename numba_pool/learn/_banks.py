@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from ._events import WARP
-from ._sectors import Request, table
+from ._sectors import WarpRequest, table
 
 BANKS = 32
 WORD = 4  # bytes. Consecutive words are in consecutive banks.
 
 
-def conflicts(request: Request) -> int:
+def conflicts(request: WarpRequest) -> int:
     """A bank gives one word in a pass, to as many lanes as want that word."""
     # Elements of two words are served to half a warp at a time, and so on.
     together = WARP * WORD // max(request.itemsize, WORD)
@@ -25,7 +25,7 @@ def conflicts(request: Request) -> int:
 class Banks:
     """A launch's requests to shared memory. It prints as a table with a row for each array."""
 
-    requests: list[Request]
+    requests: list[WarpRequest]
 
     @property
     def conflicts(self) -> int:
@@ -33,7 +33,7 @@ class Banks:
         return sum(map(conflicts, self.requests))
 
     def __repr__(self) -> str:
-        def row(requests: list[Request]) -> str:
+        def row(requests: list[WarpRequest]) -> str:
             return f"{Banks(requests).conflicts:9,}  {max(map(conflicts, requests)):11}"
 
         return table(self.requests, "conflicts  most in one", row)

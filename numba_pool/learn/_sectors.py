@@ -9,7 +9,7 @@ from ..intervals import Triple
 from ._events import SECTOR, WARP, Event, number
 
 
-class Request(NamedTuple):
+class WarpRequest(NamedTuple):
     """One load, store or atomic instruction, as one warp runs it."""
 
     array: str
@@ -28,7 +28,7 @@ class Request(NamedTuple):
 class Sectors:
     """The requests of a launch. It prints as a table with a row for each array."""
 
-    requests: list[Request]
+    requests: list[WarpRequest]
 
     @property
     def total(self) -> int:
@@ -50,7 +50,7 @@ class Sectors:
         return wanted / (self.total * SECTOR) if self.requests else 1.0
 
     def __repr__(self) -> str:
-        def row(requests: list[Request]) -> str:
+        def row(requests: list[WarpRequest]) -> str:
             own = Sectors(requests)
             per_request, per_warp = own.total / len(requests), own.total / len(own.per_warp)
             return f"{own.total:7,}  {per_request:11.1f}  {per_warp:8.1f}  {own.used:10.0%}"
@@ -58,7 +58,9 @@ class Sectors:
         return table(self.requests, "sectors  per request  per warp  bytes used", row)
 
 
-def table(requests: list[Request], heading: str, row: Callable[[list[Request]], str]) -> str:
+def table(
+    requests: list[WarpRequest], heading: str, row: Callable[[list[WarpRequest]], str]
+) -> str:
     """Give a line for each kind of access to each array: its requests, and then its `row`."""
     groups = defaultdict(list)
     for request in requests:
@@ -68,16 +70,18 @@ def table(requests: list[Request], heading: str, row: Callable[[list[Request]], 
     return "\n".join([f"{'':{width}}  requests  {heading}", *lines])
 
 
-def find_requests(events: Iterable[Event], block: Triple, starts: dict[str, int]) -> list[Request]:
+def find_requests(
+    events: Iterable[Event], block: Triple, starts: dict[str, int]
+) -> list[WarpRequest]:
     """Group the accesses to some arrays, whose allocations' addresses are in `starts`."""
-    requests: dict[tuple[object, ...], Request] = {}
+    requests: dict[tuple[object, ...], WarpRequest] = {}
     for event in events:
         if event.array in starts:
             warp, lane = divmod(number(event.thread, block), WARP)
             key = event.block, warp, event.array, event.kind, event.step
             if key not in requests:
                 size = event.value.itemsize
-                requests[key] = Request(event.array, event.kind, event.block, warp, size, {})
+                requests[key] = WarpRequest(event.array, event.kind, event.block, warp, size, {})
             request, offset = requests[key], event.address - starts[event.array]
             # A lane that comes again in one step is taking several neighbours at once.
             width = offset - request.offsets.setdefault(lane, offset) + event.value.itemsize

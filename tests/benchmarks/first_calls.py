@@ -38,7 +38,10 @@ def main():
         "fractional pooling": lambda: pool.fractional_max_pool2d(maps, 2, output_ratio=0.7),
     }
     seconds = {name: timed(call) for name, call in calls.items()}
-    seconds |= {"all nine": sum(seconds.values()), "a bare loop": timed(lambda: bare_loop(image[0]))}
+    seconds |= {
+        "all nine": sum(seconds.values()),
+        "a bare loop": timed(lambda: bare_loop(image[0])),
+    }
     print("| first call | seconds |\n| --- | --- |")
     for name, taken in seconds.items():
         print(f"| {name} | {taken:.1f} |")

@@ -9,9 +9,9 @@ from typing import Any
 from .._cases import Exercise
 from .._checker import Verdict, judge
 from .._rebinding import python_function
-from . import beyond, capstone, geometry, memory, reductions, scans, scatter, windows
+from . import beyond, capstone, coalescing, first_kernels, geometry, gradients, scans, teams
 
-_TOPICS = windows, geometry, scatter, memory, reductions, scans, beyond, capstone
+_TOPICS = first_kernels, geometry, gradients, coalescing, teams, scans, beyond, capstone
 COURSE = {exercise.name: exercise for topic in _TOPICS for exercise in topic.EXERCISES}
 
 
