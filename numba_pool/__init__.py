@@ -6,7 +6,7 @@ from .moving_windows import moving
 from .region_pool import fractional_edges
 from .shrinking_windows import reduce_windows
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["explain", "fractional_edges", "moving", "reduce_windows", "use_kernels"]
 
 _export(

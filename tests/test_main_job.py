@@ -215,7 +215,7 @@ def test_too_small(refused, size):
 
 
 def test_missing_gpu(refused, monkeypatch):
-    monkeypatch.setattr(device, "numba_cuda", lambda: SimpleNamespace(is_available=lambda: False))
+    monkeypatch.setattr(uploads, "numba_cuda", lambda: SimpleNamespace(is_available=lambda: False))
     assert "no usable GPU" in refused("--device", "cuda")
 
 
@@ -223,7 +223,7 @@ def test_broken_cuda_install(refused, monkeypatch):
     def fail():
         raise OSError("libnvvm\nis missing")
 
-    monkeypatch.setattr(device, "numba_cuda", fail)
+    monkeypatch.setattr(uploads, "numba_cuda", fail)
     assert "libnvvm is missing" in refused("--device", "cuda")
 
 
