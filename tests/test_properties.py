@@ -9,7 +9,7 @@ import math
 import numpy as np
 import oracle
 import pytest
-from backends import CPU_REFERENCE, CPU_TUNED
+from backends import CPU_REFERENCE
 from cases import BFLOAT16, MAXIMA, OPERATORS, SUMS, Case, assert_same, call, typical
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
@@ -112,10 +112,9 @@ def dtypes(backend, operator, direction):
     floats = [np.float32, np.float64, np.float16, BFLOAT16]
     whole = [np.uint8] if operator in SUMS else [np.int64, bool]
     every = floats + whole * (direction == "forward")
-    if backend == CPU_TUNED and direction == "forward":
-        # These kernels compile for each dtype and each kind of window, so operators take turns.
-        turn = 2 * list(OPERATORS).index(operator)
-        every = [every[turn % len(every)], every[(turn + 1) % len(every)]]
+    if backend.device == "cpu":
+        # Each dtype is a build of each kernel. test_operators.py has the others.
+        every = [np.float32, BFLOAT16 if operator in SUMS or direction == "backward" else bool]
     return st.sampled_from(every)
 
 
@@ -130,11 +129,8 @@ def test_valid_calls_agree_with_the_oracle(backend, operator, direction):
         name, arguments = case.call(direction, dtype)
         if "return_indices" in arguments:
             arguments["return_indices"] = draw(st.booleans())
-        # The CPU compiles a reference kernel anew for strided arrays of each dtype.
-        strided = backend != CPU_REFERENCE or dtype in (np.float32, np.float16, BFLOAT16)
-        choices = layouts if strided else [name for name in layouts if name not in LAYOUTS]
-        layout = layouts.get(draw(st.sampled_from(["dense", *choices])), np.ascontiguousarray)
-        if strided and case.planes and draw(st.booleans()):
+        layout = layouts.get(draw(st.sampled_from(["dense", *layouts])), np.ascontiguousarray)
+        if case.planes and draw(st.booleans()):
             result = channels_last_call(backend, name, arguments, case.rank, layout)
         else:
             result = call(backend, name, stored(layout, arguments) | {"channels_last": False})
