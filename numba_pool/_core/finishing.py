@@ -71,12 +71,17 @@ def rank_writer(source: np.dtype, target: np.dtype, shuns: bool) -> Any:
         if exact:  # noqa: SIM102 (apart, so that other types compile no more of it)
             if max(-below, above) > 2.0**52:
                 return written(_integer_between(low, high, fraction), fill, numbers)
-        # The difference of the two could overflow, or be NaN if one is infinite.
-        mixed = below * (1 - fraction) + above * fraction
-        mixed = below if mixed < below else above if mixed > above else mixed
-        return written(mixed, fill, numbers)
+        return written(interpolated(below, above, fraction), fill, numbers)
 
     return between
+
+
+@register_jitable
+def interpolated(below: Any, above: Any, fraction: Any) -> Any:
+    """Mix float64s without their difference, which could overflow, or be NaN at an infinity."""
+    mixed = below * (1 - fraction) + above * fraction
+    mixed = where(mixed < below, below, mixed)
+    return where(mixed > above, above, mixed)
 
 
 @register_jitable

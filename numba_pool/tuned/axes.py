@@ -155,6 +155,19 @@ def trimmed(axis: Axis) -> Axis:
     return axis._replace(kernel=reached - unused, before=axis.before - unused * axis.dilation)
 
 
+def picked_taps(problem: Problem, axes: Sequence[Axis]) -> np.ndarray:
+    """Mark the taps that count, among those that strided windows have along their `seven_axes`."""
+    pooled = axes[1:6:2]
+    if problem.footprint is None:
+        return np.broadcast_to(True, [axis.kernel for axis in pooled])
+    cuts = [
+        before - axis.before for before, axis in zip(problem.windows.before, pooled, strict=True)
+    ]
+    return problem.footprint[
+        tuple(slice(n, n + a.kernel) for n, a in zip(cuts, pooled, strict=True))
+    ]
+
+
 @register_jitable
 def window(index: int, axis: Axis, table: Any) -> tuple[int, int]:
     """Give ``(start, stop)``. A fractional window is given as if its plane's sample made it 0."""

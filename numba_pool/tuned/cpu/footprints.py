@@ -10,13 +10,13 @@ import numpy as np
 from numba import njit
 
 from ..._core.problem import Problem
+from ..axes import picked_taps
 from ..rows import Kernel
 from .simd import lane_numbers, short_loop
 from .simd_memory import held, on_stack
 from .simd_states import select, state_of
 from .steps import Steps, steps_for
 from .tiles import (
-    DEPTH,
     HEIGHT,
     INNER,
     SHEETS,
@@ -95,11 +95,8 @@ def applies(problem: Problem) -> bool:
 
 
 def plan(problem: Problem) -> Kernel:
-    axes, windows = axes_of(problem), problem.windows
-    # The axes have lost any taps that are padding in every window.
-    kept = zip(axes[DEPTH:INNER:2], windows.before, strict=True)
-    picked = windows.picked[tuple(slice(n - a.before, n - a.before + a.kernel) for a, n in kept)]
-    lines = picked.reshape(-1, axes[WIDTH].kernel)
+    axes = axes_of(problem)
+    lines = picked_taps(problem, axes).reshape(-1, axes[WIDTH].kernel)
     ends = np.cumsum([len(lines) + 1, *lines.sum(axis=1)])
     table = np.concatenate([ends, np.nonzero(lines)[1]], dtype=np.int64)
     steps: Any = steps_for(problem, sum(lines.shape))

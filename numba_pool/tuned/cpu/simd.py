@@ -114,6 +114,25 @@ def any_lane(typing: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def lane_bits(typing: Any, mask: Any) -> Any:
+    """Pack 64 lanes of bools into an int64, the first in its lowest bit."""
+    return types.int64(mask), lambda _, builder, __, given: builder.bitcast(given[0], INDEX)
+
+
+@intrinsic
+def bit_count(typing: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, given: builder.ctpop(given[0])
+
+
+@intrinsic
+def bit_length(typing: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sub(INDEX(64), builder.ctlz(arguments[0], cgutils.false_bit))
+
+    return types.int64(types.uint64), emit
+
+
+@intrinsic
 def short_loop(typing: Any) -> Any:
     """Mark the enclosing loop as short, so that LLVM neither unrolls nor vectorises it.
 

@@ -1,5 +1,7 @@
 """Loading and storing the vectors of `simd`, converted from and to an array's type."""
 
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -271,6 +273,37 @@ def copy_within(typing: Any, array: Any, to: Any, source: Any, count: Any) -> An
         cgutils.raw_memcpy(builder, *ends, arguments[3], size)
 
     return types.none(array, types.int64, types.int64, types.int64), emit
+
+
+def exchanger(count: int, pairs: Sequence[tuple[int, int]], kept: range) -> Any:
+    """Give ``exchange(source, at, table, listed, scratch, like)``, a network as straight code.
+
+    It loads `count` vectors, from `at` plus each offset in ``table[listed:]``, and puts each of the
+    `pairs` of them in order. Those that are `kept` go to `scratch`, which has room for them all.
+    """
+
+    @intrinsic
+    def exchange(
+        typing: Any, source: Any, at: Any, table: Any, listed: Any, scratch: Any, like: Any
+    ) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+            offsets, wires = context.make_array(table)(context, builder, given[2]).data, []
+            for wire in range(count):
+                offset = builder.load(builder.gep(offsets, [builder.add(given[3], INDEX(wire))]))
+                place = given[0], builder.add(given[1], offset), None
+                stored = emit_load(context, builder, source, place, like.lanes)
+                wires.append(_decode(context, builder, stored, source, like))
+            less = context.get_function(operator.lt, Vector(types.boolean, like.lanes)(like, like))
+            for one, other in pairs:  # with a comparison each, both become single instructions
+                low, high = wires[one], wires[other]
+                wires[one] = builder.select(less(builder, (high, low)), high, low)
+                wires[other] = builder.select(less(builder, (low, high)), high, low)
+            for wire in kept:
+                emit_put(context, builder, scratch, given[4], INDEX(wire * like.lanes), wires[wire])
+
+        return types.none(source, types.int64, table, types.int64, scratch, like), emit
+
+    return exchange
 
 
 def _prefetching(nearness: int) -> Any:

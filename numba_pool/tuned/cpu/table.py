@@ -21,11 +21,14 @@ from . import (
     merging,
     narrow,
     network,
+    ranked,
     runs,
     scatter,
+    selection,
     sliding,
     transpose,
     turned,
+    unrolled,
 )
 
 MANY_CHANNELS = 16
@@ -82,8 +85,16 @@ TABLE: list[Row] = [
     Row({Fold}, lines.applies, lines.plan, "a fold can be taken one axis at a time"),
     Row({Fold}, channels.applies, channels.plan, "channels share their windows"),
     Row(
-        {Rank, Commonest}, network.applies, network.plan, "a vector of windows is sorted as one is"
+        {Rank, Commonest},
+        unrolled.applies,
+        unrolled.plan,
+        "small moving windows can be sorted in registers",
+        True,
     ),
+    Row({Rank}, ranked.applies, ranked.plan, "windows overlap enough to share one sort", True),
+    Row({Rank}, selection.beats_networks, selection.plan, "a large window need not be sorted"),
+    Row({Rank, Commonest}, network.applies, network.plan, "a vector of windows is sorted at once"),
+    Row({Rank}, always, selection.plan, "a rank can be found in any window by itself"),
     Row({Whole}, always, function.plan, "all rows have the same windows along them", True),
     Row(
         {Family.AVERAGE_BACKWARD},
