@@ -286,6 +286,18 @@ def test_variants_that_different_processes_have_cached(tmp_path):
     assert int(count) == 4
 
 
+def test_a_cached_kernel_keeps_its_own_helpers(tmp_path):
+    """Numba would give the same names to the helpers that each process compiles first."""
+    script = """
+        import numpy as np, numba_pool
+        for name in {}:
+            print(numba_pool.reduce_windows(np.arange(3.0), name, 3).item())
+    """
+    assert run_python(script.format(["mean"]), NUMBA_CACHE_DIR=tmp_path).split() == ["1.0"]
+    printed = run_python(script.format(["max", "mean"]), NUMBA_CACHE_DIR=tmp_path)
+    assert printed.split() == ["2.0", "1.0"]
+
+
 def test_the_packages_keys_are_the_same_in_every_process():
     script = """
         import numpy as np

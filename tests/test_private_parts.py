@@ -33,6 +33,7 @@ PYTORCH = [
 ]
 NUMBA = [
     "numba.core:cgutils",
+    "numba.core.bytecode:FunctionIdentity._unique_ids",
     "numba.core.compiler:run_frontend",
     "numba.core.errors:UnsupportedBytecodeError",
     "numba.core.ir:Expr",

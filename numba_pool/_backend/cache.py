@@ -8,11 +8,14 @@ are loaded and not as they are on disk, and its file says what it is.
 
 import contextlib
 import functools
+import itertools
+import os
 import pickle
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numba
+from numba.core.bytecode import FunctionIdentity
 from numba.core.serialize import dumps
 
 from .errors import show
@@ -21,6 +24,20 @@ from .signals import uninterrupted
 
 # Numba compiles a helper once in a process, and misses a later change to it, as by a reload.
 _as_first_read: dict[Any, Spelling] = {}
+
+
+def _number_functions_apart() -> None:
+    """Keep the names of this process's helpers apart from those in any build that it loads.
+
+    Closures of one function differ only in a counter, and a build is linked to the first helper of
+    a name that the process has seen. So a mean from the cache could call a maximum's steps.
+    """
+    FunctionIdentity._unique_ids = itertools.count(int.from_bytes(os.urandom(7), "big"))
+
+
+_number_functions_apart()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_number_functions_apart)
 
 
 def safe_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) -> Any:
