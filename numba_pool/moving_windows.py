@@ -23,10 +23,17 @@ from ._core import checks as check
 from ._core.checks import Size
 from ._core.ranks import is_lazy
 from ._core.request import looks_like_photo
-from ._numpy_style import borders
+from ._numpy_style import borders, labelled, tables
 from ._numpy_style.call import call
-from ._numpy_style.placement import COLOURS, Border, Placed, at_every_element, read_axes
-from ._numpy_style.reducer_arguments import Statistic
+from ._numpy_style.placement import (
+    COLOURS,
+    Border,
+    Placed,
+    at_every_element,
+    check_columns,
+    read_axes,
+)
+from ._numpy_style.reducer_arguments import Statistic, is_own
 
 NAME = "moving"
 ALIGNMENTS = "center", "trailing"
@@ -99,14 +106,23 @@ def moving(
     arguments |= {"cval": cval, "footprint": footprint}
     statistic = Statistic(reducer, skipna, nodata, min_count, q, ddof, args, dtype)
     try:
+        if tables.is_table(array):
+            return tables.moved(array, _plain, arguments, statistic, out)
+        if labelled.is_dataset(array):
+            return _dataset(array, arguments, statistic, out)
+        if labelled.is_array(array):
+            target = labelled.target(out, array.dims, array.coords)
+            data = _plain(array.data, _by_number(array, arguments), statistic, target)
+            return labelled.rebuilt(array, data, array.coords) if out is None else out
         return _plain(array, arguments, statistic, out)
     except Refusal as refusal:
-        shape = getattr(array, "shape", None)
-        raise refusal.error(NAME, "array", shape and tuple(shape)) from None
+        raise refusal.error(NAME, *labelled.subject(array)) from None
 
 
-def _plain(array: Array, arguments: dict[str, Any], statistic: Statistic, out: Any) -> Array:
-    result = call(NAME, array, _place, arguments, statistic, out)
+def _plain(
+    array: Array, arguments: dict[str, Any], statistic: Statistic, out: Any, called: str = "array"
+) -> Array:
+    result = call(NAME, array, _place, arguments, statistic, out, called)
     # Chunks that are shorter than a window have shared a task.
     return result.rechunk(array.chunks) if is_lazy(array) else result
 
@@ -117,6 +133,7 @@ def _place(description: Description, arguments: dict[str, Any], own: bool) -> Pl
     if any(isinstance(value, Mapping) for value in arguments.values()):
         hint = "For other arrays, pass axis and a tuple."
         raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
+    check_columns(description, arguments["axis"], arguments["size"])
     axes = read_axes(arguments["axis"], len(spec.shape), description[2])
     sizes, footprint = _window(arguments["size"], arguments["footprint"], len(axes))
     if arguments["axis"] is None and not description[2] and looks_like_photo(spec):
@@ -130,7 +147,7 @@ def _place(description: Description, arguments: dict[str, Any], own: bool) -> Pl
     if not own and elements == math.prod(sizes):
         footprint = None  # it picks the whole box, for which there are faster kernels
     along, copied = {}, {}
-    for axis, size, align, kind in sorted(zip(axes, sizes, aligns, kinds, strict=True)):
+    for axis, size, align, kind in zip(axes, sizes, aligns, kinds, strict=True):
         length, before = spec.shape[axis], size // 2 if align == "center" else size - 1
         after, padded = size - 1 - before, not spec.size or (kind == "omit" and not own)
         if padded and footprint is None:  # to reach further than across the axis adds nothing
@@ -139,8 +156,8 @@ def _place(description: Description, arguments: dict[str, Any], own: bool) -> Pl
             copied[axis] = Border(kind, before, after)
         if before or after or (own and footprint is None):
             along[axis] = at_every_element(length, before, after, padded)
-    if footprint is not None:
-        footprint = footprint.transpose(np.argsort(axes))
+    if footprint is None:  # else a function gets its window in the order of the footprint's axes
+        along = dict(sorted(along.items()))
     along = along or {axes[-1]: at_every_element(spec.shape[axes[-1]], 0, 0, True)}
     return Placed(along, footprint, elements=elements, borders=copied, cval=arguments["cval"])
 
@@ -185,3 +202,39 @@ def _choices(name: str, given: Any, count: int, allowed: Sequence[str], default:
             kind = ValueError if isinstance(each, str) else TypeError
             raise Refusal(kind, f"{name} must be {choices}, not {show(each)}")
     return chosen
+
+
+def _by_number(labels: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Turn the names of xarray's dimensions into numbers, wherever the arguments have them."""
+    dims, footprint = tuple(labels.dims), arguments["footprint"]
+    named = labelled.is_array(footprint) and set(footprint.dims) <= set(dims)
+    if named and arguments["axis"] is None:
+        arguments = arguments | {"axis": footprint.dims}
+    arguments = labelled.by_number(labels, arguments)
+    pooled = [dims[axis] for axis in read_axes(arguments["axis"], len(dims), False)]
+    if named:
+        if set(footprint.dims) != set(pooled):
+            problem = f"footprint has the dimensions {footprint.dims}, but axis is {tuple(pooled)}"
+            raise Refusal(ValueError, problem)
+        arguments["footprint"] = footprint.transpose(*pooled).values
+    for key in "align", "border":
+        if isinstance(given := arguments[key], Mapping):
+            by_axis = {labelled.number(dims, name): value for name, value in given.items()}
+            arguments[key] = [by_axis.get(dims.index(dim)) for dim in pooled]
+    return arguments
+
+
+def _dataset(dataset: Any, arguments: dict[str, Any], statistic: Statistic, out: Any) -> Any:
+    arguments = _by_number(dataset, arguments)
+    dims = [tuple(dataset.dims)[axis] for axis in np.atleast_1d(arguments["axis"])]
+    keys = [key for key in ("size", "align", "border") if arguments[key] is not None]
+    spread = {key: check.per_axis(key, arguments[key], len(dims)) for key in keys}
+
+    def move(variable: Any, called: str) -> Array:
+        has = [place for place, dim in enumerate(dims) if dim in variable.dims]
+        its = {key: [values[place] for place in has] for key, values in spread.items()}
+        its["axis"] = [variable.dims.index(dims[place]) for place in has]
+        return _plain(variable.data, arguments | its, statistic, None, called)
+
+    needs_all = is_own(statistic) or arguments["footprint"] is not None
+    return dataset.assign(labelled.reduced_variables(dataset, dims, needs_all, move, out))

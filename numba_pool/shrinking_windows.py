@@ -11,8 +11,9 @@ from ._core.checks import OutputSize, Padding, Size
 from ._core.windows import Edges
 from ._numpy_style import labelled
 from ._numpy_style.call import call
-from ._numpy_style.placement import Placed, Placement, place_windows, read_axes
-from ._numpy_style.reducer_arguments import Statistic
+from ._numpy_style.coordinates import relabelled
+from ._numpy_style.placement import Along, Placement, as_placed, changes, place_windows, read_axes
+from ._numpy_style.reducer_arguments import Statistic, is_own
 
 NAME = "reduce_windows"
 
@@ -43,7 +44,8 @@ def reduce_windows(
     Parameters
     ----------
     array : array
-        Floats, integers or bools, on either device. It may be masked, lazy or an xarray.DataArray.
+        Floats, integers or bools, on either device. It may be masked or lazy, or xarray's
+        DataArray or Dataset.
     reducer : str or function
         "max", "min", "sum", "mean", "var", "std", "median", "quantile", "mode" or "count", or
         NumPy's function of that name, whose nan form implies `skipna`. Or a function from one
@@ -52,7 +54,7 @@ def reduce_windows(
         Evenly spaced windows, as in `max_pool2d`. Padding never counts.
     axis : int or tuple, optional
         The axes to pool, at most three, in the order of the other arguments. By default, all.
-        A DataArray takes names too, or dicts by name for the other arguments.
+        With xarray it takes names too, or dicts by name for the other arguments.
     output_size : int or tuple, optional
         In place of `size`: so many adaptive windows. None keeps an axis.
     edges : one sequence of ints per axis, optional
@@ -89,30 +91,53 @@ def reduce_windows(
     arguments |= {"edges": edges}
     statistic = Statistic(reducer, skipna, nodata, min_count, q, ddof, args, dtype)
     try:
-        if not labelled.is_labelled(array):
-            return call(NAME, array, place_windows, arguments, statistic, out)
-        return _labelled(array, arguments, statistic, out)
+        if labelled.is_dataset(array):
+            return _dataset(array, arguments, statistic, out)
+        if labelled.is_array(array):
+            return _data_array(array, arguments, statistic, out)
+        return call(NAME, array, place_windows, arguments, statistic, out)
     except Refusal as refusal:
-        shape = getattr(array, "shape", None)
-        raise refusal.error(NAME, "array", shape and tuple(shape)) from None
+        raise refusal.error(NAME, *labelled.subject(array)) from None
 
 
-def _labelled(array: Any, arguments: dict[str, Any], statistic: Statistic, out: Any) -> Any:
-    arguments = labelled.by_number(array.dims, arguments)
-    target = out.data if labelled.is_labelled(out) else out
+def _data_array(array: Any, arguments: dict[str, Any], statistic: Statistic, out: Any) -> Any:
+    arguments = labelled.by_number(array, arguments)
+    coords = relabelled(array.coords, _by_name(array, arguments), _reduce_labels)
+    target = labelled.target(out, array.dims, coords)
     data = call(NAME, array.data, place_windows, arguments, statistic, target)
-    if out is not None:
-        return out
-    axes = read_axes(arguments.pop("axis"), array.ndim, False)
-    windows = labelled.moved(Placement(**arguments).along(array.shape, axes))
-
-    def average(values: Array, axes: list[int]) -> Array:
-        """Average a coordinate that lies along some of the array's `axes`."""
-        along = {place: windows[axis] for place, axis in enumerate(axes) if axis in windows}
-        return call(NAME, values, _as_placed, {"along": along}, Statistic("mean", True), None)
-
-    return labelled.rebuilt(array, data, windows, average)
+    return labelled.rebuilt(array, data, coords) if out is None else out
 
 
-def _as_placed(description: Any, arguments: dict[str, Any], keeps_axes: bool) -> Placed:
-    return Placed(**arguments)
+def _dataset(dataset: Any, arguments: dict[str, Any], statistic: Statistic, out: Any) -> Any:
+    windows = _by_name(dataset, labelled.by_number(dataset, arguments))
+
+    def reduce(variable: Any, called: str) -> Array:
+        along = {axis: windows[dim] for axis, dim in enumerate(variable.dims) if dim in windows}
+        return call(NAME, variable.data, as_placed, {"along": along}, statistic, None, called)
+
+    reduced = labelled.reduced_variables(dataset, list(windows), is_own(statistic), reduce, out)
+    pooled, bounds = {dim for dim in windows if changes(windows[dim])}, labelled.bounds(dataset)
+    others = dataset.data_vars.keys() - reduced.keys()
+    others |= dataset.coords.keys() & bounds.values()
+    kept = dataset.drop_vars([name for name in others if pooled & set(dataset[name].dims)])
+    variables = {name: reduced.get(name, kept.variables[name]) for name in kept.data_vars}
+    coords = relabelled(kept.coords, windows, _reduce_labels)
+    result = type(dataset)(variables, coords, dict(dataset.attrs))
+    for name in result.variables.keys() & bounds:
+        if bounds[name] not in result.variables:
+            result.variables[name].attrs.pop("bounds", None)
+            result.variables[name].encoding.pop("bounds", None)
+    return result
+
+
+def _by_name(labels: Any, arguments: dict[str, Any]) -> dict[Hashable, Any]:
+    """Give the windows of each pooled dimension."""
+    given, dims = dict(arguments), tuple(labels.dims)
+    axes = read_axes(given.pop("axis"), len(dims), False)
+    along = Placement(**given).along(tuple(labels.sizes[dim] for dim in dims), axes)
+    return {dims[axis]: windows for axis, windows in along.items()}
+
+
+def _reduce_labels(labels: Array, reducer: str, along: Along) -> Array:
+    result = call(NAME, labels, as_placed, {"along": along}, Statistic(reducer, True), None)
+    return labelled.held(result, labels)

@@ -20,7 +20,8 @@ from .views import ALIGNMENT, Spec, View
 
 Array = Any  # what a caller passes or gets back
 # All that a plan may depend on: the fields of a `Spec`, whether the array is on a GPU, and whether
-# it is a picture with bands. Every call makes one, so it is a bare tuple.
+# it is a picture with bands. That is None for a table, whose columns may or may not be channels.
+# Every call makes one, so it is a bare tuple.
 Description = tuple[Any, ...]
 Found = tuple["Place", int, object, Description]  # with the address, and what keeps it valid
 
@@ -192,7 +193,7 @@ def adopt(name: str, array: Array) -> Found:
 
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     place: Place
-    bands = False
+    bands: bool | None = False
     if torch is not None and isinstance(array, torch.Tensor):
         dtype = _tensor_dtype(name, array, torch)
         array = array.resolve_neg() if array.is_neg() else array
@@ -224,6 +225,7 @@ def adopt(name: str, array: Array) -> Found:
         else:
             pillow = sys.modules.get("PIL.Image")
             bands = pillow is not None and isinstance(array, pillow.Image)
+            bands = None if hasattr(type(array), "columns") else bands
             place, array = HOST, protocols.on_host(name, array)
         pointer, shape, strides, dtype = array.ctypes.data, array.shape, array.strides, array.dtype
     spec = shape, strides, _poolable(name, dtype), pointer % ALIGNMENT

@@ -99,6 +99,9 @@ def _unmasked(name: str, value: Any, axes: int) -> Any:
         if not kinds or all(issubclass(kind, _MASKLESS) for kind in kinds):
             return value
         return [_unmasked(name, item, axes - 1) for item in value]
+    if has_palette(value):
+        hint = 'For a picture, pass image.convert("RGB"). For labels, pass np.asarray(image).'
+        raise Refusal(TypeError, f"{name} is a palette image, whose pixels are not colours", hint)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         value = value.clone()  # a tensor that NumPy has seen can never be resized again
@@ -112,6 +115,11 @@ def _unmasked(name: str, value: Any, axes: int) -> Any:
     if array.base is value and getattr(value, "__array_interface__", {}).get("mask") is not None:
         raise _masked(name)
     return np.asarray(array)
+
+
+def has_palette(value: Any) -> bool:
+    is_image = isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+    return is_image and value.mode in ("P", "PA")
 
 
 def _is_read_by_item(value: Any) -> bool:

@@ -12,12 +12,12 @@ def is_masked(array: Array) -> bool:
     return isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))
 
 
-def split(array: Array) -> dict[str, Found]:
+def split(array: Array, name: str = "array") -> dict[str, Found]:
     if not is_masked(array):
-        return {"array": adopt("array", array)}
-    data = adopt("array", array.data)
+        return {name: adopt(name, array)}
+    data = adopt(name, array.data)
     mask = np.zeros_like(data[2], bool) if array.mask is np.ma.nomask else array.mask
-    return {"array": data, "its mask": adopt("mask", mask)}
+    return {name: data, "its mask": adopt("mask", mask)}
 
 
 def joined(source: Any, values: np.ndarray, mask: Any) -> Any:

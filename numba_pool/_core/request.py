@@ -112,7 +112,11 @@ class Function:
         try:
             channels_last = arguments.pop("channels_last", None)
             if channels_last is None:
-                channels_last = has_bands
+                channels_last = bool(has_bands)
+                if self.rank == 1 and has_bands is None:
+                    problem = f"{name} is a DataFrame, whose columns would be pooled together"
+                    hint = "Pass channels_last=True to keep them apart, or False if you mean it."
+                    raise Refusal(ValueError, problem, hint)
                 if self.rank == 2 and not has_bands and looks_like_photo(spec):
                     warning = (
                         f"{self.name}: {name} of shape {spec.shape} looks like a photo, whose "

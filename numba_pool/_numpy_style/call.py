@@ -12,6 +12,7 @@ import numpy as np
 from .._backend.arrays import Array, Description, Found
 from .._backend.dtypes import native
 from .._backend.errors import Refusal, show
+from .._backend.protocols import has_palette
 from .._backend.settings import settings
 from .._backend.views import Spec
 from .._core import masks, memo, outs
@@ -22,7 +23,7 @@ from .._core.ranks import check_one_device, hand_back, is_lazy
 from .._core.request import Request, Subject
 from .._core.run import Plan
 from ..any_reducer import ANY_REDUCER
-from ..reducers import Fold, Reducer, Whole
+from ..reducers import Commonest, Fold, Reducer, Whole
 from . import borders
 from .placement import MOST_AXES, Placed, stacked
 from .reducer_arguments import Statistic, read_reduction, resolved
@@ -35,7 +36,13 @@ Placer = Callable[[Description, Any, bool], Placed]
 
 
 def call(
-    name: str, array: Array, place: Placer, arguments: Any, given: Statistic, out: Any
+    name: str,
+    array: Array,
+    place: Placer,
+    arguments: Any,
+    given: Statistic,
+    out: Any,
+    called: str = "array",
 ) -> Array:
     """Apply a statistic to the windows of an array without labels, on behalf of function `name`."""
     reducer, given, values = resolved(given)
@@ -45,37 +52,37 @@ def call(
         and not hasattr(array, "data_ptr")
     ):
         raise Refusal(TypeError, "dtype bfloat16 needs a tensor, or ml_dtypes to be imported")
+    if isinstance(reducer, Commonest) and has_palette(array):  # of colours or of labels alike
+        array = sys.modules["PIL.Image"].fromarray(np.asarray(array))
 
     def read(descriptions: list[Description]) -> tuple[Request, list[borders.Bordered]]:
         """`descriptions` are those of the array and, if it has one, of its mask."""
-        placed = place(descriptions[0], arguments, isinstance(reducer, Whole))
         specs, on_gpu = [Spec(*each[0]) for each in descriptions], descriptions[0][1]
-        copies, subject = (
-            borders.bordered(specs, placed, given.nodata),
-            (name, "array", specs[0].shape),
-        )
-        specs = [copy.spec for copy in copies] or specs
-        return _request(subject, specs, on_gpu, placed, reducer, given), copies
+        subject = name, called, specs[0].shape
+        try:
+            placed = place(descriptions[0], arguments, isinstance(reducer, Whole))
+            copies = borders.bordered(specs, placed, given.nodata)
+            specs = [copy.spec for copy in copies] or specs
+            return _request(subject, specs, on_gpu, placed, reducer, given), copies
+        except Refusal as refusal:
+            raise refusal.error(*subject) from None
 
     if is_lazy(array):
         from .._dask import graph
 
-        request, copies = read(graph.describe(("array",), (array,), out, masks=True)[0])
+        request, copies = read(graph.describe((called,), (array,), out, masks=True)[0])
         _warn(request.warning)
         source = borders.lazily(array, copies) if copies else array
         return graph.pool_lazily(request, [source], values, array.chunks if copies else None)
 
-    inputs = masks.split(array)
+    inputs = masks.split(array, called)
     targets = (
         [] if out is None else _targets(array, inputs | (values.arrays if values else {}), out)
     )
     descriptions, choice = [found[3] for found in (*inputs.values(), *targets)], settings.choice
 
     def make() -> Plan:
-        try:
-            request, copies = read(descriptions[: len(inputs)])
-        except Refusal as refusal:
-            raise refusal.error(name, "array", descriptions[0][0][0]) from None
+        request, copies = read(descriptions[: len(inputs)])
         planned = plan(request, choice, descriptions[len(inputs) :])
         feeds = map(borders.feed, copies, [request.on_gpu] * 2, planned.feeds)
         return replace(planned, feeds=(*feeds, *planned.feeds[len(copies) :]))
@@ -83,13 +90,16 @@ def call(
     if values is not None:  # a plan would keep the function, and all that it reads
         planned = make()
     else:
-        head, key = (place, reducer, choice, len(inputs), *descriptions), (arguments, tuple(given))
+        head, key = (
+            (place, reducer, called, choice, len(inputs), *descriptions),
+            (arguments, tuple(given)),
+        )
         known = None if arguments.get("edges") is not None else memo.recall(head, key)
         planned = known or memo.remember(head, key, make)
     _warn(planned.warning)
 
     sources = [found[1:3] for found in inputs.values()] + [(values, None)] * (values is not None)
-    result = planned.run(inputs["array"][0], sources, [(each[2], each[1]) for each in targets])
+    result = planned.run(inputs[called][0], sources, [(each[2], each[1]) for each in targets])
     hand_back([*inputs.values(), *(values.arrays.values() if values else ())], targets)
     if len(inputs) == 1 and not masks.is_masked(out):
         return result
@@ -146,5 +156,5 @@ def _targets(array: Array, inputs: dict[str, Found], out: Any) -> list[Found]:
     targets = outs.adopted(out.data if masks.is_masked(out) else out, inputs)
     if masks.is_masked(out) and masks.is_part(out):
         outs.adopted(out._mask, inputs)  # which will be written too
-    check_one_device({"array": inputs["array"]} | targets)
+    check_one_device(dict([next(iter(inputs.items()))]) | targets)
     return list(targets.values())

@@ -1,4 +1,4 @@
-"""An `xarray.DataArray`: its names for axes going in, and its coordinates coming out."""
+"""xarray's `DataArray` and `Dataset`: names for axes going in, and labelled results coming out."""
 
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -7,101 +7,126 @@ from typing import Any
 import numpy as np
 
 from .._backend.arrays import Array
+from .._backend.dtypes import external
 from .._backend.errors import Refusal, show
+from .._backend.transfer import to_numpy
 from .._core import checks as check
-from .._core.windows import Strided
-from .placement import Along, changes
 
-Average = Callable[[Array, list[int]], Array]
-
-# The arguments that leave every axis as it is.
-AS_IT_IS = {"size": 1, "stride": None, "padding": 0, "dilation": 1, "ceil_mode": False}
-AS_IT_IS |= {"output_size": None, "edges": None, "axis": None}
-_PER_AXIS = "size", "output_size", "edges", "stride", "padding", "dilation"
+# The arguments whose dicts say which dimensions are pooled, and what leaves one as it is.
+_AS_IT_IS = {"size": 1, "output_size": None, "edges": None, "stride": None}
+_AS_IT_IS |= {"padding": 0, "dilation": 1}
 
 
-def is_labelled(array: Array) -> bool:
-    return isinstance(array, getattr(sys.modules.get("xarray"), "DataArray", ()))
+def is_array(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ()))
 
 
-def by_number(dims: Sequence[Hashable], arguments: dict[str, Any]) -> dict[str, Any]:
-    """Turn names of dimensions into numbers, and dicts into tuples."""
+def is_dataset(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("xarray"), "Dataset", ()))
 
-    def number(name: Any) -> Any:
-        if not isinstance(name, str):
-            return name
-        if name not in dims:
-            raise Refusal(ValueError, f"{name!r} is not among the dimensions {show(dims)}")
-        return dims.index(name)
 
-    dicts = {key: arguments[key] for key in _PER_AXIS if isinstance(arguments[key], Mapping)}
-    axis, names = arguments["axis"], list({name: 0 for each in dicts.values() for name in each})
+def subject(value: Any) -> tuple[str, Any]:
+    """Say what an error message calls a function's first argument, and its shape."""
+    if is_dataset(value):
+        return "the Dataset", dict(value.sizes)
+    shape = getattr(value, "shape", None)
+    return "array", shape and tuple(shape)
+
+
+def number(dims: Sequence[Hashable], name: Hashable) -> int:
+    if name not in dims:
+        raise Refusal(ValueError, f"{name!r} is not among the dimensions {show(dims)}")
+    return dims.index(name)
+
+
+def by_number(labelled: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Turn the names of dimensions into their places in ``labelled.dims``, and dicts into lists."""
+    dims, axis = tuple(labelled.dims), arguments["axis"]
+    dicts = {key: arguments[key] for key in _AS_IT_IS if isinstance(arguments.get(key), Mapping)}
     if dicts and axis is not None:
         problem = f"give axis or a dict for {next(iter(dicts))}, not both"
         raise Refusal(ValueError, problem, "The keys of the dict are the axes.")
     if not dicts:
-        axis = [number(each) for each in axis] if check.is_sequence(axis) else number(axis)
-        return arguments | {"axis": axis}
+        names = list(axis) if check.is_sequence(axis) else [axis]
+        if is_dataset(labelled) and not all(isinstance(name, str) for name in names):
+            hint = 'Name them, as in size={"time": 3} or axis="time".'
+            raise Refusal(ValueError, "the dimensions of a Dataset have no order", hint)
+        axes = [number(dims, name) if isinstance(name, str) else name for name in names]
+        return arguments | {"axis": axes if check.is_sequence(axis) else axes[0]}
 
-    axes = [dims.index(name) if name in dims else number(str(name)) for name in names]
-    changed = arguments | {"axis": axes}
+    names = list({name: 0 for each in dicts.values() for name in each})
+    changed = arguments | {"axis": [number(dims, name) for name in names]}
     for key, given in dicts.items():
-        defaults: Any = [AS_IT_IS[key]] * len(names)
+        defaults: Any = [_AS_IT_IS[key]] * len(names)
         if key == "stride":
             defaults = check.per_axis("size", changed["size"], len(names))
         changed[key] = [given.get(*pair) for pair in zip(names, defaults, strict=True)]
     return changed
 
 
-def moved(along: Along) -> Along:
-    """Keep the axes whose coordinates change."""
-
-    def stays(windows: Any) -> bool:
-        steady = isinstance(windows, Strided) and windows.stride[2] == 1
-        return not changes(windows) or (steady and windows.plane == windows.pooled)
-
-    return {axis: windows for axis, windows in along.items() if not stays(windows)}
-
-
-def rebuilt(array: Any, data: Array, windows: Along, average: Average) -> Any:
-    """Label `data`, which `windows` made of `array`."""
-    changed = {array.dims[axis] for axis in windows}
-    stale = {name: each for name, each in array.coords.items() if changed & set(each.dims)}
-    kept = array.drop_vars(list(stale)).coords
-    result = type(array)(data, kept, array.dims, array.name, dict(array.attrs))
-    for name, coordinate in stale.items():
-        axes = [array.dims.index(dim) for dim in coordinate.dims]
-        if (means := _means(coordinate.variable, axes, average)) is not None:
-            result.coords[name] = coordinate.dims, means, dict(coordinate.attrs)
-    return result
+def target(out: Any, dims: Sequence[Hashable], coords: Any) -> Any:
+    """Give the array to fill for `out`, with its axes in the order of a result so labelled."""
+    if not is_array(out):
+        return out
+    variable = out.variable if out.chunks else out.variable.load()  # else a copy would be filled
+    if set(out.dims) == set(dims):
+        variable = variable.transpose(*dims)
+    elif any(dim in dims and dims.index(dim) != axis for axis, dim in enumerate(out.dims)):
+        raise Refusal(ValueError, f"out has the dimensions {out.dims}, but the result {dims}")
+    for dim in set(dims) & set(out.xindexes) & set(coords.xindexes):
+        theirs, ours = out[dim].values, coords[dim].values
+        comparable = theirs.shape == ours.shape and not np.array_equal(theirs, ours)
+        if comparable and (theirs.argsort(kind="stable") != ours.argsort(kind="stable")).any():
+            raise Refusal(
+                ValueError, f"out has its {dim!r} labels in another order than the result"
+            )
+    return variable.data
 
 
-def _means(coordinate: Any, axes: list[int], average: Average) -> Array | None:
-    """Average numbers and times, and give None for anything else."""
-    kind = coordinate.dtype.kind
-    if not isinstance(coordinate.dtype, np.dtype):  # one of pandas's types
-        if kind in "biuf":
-            return average(coordinate.data.to_numpy(float, na_value=np.nan), axes)
-        if kind != "M":
-            return None
-        times = coordinate.to_index()
-        means = _mean_times(times.tz_convert(None).values, axes, average)
-        return type(times)(means, tz="UTC").tz_convert(times.tz)
-    if kind in "biuf":
-        return average(coordinate.data, axes)
-    if kind == "c":
-        return average(coordinate.data.real, axes) + 1j * average(coordinate.data.imag, axes)
-    values = coordinate.values
-    if kind in "mM":
-        return _mean_times(values, axes, average)
-    if kind == "O" and values.size and hasattr(values.flat[0], "timetuple"):  # as of cftime
-        distances = (values - values.min()).astype("timedelta64[us]")
-        return values.min() + _mean_times(distances, axes, average).astype(object)
-    return None
+def held(data: Array, source: Array) -> Array:
+    """Turn the Numba array that a GPU makes of, say, JAX's into one that xarray can hold."""
+    if not hasattr(data, "__cuda_ndarray__"):
+        return data
+    host = to_numpy("array", data)
+    host = host.view(external(host.dtype))
+    if not hasattr(source, "__array_namespace__"):
+        return host
+    return source.__array_namespace__().asarray(host, device=source.device)
 
 
-def _mean_times(times: np.ndarray, axes: list[int], average: Average) -> np.ndarray:
-    """Average the distances from the earliest, which float64 holds far more exactly."""
-    first = np.fmin.reduce(times, axis=None) if times.size else np.zeros((), times.dtype)
-    distances = times - first
-    return first + average(distances / np.ones((), distances.dtype), axes).astype(distances.dtype)
+def rebuilt(array: Any, data: Array, coords: Any) -> Any:
+    """Label `data`, made of `array`, whose encoding may pack values into too narrow a type."""
+    return type(array)(held(data, array.data), coords, array.dims, array.name, dict(array.attrs))
+
+
+def bounds(dataset: Any) -> dict[Hashable, Hashable]:
+    """Find the variables that name another as the bounds of their cells."""
+    described = {name: each.encoding | each.attrs for name, each in dataset.variables.items()}
+    return {name: facts["bounds"] for name, facts in described.items() if "bounds" in facts}
+
+
+def reduced_variables(
+    dataset: Any,
+    dims: Sequence[Hashable],
+    needs_all: bool,
+    reduce: Callable[[Any, str], Array],
+    out: Any,
+) -> dict[Hashable, Any]:
+    """Apply ``reduce(variable, what to call it)`` to the variables of numbers along `dims`."""
+    if out is not None:
+        raise Refusal(TypeError, "out cannot be used with a Dataset", "Pass one of its variables.")
+    cells, chosen = list(bounds(dataset).values()), {}
+    for name in dataset.data_vars:
+        variable, called = dataset.variables[name], f"variable {name!r}"
+        numbers = variable.dtype.kind in "biufc" or variable.dtype.name == "bfloat16"
+        lacking = [dim for dim in dims if dim not in variable.dims]
+        if numbers and name not in cells and len(lacking) < len(dims):
+            if lacking and needs_all:
+                problem = f"{called} lacks the dimension {lacking[0]!r}"
+                hint = "A footprint, or a function of your own, needs all that are named."
+                raise Refusal(ValueError, problem, hint)
+            chosen[name] = variable, called
+    return {
+        name: (each.dims, held(reduce(each, called), each.data), dict(each.attrs))
+        for name, (each, called) in chosen.items()
+    }

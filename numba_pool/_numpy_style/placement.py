@@ -27,7 +27,7 @@ from .._core.windows import (
 MOST_AXES = 3
 COLOURS = "If the last axis holds colours, name the others, as in axis=(0, 1)."
 
-# For each pooled axis, in the array's order, its windows as if it were the only one.
+# For each pooled axis, in the order in which a window is read, its windows as if it were alone.
 Along = dict[int, Any]
 
 
@@ -43,23 +43,30 @@ class Placed(NamedTuple):
     """The windows of a call. If it has `borders`, they lie on a copy of the array that has them."""
 
     along: Along
-    footprint: np.ndarray | None = None  # of bools, in the array's order of the axes
+    footprint: np.ndarray | None = None  # of bools, with those axes in that order
     warning: str = ""
     elements: int = 0  # in a window as the caller gave it, if `along` may have cut it short
     borders: dict[int, Border] = {}  # noqa: RUF012 (it is never changed)
     cval: Any = 0
 
 
-def place_windows(description: Description, arguments: dict[str, Any], keeps_axes: bool) -> Placed:
-    """Read `reduce_windows`' arguments. Unless it `keeps_axes`, drop those that they only copy."""
+def place_windows(description: Description, arguments: dict[str, Any], own: bool) -> Placed:
+    """Read `reduce_windows`' arguments. `own` says that the reducer is the user's function."""
     spec, given = Spec(*description[0]), dict(arguments)
     axis, last, warning = given.pop("axis"), len(spec.shape) - 1, ""
+    check_columns(description, axis, given["size"], given["output_size"], given["edges"])
     along = Placement(**given).along(spec.shape, read_axes(axis, len(spec.shape), description[2]))
     if axis is None and last in along and changes(along[last]) and looks_like_photo(spec):
         problem = f"array of shape {spec.shape} looks like a photo, whose colours would be pooled"
         warning = f"{problem}. {COLOURS} If not, name them all."
-    changed = {axis: each for axis, each in along.items() if keeps_axes or changes(each)}
-    return Placed(changed or {last: _as_it_is(spec.shape[last])}, warning=warning)
+    return as_placed(description, {"along": along}, own)._replace(warning=warning)
+
+
+def as_placed(description: Description, arguments: dict[str, Any], own: bool) -> Placed:
+    """Take the windows in ``arguments["along"]``. Only a function sees axes that they just copy."""
+    shape = description[0][0]
+    changed = {axis: each for axis, each in arguments["along"].items() if own or changes(each)}
+    return Placed(changed or {len(shape) - 1: _as_it_is(shape[-1])})
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ class Placement:
             raise Refusal(ValueError, f"give one of size, output_size and edges, not {given}")
         if any(isinstance(value, dict) for value in vars(self).values()):
             hint = "For other arrays, pass axis and a tuple."
-            raise Refusal(TypeError, "only an xarray.DataArray takes a dict of dimensions", hint)
+            raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
         make: Any
         if self.size is not None:
             make, arguments = strided, self._strided(shape, axes)
@@ -128,8 +135,26 @@ class Placement:
                 raise Refusal(ValueError, f"{name} {show(value)} goes with size, not with {kind}")
 
 
-def read_axes(axis: Any, ndim: int, has_bands: bool) -> Shape:
-    given = range(ndim - has_bands) if axis is None else axis if check.is_sequence(axis) else [axis]
+def check_columns(description: Description, axis: Any, size: Any, *others: Any) -> None:
+    """Refuse a table without `axis`, unless `size`, or one of the `others`, keeps its columns."""
+    if axis is not None or description[2] is not None:
+        return
+    for given, as_it_is in zip((size, *others), (1, None, None), strict=False):
+        last = given[1] if isinstance(given, tuple | list) and len(given) == 2 else 0
+        if not check.is_sequence(last) and last == as_it_is:
+            return
+    hint = "Pass axis=0 to pool each column by itself, or axis=(0, 1) if you mean it."
+    raise Refusal(ValueError, "a DataFrame needs an axis, or its columns would be mixed", hint)
+
+
+def read_axes(axis: Any, ndim: int, has_bands: bool | None) -> Shape:
+    given = (
+        range(ndim - bool(has_bands))
+        if axis is None
+        else axis
+        if check.is_sequence(axis)
+        else [axis]
+    )
     axes = [check.integer("axis", each, -check.LIMIT) for each in islice(given, ndim + 1)]
     if not axes:
         raise Refusal(ValueError, f"there is no axis to pool, with axis={show(axis)} and {SHAPE}")
@@ -199,7 +224,7 @@ def changes(windows: Windows) -> bool:
 
 
 def stacked(placed: Placed) -> Windows:
-    """Put the windows of up to three single axes together, in the array's order."""
+    """Put the windows of up to three single axes together."""
     axes = list(placed.along.values())
 
     def gather(name: str, spare: int = 1) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class Statistic(NamedTuple):
 def resolved(given: Statistic) -> tuple[Reducer, Statistic, Any]:
     """Find the reducer's record. Give its arguments in plain form, and a function's `args` too."""
     name, skipna, values = given.reducer, given.skipna, None
-    if callable(name) and type(name).__hash__ and name in _NUMPY:
+    if callable(name) and isinstance(name, Hashable) and name in _NUMPY:
         name, skips_nan = _NUMPY[name]
         skipna = check.flag("skipna", skipna) or skips_nan
     if isinstance(name, str) and name in NAMED:
@@ -64,6 +65,11 @@ def resolved(given: Statistic) -> tuple[Reducer, Statistic, Any]:
         given._replace(reducer=name, skipna=skipna, args=(), dtype=_dtype(given)),
         values,
     )
+
+
+def is_own(given: Statistic) -> bool:
+    """Tell whether the reducer is the user's own function."""
+    return isinstance(resolved(given)[0], Whole)
 
 
 def _dtype(given: Statistic) -> str | None:
@@ -204,7 +210,7 @@ def _neighbours(nodata: int | float, target: np.dtype) -> dict[str, Any]:
         ]
         below, above = (_word(widest(target).type(each)) for each in near)
     elif target == BFLOAT16:  # the upper half of a float32
-        ends = np.nextafter(np.float32(held), np.float32([-np.inf, np.inf])).view(np.uint32)
+        ends = np.nextafter(np.float32(held), np.array([-np.inf, np.inf], "f4")).view(np.uint32)
         ends = np.where(ends & 0xFFFF == 1, ends + 0xFFFF, ends & 0xFFFF0000)
         below, above = ends.astype(np.uint32).view(np.float32).tolist()
     else:
