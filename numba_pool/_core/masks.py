@@ -28,6 +28,8 @@ def joined(source: Any, values: np.ndarray, mask: Any) -> Any:
 
 def is_part(out: Any) -> bool:
     """Tell whether a masked array is a view of another, which must then see its new mask."""
+    if out._sharedmask and out._mask.base is not None:  # a slice, which keeps no link to the whole
+        return True
     whole: Any = out
     while (whole := getattr(whole, "base", None)) is not None:
         if is_masked(whole) and np.may_share_memory(whole._mask, out._mask):
