@@ -135,6 +135,8 @@ def call_reducers(gpu):
         for dtype, reducer, arguments in calls:
             with pool.use_kernels(choice):
                 pool.reduce_windows(gpu.wrap(np.zeros((8, 64), dtype)), reducer, **arguments)
+    for dtype, reducer, border in (np.int16, spread, "omit"), (BFLOAT16, "max", "constant"):
+        pool.moving(gpu.wrap(np.zeros((8, 64), dtype)), reducer, 3, border=("mirror", border))
     try:
         pool.reduce_windows(gpu.wrap(np.zeros(8)), middle, 2)
     except TypeError as error:

@@ -109,11 +109,12 @@ def test_pooling_on_the_cpu_imports_no_framework():
         import numba_pool
 
         unwanted = {"numba.cuda", "torch", "cupy", "dask", "PIL", "matplotlib", "ml_dtypes"}
-        unwanted.add("xarray")
+        unwanted |= {"xarray", "pandas"}
         assert "numba" in attempts
         print(sorted(attempts & unwanted))
         numba_pool.max_pool1d([1.0, 2.0], 2)
         numba_pool.reduce_windows([1.0, 2.0], "max", 2)
+        numba_pool.moving([1.0, 2.0], "max", 2, border="wrap")
         print(sorted(attempts & unwanted))
     """
     assert run_python(script).split() == ["[]", "[]"]

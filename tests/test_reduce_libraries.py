@@ -1,17 +1,27 @@
-"""`reduce_windows` on Dask's and xarray's arrays, and beside the tools that it stands in for."""
+"""`reduce_windows` and `moving` on Dask's arrays, and beside the tools that they stand in for."""
 
 import pickle
 
 import numpy as np
 import pytest
-import reduce_oracle
 from backends import CPU
 from cases import assert_same
 from hypothesis import strategies as st
+from reduce_checks import (
+    DRAW,
+    MASKED,
+    MEAN,
+    MEDIAN,
+    WEIGHTED,
+    assert_agrees,
+    both_functions,
+    expected_of,
+    values,
+    weighted,
+)
 from test_properties import check_drawn
-from test_reduce_windows import assert_agrees, draw_call, values, weighted
 
-from numba_pool import reduce_windows
+from numba_pool import moving, reduce_windows
 
 FIELD = values((6, 9, 12), "float32", specials=0)
 
@@ -22,37 +32,20 @@ def da():
         yield pytest.importorskip("dask.array")
 
 
-@pytest.fixture
-def climate():
-    xarray = pytest.importorskip("xarray")
-    times = np.datetime64("2001-01-01", "ns") + np.arange(6) * np.timedelta64(25, "h")
-    coordinates = {
-        "time": times,
-        "lat": ("lat", np.arange(9.0) ** 2, {"units": "degrees"}),
-        "lon": np.arange(12),
-        "area": (("lon", "lat"), np.arange(108.0).reshape(12, 9)),
-        "zone": ("lat", list("abcdefghi")),
-        "level": 850,
-    }
-    field = np.where(FIELD > 3, np.nan, FIELD)
-    return xarray.DataArray(field, coordinates, ("time", "lat", "lon"), "sst", {"units": "K"})
-
-
-@pytest.mark.parametrize(
-    ("reducer", "dtype"), [("mean", "float32"), ("mode", "uint64"), (weighted, "float32")]
-)
-def test_any_chunks_give_the_result_of_the_whole(da, reducer, dtype):
+@both_functions
+@pytest.mark.parametrize("kind", [MEAN, MEDIAN, MASKED, WEIGHTED], ids=str)
+def test_any_chunks_give_the_result_of_the_whole(da, kind, function):
     def test(draw):
-        array, arguments = draw_call(draw, reducer, dtype, 60, masks=True)
+        array, arguments = DRAW[function](draw, kind, 40)
         cuts = [sorted(draw(st.lists(st.integers(0, size), max_size=2))) for size in array.shape]
         chunks = [np.diff([0, *at, size]) for at, size in zip(cuts, array.shape, strict=True)]
         lazy = da.from_array(array, tuple(tuple(each.tolist()) for each in chunks), asarray=False)
-        result = reduce_windows(lazy, reducer, **arguments)
-        expected = reduce_oracle.reduce_windows(array, reducer, **arguments)
+        result, expected = function(lazy, **arguments), expected_of(function, array, **arguments)
         assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+        assert function is reduce_windows or result.chunks == lazy.chunks
         assert_agrees(result.compute(), expected)
 
-    check_drawn(CPU, 40, test)
+    check_drawn(CPU, 20, test)
 
 
 def test_a_lazy_call_computes_nothing_and_refuses_at_once(da):
@@ -61,6 +54,12 @@ def test_a_lazy_call_computes_nothing_and_refuses_at_once(da):
 
     lazy = da.zeros((10**5, 10**5), chunks=10**4).map_blocks(unread, meta=np.empty((0, 0)))
     assert reduce_windows(lazy, "median", 4).chunks == ((2500,) * 10,) * 2
+    for border in "omit", "reflect":
+        result = moving(lazy, "median", 4, border=border)
+        assert result.chunks == lazy.chunks and result.name.startswith("moving")  # not rechunked
+    assert moving(lazy, "mean", 10**12).chunks == lazy.chunks
+    with pytest.raises(ValueError, match="8 times its size"):
+        moving(lazy, "mean", 10**6, border="wrap")
     with pytest.raises(TypeError, match="does not compile"):
         reduce_windows(lazy, lambda window: window.nothing, 4)
     with pytest.raises(TypeError, match="out cannot be used"):
@@ -68,81 +67,65 @@ def test_a_lazy_call_computes_nothing_and_refuses_at_once(da):
 
 
 def test_lazy_results_are_told_apart_and_can_be_sent(da):
-    lazy = da.from_array(FIELD, 4)
-    calls = [("max", {}), ("max", {"nodata": 5}), ("mean", {}), ("max", {"stride": 1})]
-    calls += [(weighted, {}), (lambda window: window[0, 0], {})]
+    lazy, own = da.from_array(FIELD, 4), {"nodata": 1, "args": (3.0,)}
+    calls = [("max", {}), (weighted, own), (weighted, own | {"args": (2.0,)}), ("mean", {})]
+    calls += [("max", {"nodata": 5}), ("max", {"min_count": 2}), ("max", {"stride": 1})]
+    calls += [("quantile", {"q": 0.1}), ("quantile", {"q": 0.2}), ("var", {}), ("std", {})]
     results = [reduce_windows(lazy, reducer, 2, axis=(1, 2), **rest) for reducer, rest in calls]
-    assert len({result.name for result in results}) == len(calls)
-    for result in results[0], results[4]:
+    for rest in [
+        {"footprint": [1, 0]},
+        {"footprint": [0, 1]},
+        {"size": 3},
+        {"size": 3, "align": "trailing"},
+        {"size": 3, "border": "reflect"},
+        {"size": 3, "border": "mirror"},
+        {"size": 3, "border": "constant"},
+        {"size": 3, "border": "constant", "cval": 9},
+    ]:
+        results.append(moving(lazy, "max", axis=0, **rest))
+    assert len({result.name for result in results}) == len(results)
+    for result in *results[:2], results[-1]:
         assert_same(pickle.loads(pickle.dumps(result)).compute(), result.compute())
 
 
-def test_a_data_array_is_coarsened_as_xarray_does(climate):
-    xarray = pytest.importorskip("xarray")
-    sizes = {"lon": 4, "time": 2, "lat": 3}
-    expected = climate.drop_vars("zone").coarsen(sizes).mean()
-    for result in (
-        reduce_windows(climate, "mean", sizes, skipna=True),
-        reduce_windows(climate, np.nanmean, (4, 2, 3), axis=("lon", 0, "lat")),
-        reduce_windows(climate, np.nanmean, output_size={"time": 3, "lat": 3, "lon": 3}),
+def test_a_lazy_masked_array_keeps_its_fill_value(da):
+    array = np.ma.masked_equal(np.int8([5, -9, -9, -9, 2, 3, 4, 1]), -9)
+    for lazy in (
+        da.from_array(array, 3, asarray=False),
+        da.ma.masked_equal(da.asarray(array.data), -9),
     ):
-        xarray.testing.assert_allclose(result, expected)
-        assert (result.name, result.attrs) == ("sst", {"units": "K"})
-        assert result.lat.attrs == {"units": "degrees"}
+        for function, more in [
+            (reduce_windows, {}),
+            (moving, {}),
+            (moving, {"border": "constant"}),
+            (moving, {"border": "wrap"}),
+        ]:
+            result = function(lazy, "min", 2, **more).compute()
+            assert_agrees(result, expected_of(function, array, "min", 2, **more))
+            assert result.fill_value == -9
 
 
-def test_a_smoothed_dimension_keeps_its_coordinates(climate):
-    smooth = reduce_windows(
-        climate, "mean", {"lat": 3, "lon": 2}, stride={"lat": 1}, padding={"lat": "same"}
-    )
-    assert list(smooth.zone) == list(climate.zone)
-    assert smooth.indexes["lat"].equals(climate.indexes["lat"])
-    assert smooth.indexes["time"].equals(climate.indexes["time"])
-    assert_same(smooth.area.values, climate.area.coarsen(lon=2).mean().values)
-
-
-def test_other_kinds_of_coordinate():
-    xarray, pandas = pytest.importorskip("xarray"), pytest.importorskip("pandas")
-    days = pandas.date_range("2001-01-01", periods=4, tz="Asia/Tokyo")
-    coordinates = {
-        "time": days,
-        "calendar": ("time", days.tz_localize(None).to_pydatetime()),
-        "count": ("time", pandas.array([1, 2, None, 4], "Int64")),
-        "kind": ("time", pandas.Categorical(list("aabb"))),
-    }
-    result = reduce_windows(xarray.DataArray(np.ones(4, "f4"), coordinates, "time"), "max", 2)
-    assert list(result.indexes["time"]) == list(days[::2] + pandas.Timedelta(hours=12))
-    assert result["count"].values.tolist() == [1.5, 4]
-    assert set(result.coords) == {"time", "calendar", "count"}
-
-
-def test_a_lazy_data_array_stays_lazy(da, climate):
-    result = reduce_windows(climate.chunk(lat=4), "max", {"lat": 3})
-    assert isinstance(result.data, da.Array)
-    assert isinstance(result.area.data, da.Array)
-    assert result.compute().identical(reduce_windows(climate, "max", {"lat": 3}))
-
-
-def test_wrong_dimensions_are_named(climate):
-    with pytest.raises(ValueError, match=r"'depth' is not among .*'time', 'lat', 'lon'"):
-        reduce_windows(climate, "max", {"depth": 2})
-    with pytest.raises(ValueError, match="axis or a dict for size, not both"):
-        reduce_windows(climate, "max", {"lat": 2}, axis="lon")
+def test_chunks_that_are_masked_without_saying_so(da):
+    array = np.ma.masked_equal(np.int8([5, -9, -9, -9, 2, 3, 4, -9]), -9)
+    lazy = da.from_array(array.data, 3).map_blocks(np.ma.masked_equal, -9, meta=array.data[:0])
+    for border in "constant", "wrap":
+        result = moving(lazy, "min", 2, border=border).compute()
+        assert_agrees(result, expected_of(moving, array, "min", 2, border=border))
 
 
 def test_against_scikit_image():
     measure = pytest.importorskip("skimage.measure")
     for function in np.max, np.mean, np.median:
         expected = measure.block_reduce(FIELD, (2, 3, 4), function)
-        assert_same(reduce_windows(FIELD, function, (2, 3, 4)), expected, exact=False)
+        assert_same(reduce_windows(FIELD, function, (2, 3, 4), nodata=-1), expected, exact=False)
 
 
 def test_against_scipy():
     ndimage, stats = pytest.importorskip("scipy.ndimage"), pytest.importorskip("scipy.stats")
     result = reduce_windows(FIELD, "max", (3, 5, 3), stride=1, padding="same")
     assert_same(result, ndimage.maximum_filter(FIELD, (3, 5, 3), mode="nearest"))
-    result = reduce_windows(FIELD, "median", 3, stride=1)
+    result = reduce_windows(FIELD, "median", 3, stride=1, nodata=-1)
     assert_same(result, ndimage.median_filter(FIELD, 3)[1:-1, 1:-1, 1:-1])
     labels = FIELD.astype(np.uint64)
     expected = stats.mode(labels.reshape(6, 9, 2, 6), axis=-1).mode
-    assert_same(reduce_windows(labels, "mode", 6, axis=-1), expected)
+    assert_same(reduce_windows(labels, "mode", 6, axis=-1, nodata=9), expected)
