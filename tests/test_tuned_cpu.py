@@ -107,7 +107,7 @@ CHOICES = [
     (RUNS, "avg", (2, 3, 150), (21, 20, 4), {}),
     (RUNS, "avg", (2, 3, 9, 7), ((3, 7), (2, 7), (1, 0)), {}),
     (f"{RUNS} tuned.fill_whole", "adaptive_avg", (5, 7, 15, 17), (1,), {}),
-    (f"{NARROW} tuned.fill_whole", "adaptive_avg", (5, 5, 1, 2), (1,), {}),
+    (NARROW, "adaptive_avg", (5, 5, 1, 2), (1,), {}),
     (f"{SLIDING} tuned.{SLIDING}", "avg", (1, 2, 20, 30), ((8, 8), 1, 4), {}),
     (SLIDING, "avg", (1, 1, 9, 11, 20), ((5, 7, 11), (1, 2, 1), 3, True, True, 4), {}),
     ("divide_by_counts", "avg", (2, 3, 20, 30), (13, (1, 2), 6, True, False), LAST),
