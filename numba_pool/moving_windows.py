@@ -12,7 +12,7 @@ counts. Any other border is a copy of the array with more around it, where every
 
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -38,8 +38,7 @@ from ._numpy_style.reducer_arguments import Statistic, is_own
 NAME = "moving"
 ALIGNMENTS = "center", "trailing"
 
-Align = Literal["center", "trailing"] | None
-BorderKind = Literal["omit", "reflect", "mirror", "nearest", "wrap", "constant"] | None
+Choice = str | Sequence[str | None] | Mapping[Any, str | None] | None  # for all axes, or for each
 
 
 def moving(
@@ -48,8 +47,8 @@ def moving(
     size: Size | Mapping[Any, Any] | None = None,
     *,
     axis: Hashable | Sequence[Hashable] | None = None,
-    align: Align | Sequence[Align] | Mapping[Any, Align] = None,
-    border: BorderKind | Sequence[BorderKind] | Mapping[Any, BorderKind] = None,
+    align: Choice = None,
+    border: Choice = None,
     cval: float | np.number = 0,
     footprint: Any = None,
     skipna: bool = False,
