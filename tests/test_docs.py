@@ -53,8 +53,9 @@ def test_a_wrong_example_fails(tmp_path, block):
         run_page(page)
 
 
-def test_the_reference_page_gives_every_signature():
-    page = " ".join((ROOT / "docs" / "functions.md").read_text(encoding="utf-8").split())
+def test_the_reference_pages_give_every_signature():
+    pages = (ROOT / "docs" / name for name in ("functions.md", "statistics.md"))
+    page = " ".join(" ".join(path.read_text(encoding="utf-8") for path in pages).split())
     shared = ("channels_last", "out", "check_indices")
     for name in numba_pool.__all__:
         function = getattr(numba_pool, name)

@@ -25,8 +25,8 @@ def pytorch(names):
     }
 
 
-def tensorflow(names):
-    return {"tf": pytest.importorskip("tensorflow")}
+def imported(name, module):
+    return lambda names: {name: pytest.importorskip(module)}
 
 
 def onnx(names):
@@ -59,20 +59,26 @@ def scikit_image(names):
 
 
 def xarray(names):
-    return {"field": pytest.importorskip("xarray").DataArray(names["image"], dims=("y", "x"))}
+    coordinates = {"y": np.arange(12.0) ** 2, "x": np.arange(18) * 0.1}
+    return {"field": pytest.importorskip("xarray").DataArray(names["holed"], coordinates)}
 
 
-def jax(names):
-    return {"lax": pytest.importorskip("jax.lax")}
+def pandas(names):
+    library = pytest.importorskip("pandas")
+    return {"frame": library.DataFrame(names["holed"], library.date_range("2001", periods=12))}
 
 
 LIBRARIES = {
     "PyTorch": pytorch,
-    "TensorFlow": tensorflow,
+    "TensorFlow": imported("tf", "tensorflow"),
     "ONNX": onnx,
     "scikit-image": scikit_image,
+    "SciPy": imported("ndimage", "scipy.ndimage"),
+    "OpenCV": imported("cv2", "cv2"),
+    "pandas": pandas,
+    "bottleneck": imported("bn", "bottleneck"),
     "xarray": xarray,
-    "JAX": jax,
+    "JAX": imported("lax", "jax.lax"),
 }
 
 
@@ -84,8 +90,15 @@ def test_every_library_has_rows():
 def test_row(library, theirs, ours):
     names = run_page(PAGE)
     their_names = names | LIBRARIES[library](names)
-    result = eval(ours, their_names if library == "xarray" else names)
+    result = eval(ours, their_names if library in ("xarray", "pandas") else names)
     expected = eval(theirs, their_names)
+    if library == "xarray":
+        pytest.importorskip("xarray").testing.assert_allclose(result, expected, rtol=1e-12)
+    if library == "pandas":
+        assert type(result) is type(expected)
+        assert all(
+            mine.identical(its) for mine, its in zip(result.axes, expected.axes, strict=True)
+        )
     if isinstance(result, tuple):
         assert_same(result, tuple(map(np.asarray, expected)))
     else:
