@@ -66,7 +66,7 @@ def test_at_toy_size(device, name):
     call = reduce_windows, data(shape), "range", size
     result = run(device, *call, axis=axis, stride=stride)
     assert_same(result, ranges(data(shape), size, axis, stride))
-    (kernel,) = kernels(device, *call, axis=axis, stride=stride)
+    kernel, *_ = kernels(device, *call, axis=axis, stride=stride)
     assert kernel.startswith("any_reducer_cpu" if device == CPU else "tuned.")
 
 

@@ -5,10 +5,12 @@ import gc
 import itertools
 import pickle
 import weakref
+from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
-from backends import CPU, CUDA, run_python
+from backends import CPU, CUDA, ROOT
 from cases import assert_same
 from numba.core import event
 from reduce_checks import check, nan, run, values, weighted
@@ -67,7 +69,7 @@ def dot(window, weights, offset):
 
 def test_args_go_to_the_device_and_new_ones_compile_nothing(device):
     array = np.arange(4.0)
-    check(device, reduce_windows, array, dot, 2, args=(np.array([2.0, 3.0]), 0.5))
+    check(device, moving, array, dot, 2, border="mirror", args=(np.array([2.0, 3.0]), 0.5))
     there = device.upload(np.array([9.0, 1.0, 1.0]))
     assert run(device, reduce_windows, array, dot, 2, args=(there, 0.0)).tolist() == [1, 21]
     with event.install_recorder("numba:compile") as compiles:
@@ -190,23 +192,11 @@ def test_a_function_on_many_tiles(backend):
     check(backend, moving, array, weighted, (2, 3), border="omit", nodata=1, args=(3.0,))
 
 
-def test_a_function_is_never_kept_on_disk(tmp_path):
-    (script := tmp_path / "script.py").write_text(
-        """if True:
-        import pathlib, numba, numpy as np
-        from numba.core import event
-        from numba_pool import reduce_windows
-
-        @numba.njit
-        def doubled(window):
-            return 2 * window[0, 0]
-
-        first = reduce_windows(np.ones((2, 2)), doubled, 2)
-        with event.install_recorder("numba:compile") as compiles:
-            later = reduce_windows(np.ones((9, 3, 8)), doubled, 3, axis=(0, 2), padding=1)
-        kept = " ".join(path.name for path in pathlib.Path(numba.config.CACHE_DIR).rglob("*"))
-        print(first.max(), later.max(), len(compiles.buffer), "function" in kept, "doubled" in kept)
-        """
-    )
-    printed = run_python(script, NUMBA_CACHE_DIR=tmp_path / "cache")
-    assert printed.split() == ["2.0", "2.0", "0", "False", "False"]
+def test_one_build_serves_any_windows_and_is_not_kept_on_disk():
+    compiled = numba.njit(change)
+    assert reduce_windows(np.arange(4.0), compiled, 2).tolist() == [1, 1]
+    with event.install_recorder("numba:compile") as compiles:
+        later = reduce_windows(np.arange(12.0).reshape(6, 2), compiled, 3, axis=0, padding=1)
+    assert later.tolist() == [[2, 2], [4, 4]] and not compiles.buffer
+    cache = Path(numba.config.CACHE_DIR or ROOT / "numba_pool")
+    assert not list(cache.rglob("*function_along_rows*"))

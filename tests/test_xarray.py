@@ -293,6 +293,8 @@ def test_a_data_array_of_another_librarys_gpu_array(function):
 def test_a_data_array_stays_on_its_gpu(function, library):
     host = xarray.DataArray(FIELD[0].astype("f4"), {"y": np.arange(9), "x": np.arange(12.0)})
     data = pytest.importorskip(library).asarray(host.values)
+    if not hasattr(data, "__cuda_array_interface__"):
+        pytest.skip(f"needs {library} with CUDA")
     result = function(host.copy(data=data), "max", 2)
     assert (type(result.data), result.data.device) == (type(data), data.device)
     assert result.as_numpy().identical(function(host, "max", 2))
