@@ -95,7 +95,7 @@ def _covers(windows: Any) -> Windows:
 
 def fills_planes(problem: Problem) -> bool:
     whole = all(axis.kind == WHOLE for axis in describe(problem.windows))
-    return whole and not problem.interleaved
+    return whole and not problem.interleaved and math.prod(problem.windows.shape) > 1
 
 
 def plan_whole_planes(problem: Problem) -> Kernel:

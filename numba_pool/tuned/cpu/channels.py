@@ -24,8 +24,6 @@ from .simd_states import state_of
 from .steps import Steps, steps_for
 from .tiles import (
     AHEAD,
-    DEPTH,
-    HEIGHT,
     INNER,
     SHEETS,
     WIDTH,
@@ -34,9 +32,11 @@ from .tiles import (
     lines_each,
     list_columns,
     list_counts,
+    list_lines,
     list_rows,
     locate,
     overlap,
+    room_for_lines,
     tile_shape,
     tiled,
 )
@@ -58,47 +58,47 @@ def sheet_folder(steps: Steps, lanes: int, hangs_over: bool) -> Any:
     def fold_sheet(
         arrays: Any, bases: Any, tile: Any, lists: Any, numbers: Any, later: Any
     ) -> None:
-        """`later` is an input and an output to prefetch, how far on in each, and at what pace."""
-        (input, mask, output, second), (rows, (leftmost, _, lefts, widths), counts) = arrays, lists
-        next_input, next_output, upcoming, written_later, pace = later
-        depth, height, width, channels = tile[DEPTH], tile[HEIGHT], tile[WIDTH], tile[INNER]
-        slab_step, line_step = depth.dilation * depth.pitch, height.dilation * height.pitch
-        step, inner, none = width.dilation, channels.size, state_of(start, start, lanes)
-        starts = range(channels.first, channels.first + channels.extent, lanes)
+        """`later` is an input and an output to prefetch, how far on in each, and at what pace.
+
+        In the input, -1 stands for the line after each row's last.
+        """
+        (input, mask, output, second), (rows, lines, columns, counts) = arrays, lists
+        (leftmost, _, lefts, widths), (next_input, next_output, fetched, ahead, pace) = (
+            columns,
+            later,
+        )
+        wanted, gap, inner = tile[WIDTH].extent, tile[WIDTH].dilation, tile[INNER].size
+        first, last = tile[INNER].first, max(inner - lanes, 0)
+        none, end = state_of(start, start, lanes), first + tile[INNER].extent
+        follows_rows, base = fetched < 0, bases[0]
         for row in rows:
-            target, high = bases[1] + row.target * inner, row.high
-            stop = target + width.extent * inner
-            if not hangs_over and upcoming < 0:
-                last = row.source + (row.deep - 1) * slab_step + high * line_step + leftmost
-                fetched = bases[0] + last * inner
-            else:
-                fetched = upcoming
-            for column in range(width.extent):
-                first, wide = (
-                    row.source + leftmost + lefts[np.uint64(column)],
-                    widths[np.uint64(column)],
-                )
-                count = vector_of(counting(counts[np.uint64(column)] * row.area), lanes)
-                for each in starts:
-                    at, state = min(each, max(inner - lanes, 0)), begin(none, first)
-                    for slab in range(row.deep if wide else 0):
-                        for line in range(high):
-                            # Each line is folded apart, so that several can be under way at once.
-                            point = first + slab * slab_step + line * line_step
-                            place = bases[0] + point * inner + at
-                            part = read(input, mask, place, hangs_over, point, none, numbers)
-                            for _ in range(1, wide):
-                                short_loop()
-                                point, place = point + step, place + step * inner
-                                new = read(input, mask, place, hangs_over, point, none, numbers)
-                                part = merge(part, new)
-                            state = merge(state, part)
-                    write(output, second, target + at, stop, state, count, numbers)
+            target, count = bases[1] + row.target * inner, list_lines(lines, row, tile)
+            stop, left, area = target + wanted * inner, row.source + leftmost, counting(row.area)
+            if follows_rows and count:
+                fetched = base + (left + lines[np.uint64(count - 1)] + tile[WIDTH].size) * inner
+            for column in range(wanted):
+                corner, wide = left + lefts[np.uint64(column)], widths[np.uint64(column)]
+                taps, channel = vector_of(counts[np.uint64(column)] * area, lanes), first
+                while channel < end:
+                    at, state = min(channel, last), begin(none, corner)
+                    for line in range(count if wide else 0):
+                        # Each line is folded apart, so that several can be under way at once.
+                        point = corner + lines[np.uint64(line)]
+                        place = base + point * inner + at
+                        part = read(input, mask, place, hangs_over, point, none, numbers)
+                        for _ in range(wide - 1):
+                            short_loop()
+                            point, place = point + gap, place + gap * inner
+                            new = read(input, mask, place, hangs_over, point, none, numbers)
+                            part = merge(part, new)
+                        state = merge(state, part)
+                    end_of_it = stop if hangs_over else target + at + lanes
+                    write(output, second, target + at, end_of_it, state, taps, numbers)
                     if pace:
                         fetched = fetch(next_input, fetched, pace)
-                        fetch(next_output, written_later + target + at, lanes)
+                        fetch(next_output, ahead + target + at, lanes)
+                    channel += lanes
                 target += inner
-            upcoming = fetched if upcoming >= 0 else upcoming
 
     return fold_sheet
 
@@ -122,7 +122,8 @@ def _kernel(steps: Steps, lanes: int, hangs_over: bool) -> Any:
         tile, numbers = locate(task, on_stack(layout)), held(record)
         sheets, width, inner = tile[SHEETS], tile[WIDTH], tile[INNER].size
         columns, counts = list_columns(width, table, 1), list_counts(width, table, 1, counting)
-        arrays, lists = (input, mask, output, second), (list_rows(tile, table), columns, counts)
+        rows = list_rows(tile, table)
+        arrays, lists = (input, mask, output, second), (rows, room_for_lines(tile), columns, counts)
         for sheet in range(sheets.first, sheets.first + sheets.extent):
             bases = sheet * sheets.pitch * inner, sheet * sheets.out_pitch * inner
             fold_sheet(arrays, bases, tile, lists, numbers, (input, output, -1, AHEAD, pace))

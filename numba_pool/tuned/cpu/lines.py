@@ -58,7 +58,7 @@ FEW_CHANNELS = 8  # below which `channels` would leave most of a vector empty
 def _kernel(steps: Steps, repeats: bool) -> Any:
     """If rows can be `repeats` of the one before, as going backward, such a one is copied."""
     _start, _, counting, _, begin, read, merge, merge_any_order, write = steps
-    _lanes, _size = steps.lanes(2), steps.size
+    _lanes, _size = steps.lanes(), steps.size
 
     @njit
     def fold_lines_first(
@@ -79,7 +79,11 @@ def _kernel(steps: Steps, repeats: bool) -> Any:
         counts, length = list_counts(width, table, inner, counting), span * inner
         many, few = state_of(_start, _start, _lanes), state_of(_start, _start, 8)
         # A lane whose window has run out reads the state of no values, past the end of the row.
-        line, spare, step = aligned(length + 128, _size), length + 64, width.dilation * inner
+        line, spare, step = (
+            aligned(length + 2 * _lanes, _size),
+            length + _lanes,
+            width.dilation * inner,
+        )
         firsts, taps = np.empty(wanted + 8, np.int32), np.empty(wanted + 8, np.int32)
         for at in range(wanted + 8):
             firsts[at], taps[at] = lefts[at] if widths[at] else spare, widths[at]
@@ -102,7 +106,8 @@ def _kernel(steps: Steps, repeats: bool) -> Any:
                             short_loop()
                             down = lines[np.uint64(each)] * inner
                             first = base + corner + at + down
-                            prefetch(input, first + ahead)
+                            for part in range(0, _lanes, 16):
+                                prefetch(input, first + part + ahead)
                             new = read(input, mask, first, True, places + down, many, numbers)
                             state = merge(state, new)
                         if batch:

@@ -24,7 +24,7 @@ from ..rows import Kernel
 from .simd import inlined, lane_numbers, short_loop, vector_of
 from .simd_memory import held, load, on_stack, prefetch
 from .simd_states import dealt, select, state_of
-from .steps import Steps, is_placed, steps_for
+from .steps import LEAST_SIZE, Steps, is_placed, steps_for
 from .tiles import (
     INNER,
     SHEETS,
@@ -46,7 +46,6 @@ NARROW = 8  # columns in a window, or from one to the next, up to which shuffles
 MOST_CHANNELS = 4  # that share a vector with those of other windows
 MANY_WINDOWS = 16  # in a row, from which a few channels are worth a kernel for their number
 MOST_LINES = 16  # that hardware can follow at once
-LEAST_SIZE = 2**14  # elements, below which a kernel for these very windows is not worth compiling
 ROW = 2**16  # elements
 
 

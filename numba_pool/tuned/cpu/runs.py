@@ -41,6 +41,7 @@ from .tiles import (
 WIDE = 10  # columns for each line of a window, from which runs pay
 WIDEST = 64  # columns from which they pay however many the lines
 LANES = 16  # at least
+PIECE = 32  # vectors that are folded apart
 ROW = 2**18  # elements under a task's row of windows
 
 
@@ -80,10 +81,16 @@ def _kernel(steps: Steps) -> Any:
                         at = corner + lines[np.uint64(line)]
                         stop = at + wide
                         while at + _lanes <= stop:
-                            short_loop()
-                            prefetch(input, base + at + ahead)
-                            new = read(input, mask, base + at, False, offsets + at, none, numbers)
-                            state, at = merge(state, new), at + _lanes
+                            # A sum of partial sums drifts less, so it can stay in float32.
+                            part, end = none, min(at + PIECE * _lanes, stop - _lanes + 1)
+                            while at < end:
+                                short_loop()
+                                prefetch(input, base + at + ahead)
+                                new = read(
+                                    input, mask, base + at, False, offsets + at, none, numbers
+                                )
+                                part, at = merge(part, new), at + _lanes
+                            state = merge(state, part)
                         if at < stop:
                             new = read(input, mask, base + at, True, offsets + at, none, numbers)
                             state = merge(state, select(offsets < stop - at, new, none))
@@ -117,7 +124,8 @@ def applies(problem: Problem) -> bool:
 
 def plan(problem: Problem) -> Kernel | None:
     axes = _axes(problem)
-    depth = lines_each(axes) * -(-most_taps(axes[WIDTH]) // LANES)
+    vectors = most_taps(axes[WIDTH]) // LANES
+    depth = min(vectors, PIECE) + lines_each(axes) * (vectors // PIECE + 2)
     if (steps := steps_for(problem, depth, in_order=False)) is None:
         return None
     return tiled(problem, _kernel(steps), axes, tile_shape(problem, axes, ROW), AHEAD)

@@ -42,14 +42,10 @@ RINGS = 2**18  # bytes in a task's rings, unless windows need more
 TASK = 2**17  # results, for which a task takes more rows or sheets than it has to
 
 
-def _lanes_for(steps: Steps) -> int:
-    return steps.lanes(4 if len(steps.start) == 1 else 2)
-
-
 @functools.cache
 def _passes(steps: Steps) -> tuple[Any, Any]:
     # Padding comes before the first real element, and must lose a tie to it.
-    start, merge, lanes = steps.start, steps.merge_any_order, _lanes_for(steps)
+    start, merge, lanes = steps.start, steps.merge_any_order, steps.lanes()
 
     @inlined
     def double(line: Any, aside: Any, length: int, count: int, step: int) -> None:
@@ -110,7 +106,7 @@ def _passes(steps: Steps) -> tuple[Any, Any]:
 @functools.cache
 def _kernel(steps: Steps) -> Any:
     _start, _, counting, placed, _, read, _, _, write = steps
-    (double, push), _lanes, _size = _passes(steps), _lanes_for(steps), steps.size
+    (double, push), _lanes, _size = _passes(steps), steps.lanes(), steps.size
 
     @njit
     def fold_by_sliding(

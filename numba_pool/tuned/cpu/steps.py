@@ -19,11 +19,14 @@ from ..._core.finishing import is_left_out, is_uncounted, writer
 from ..._core.problem import Problem
 from ..._core.reduction import counting_type, start_of
 from ...elementwise import like, where
-from ...reducers import Demand, Fold, State
+from ...reducers import Demand, Fold, State, only_part
+from ..axes import common_count
 from .simd import inlined, vector_of
 from .simd_memory import load_edge, store
 from .simd_states import select, state_of, store_state
+from .tiles import axes_of
 
+LEAST_SIZE = 2**14  # elements, below which a build for just these windows is not worth compiling
 REGISTER = 32  # bytes
 NOWHERE = np.int32(2**31 - 1)  # the place of no value, after all others
 LARGEST_PLANE = 2**31 - 2**20  # points, for places to fit an int32
@@ -60,8 +63,12 @@ class Steps(NamedTuple):
         """The bytes in one state."""
         return sum(part.itemsize for part in self.start)
 
-    def lanes(self, registers: int) -> int:
-        """Count the lanes that fill so many registers with each part, or fewer if it has many."""
+    def lanes(self, registers: int = 0) -> int:
+        """Count the lanes that fill so many registers with each part, or fewer if it has many.
+
+        By default, leave registers for several states at once.
+        """
+        registers = registers or (4 if len(self.start) == 1 else 2)
         widest = max(part.itemsize for part in self.start)
         return max(REGISTER * min(registers, 4 if len(self.start) <= 2 else 2) // widest, 8)
 
@@ -88,7 +95,17 @@ def steps_for(problem: Problem, depth: int, in_order: bool = True) -> Steps | No
     kind = _Kind(
         counted, whole.masked, placed, whole.with_indices, counted or reduction.falls_short
     )
-    return _steps(whole.reducer, *types, whole.target if whole is problem else None, kind)
+    target = whole.target if whole is problem else None
+    return _steps(whole.reducer, *types, target, kind, 0 if counted else _known_count(problem))
+
+
+def _known_count(problem: Problem) -> float:
+    """Give every window's count if it is 1 or 4, or else 0. Those need no division."""
+    reduction, fold = problem.reduction, problem.reducer
+    count = (reduction.divisor or common_count(axes_of(problem))) / reduction.unit
+    size = problem.planes * max(map(math.prod, (problem.windows.shape, problem.windows.out_shape)))
+    divides = fold.finish is not only_part and size >= LEAST_SIZE
+    return count if divides and count in (1, 4) else 0
 
 
 class _Kind(NamedTuple):
@@ -111,7 +128,13 @@ def finishing(problem: Problem) -> Steps:
 
 @functools.cache
 def _steps(
-    fold: Fold, element: Any, working: np.dtype, counting: Any, target: np.dtype | None, kind: _Kind
+    fold: Fold,
+    element: Any,
+    working: np.dtype,
+    counting: Any,
+    target: np.dtype | None,
+    kind: _Kind,
+    known: float = 0,
 ) -> Steps:
     """Without a `target`, states are written as they are."""
     counted, masked, placed, with_indices, misses = kind
@@ -167,6 +190,8 @@ def _steps(
             return
         if counted:
             count = state[-1]
+        if known:
+            count = like(known, count)
         fill = vector_of(kept(numbers.fill), count)  # type: ignore[misc]
         result = finish(state[:parts], count, counting(numbers.parameter))
         if mixes_floats:  # which of two NaNs comes through would depend on the lane

@@ -38,6 +38,7 @@ from .tiles import (
     list_rows,
     locate,
     overlap,
+    room_for_lines,
     task_size,
     tiled,
 )
@@ -86,7 +87,7 @@ def _kernel(steps: Steps) -> Any:
         groups, width = tile[SHEETS], tile[WIDTH]
         points, results = groups.pitch, groups.out_pitch
         columns, counts = list_columns(width, table, 1), list_counts(width, table, 1, counting)
-        lists = list_rows(tile, table), columns, counts
+        lists = list_rows(tile, table), room_for_lines(tile), columns, counts
         values = typed_like(aligned(points * _lanes, input.itemsize), input)
         folded = typed_like(aligned(results * _lanes, output.itemsize), output)
         winners = typed_like(aligned(results * _lanes * placed, indices.itemsize), indices)
