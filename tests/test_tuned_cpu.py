@@ -105,6 +105,8 @@ CHOICES = [
     (LINES, "region_avg", (2, 3, 9, 30), (EDGES, True), {}),
     (RUNS, "adaptive_avg", (1, 2, 150, 200), (3,), {}),
     (RUNS, "avg", (2, 3, 150), (21, 20, 4), {}),
+    (RUNS, "avg", (2, 3, 20), (21, 20, "same", False, False), {}),
+    (RUNS, "avg", (2, 3, 1300), (640,), {}),
     (RUNS, "avg", (2, 3, 9, 7), ((3, 7), (2, 7), (1, 0)), {}),
     (f"{RUNS} tuned.fill_whole", "adaptive_avg", (5, 7, 15, 17), (1,), {}),
     (NARROW, "adaptive_avg", (5, 5, 1, 2), (1,), {}),
@@ -151,6 +153,11 @@ def test_wide_windows_stream_past_their_maxima(kernel, channels, width):
 @pytest.mark.parametrize(("height", "kernel"), [(127, LINES), (128, NARROW)])
 def test_only_a_large_array_gets_a_kernel_for_its_windows(height, kernel):
     assert kernel in exercise(CPU_TUNED, "max", (1, 1, height, 128), (2,))
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_count_of_four_or_one_is_compiled_in(channels_last):
+    assert "tuned." in exercise(CPU_TUNED, "avg", (1, 32, 24, 24), (2,), 0, "f4", channels_last)
 
 
 def test_a_window_too_long_for_scratch_is_left_to_the_reference(limits):

@@ -95,6 +95,7 @@ def joined(axes: list[Axis], across_sheets: bool) -> list[Axis]:
             width = height._replace(**{name: getattr(height, name) * width.size for name in names})
             depth, slow, height, fast = UNIT, UNIT, depth, slow
     tiled = is_even(width) and width.windows * width.stride == width.size
+    tiled &= width.kernel == width.counted_kernel  # or padding would count as the next sheet
     if (
         across_sheets
         and tiled
