@@ -15,10 +15,8 @@ import numpy as np
 
 import numba_pool as pool
 from numba_pool._backend import arrays, device
-from numba_pool._backend.cache import keep_off_disk
-from numba_pool._backend.cuda import cuda, numba_cuda
+from numba_pool._backend.cuda import numba_cuda
 from numba_pool._backend.dtypes import BFLOAT16
-from numba_pool._user_function import freeze
 
 
 class CompilingGpu(device.SimulatedGpu):
@@ -47,65 +45,81 @@ def install():
     return arrays.Simulated.gpu
 
 
-def call_everything(gpu, dtype, rank, kernel):
-    shape = (2, 3, *[20] * rank)
+# Each operator, and the arguments of its forward and its backward pass, given a kernel and edges.
+OPERATORS = [
+    ("max", lambda kernel, edges: ((kernel, 2), (kernel, 2))),
+    ("fractional_max", lambda kernel, edges: ((kernel, 7), (kernel,))),
+    ("adaptive_max", lambda kernel, edges: ((7,), ())),
+    ("region_max", lambda kernel, edges: ((edges,), (edges,))),
+    ("avg", lambda kernel, edges: ((kernel, 2), (kernel, 2))),
+    ("adaptive_avg", lambda kernel, edges: ((7,), ())),
+    ("region_avg", lambda kernel, edges: ((edges,), (edges,))),
+    ("lp", lambda kernel, edges: ((2, kernel), (2, kernel))),
+]
+# Types, each with a rank and a kernel. The operators take them in turn.
+FLOATS = [(np.float32, 2, 2), (np.float64, 3, 9), (np.float16, 2, 3), (BFLOAT16, 1, 3)]
+OTHERS = [(np.uint64, 3, 2), (np.bool_, 2, 2)]
+
+
+def call_operator(gpu, name, arguments, dtype, rank, kernel):
+    shape, floats = (2, 3, *[20] * rank), (dtype, rank, kernel) in FLOATS
     x = gpu.wrap(np.zeros(shape, dtype))
-    floats = dtype == BFLOAT16 or np.dtype(dtype).kind == "f"
-    edges = [[0, 3, 20]] * rank
+    forward, backward = arguments(kernel, [[0, 3, 20]] * rank)
 
     def call(name, *arguments, **options):
         return getattr(pool, name.replace("Nd", f"{rank}d"))(*arguments, **options)
 
-    maxima = {
-        "max_poolNd": ((kernel, 2), (kernel, 2)),
-        "fractional_max_poolNd": ((kernel, 7), (kernel,)),
-        "adaptive_max_poolNd": ((7,), ()),
-        "region_max_poolNd": ((edges,), (edges,)),
-    }
-    for name, (forward, backward) in maxima.items():
-        values, indices = call(name, x, *forward, return_indices=True)
-        if floats:
-            call(f"{name}_backward", values, indices, shape, *backward)
-    call("max_unpoolNd", values, indices, output_size=shape)
-    averages = [
-        ("avg_poolNd", (kernel, 2), (kernel, 2)),
-        ("adaptive_avg_poolNd", (7,), ()),
-        ("adaptive_avg_poolNd", (1,), ()),
-        ("region_avg_poolNd", (edges,), (edges,)),
-    ]
-    for name, forward, backward in averages:
-        values = call(name, x, *forward)
-        if floats:
-            call(f"{name}_backward", values, shape, *backward)
-    values = call("lp_poolNd", x, 2, kernel)
+    if "max" in name:
+        values, indices = call(f"{name}_poolNd", x, *forward, return_indices=True)
+        backward = indices, shape, *backward
+    else:
+        values = call(f"{name}_poolNd", x, *forward)
+        backward = x if name == "lp" else shape, *backward
     if floats:
-        call("lp_poolNd_backward", values, x, 2, kernel)
-        call("max_unpoolNd_backward", x, indices)
+        call(f"{name}_poolNd_backward", values, *backward)
+    if name in ("max", "fractional_max"):  # which have different ranks
+        call("max_unpoolNd", values, indices, output_size=shape)
+        if floats:
+            call("max_unpoolNd_backward", x, indices)
 
 
 def call_large(gpu):
     """Reach the kernels, and the variants, that only large arrays get."""
-    for shape, rank in ((64, 8, 150, 150), 2), ((2, 4, 40, 50, 50), 3):
-        x = gpu.wrap(np.empty(shape, np.float32))
-        values, indices = getattr(pool, f"max_pool{rank}d")(x, 3, 2, 1, return_indices=True)
-        getattr(pool, f"max_pool{rank}d_backward")(values, indices, shape, 3, 2, 1)
-        getattr(pool, f"max_unpool{rank}d")(values, indices, output_size=shape)
-        getattr(pool, f"adaptive_max_pool{rank}d")(x, 2, channels_last=rank == 3)
-        getattr(pool, f"adaptive_max_pool{rank}d")(x, 1)
-        getattr(pool, f"lp_pool{rank}d_backward")(x, x, np.inf, 1)
+    x = gpu.wrap(np.empty(shape := (2, 4, 40, 50, 50), np.float32))
+    values, indices = pool.max_pool3d(x, 3, 2, 1, return_indices=True)
+    pool.max_pool3d_backward(values, indices, shape, 3, 2, 1)
+    pool.max_unpool3d(values, indices, output_size=shape)
+    pool.adaptive_max_pool3d(x, 1, return_indices=True)
+    x = gpu.wrap(np.empty((64, 8, 150, 150), np.float32))
+    pool.lp_pool2d_backward(x, x, np.inf, 1)
+    pool.reduce_windows(x, "var", output_size=1, axis=(0, 1, 2), skipna=True)
 
 
 def call_channels_last(gpu):
     """Reach the packs of channels, and the kernels for other axis orders."""
-    for dtype, channels in (BFLOAT16, 24), (np.float16, 6), (np.uint8, 16):
-        x = gpu.wrap(np.empty(shape := (64, 70, 70, channels), dtype))
-        values, indices = pool.max_pool2d(x, 3, 2, 1, return_indices=True, channels_last=True)
-        pool.adaptive_max_pool2d(x, 1, channels_last=True)
-        pool.adaptive_avg_pool2d(x, 1, channels_last=True)
-        pool.max_pool3d(gpu.wrap(np.empty(shape[1:], dtype).T), 2)
-        if dtype != np.uint8:
-            pool.max_pool2d_backward(values, indices, shape, 3, 2, 1, channels_last=True)
-            pool.avg_pool2d_backward(values, shape, 3, 2, 1, False, False, channels_last=True)
+    shape, last = (64, 70, 70, 24), {"channels_last": True}
+    x = gpu.wrap(np.empty(shape, BFLOAT16))
+    values, indices = pool.max_pool2d(x, 3, 2, 1, return_indices=True, **last)
+    pool.max_pool2d_backward(values, indices, shape, 3, 2, 1, **last)
+    x = gpu.wrap(np.empty(shape, np.float16))
+    pool.adaptive_avg_pool2d(x, 1, **last)
+    pool.avg_pool2d_backward(x, shape, 3, 1, 1, False, False, **last)
+    pool.adaptive_max_pool2d(gpu.wrap(np.empty(shape, np.uint8)), 1, **last)
+    pool.max_pool3d(gpu.wrap(np.empty(shape[1:], np.uint8).T), 2)
+
+
+def call_moving(gpu):
+    """Reach each way to share the work of overlapping windows."""
+    ring = ~np.eye(3, dtype=bool)
+    for dtype, reducer, arguments in [
+        (np.float32, "std", {"size": 15, "skipna": True}),
+        (np.uint8, "mean", {"size": 70, "axis": 1, "dtype": np.float16}),
+        (np.int64, "max", {"footprint": ring, "border": "wrap"}),
+        (np.uint64, "median", {"footprint": ring, "dtype": np.uint64}),
+        (np.float64, "quantile", {"size": 9, "q": 0.1}),
+        (np.uint8, "median", {"size": 50, "nodata": 0}),
+    ]:
+        pool.moving(gpu.wrap(np.zeros((99, 99), dtype)), reducer, **arguments)
 
 
 def spread(window):
@@ -129,10 +143,10 @@ def call_reducers(gpu):
         (np.bool_, "min", {"edges": [None, [0, 5, 64]]}),
         (BFLOAT16, "median", {"size": 2}),
         (np.int8, "mode", {"size": 2, "nodata": 0}),
-        (np.float32, spread, {"size": 2, "dtype": np.uint8}),
+        (np.int16, spread, {"size": 2, "nodata": 0, "dtype": np.uint8}),
     ]
-    for choice in ("reference", "tuned"):
-        for dtype, reducer, arguments in calls:
+    for choice, some in ("tuned", calls), ("reference", calls[::2]):
+        for dtype, reducer, arguments in some:
             with pool.use_kernels(choice):
                 pool.reduce_windows(gpu.wrap(np.zeros((8, 64), dtype)), reducer, **arguments)
     for dtype, reducer, border in (np.int16, spread, "omit"), (BFLOAT16, "max", "constant"):
@@ -145,8 +159,8 @@ def call_reducers(gpu):
         sys.exit("A function that a GPU cannot run was not refused.")
 
 
-def call_frozen_function(gpu):
-    """Reach each kind of helper and of argument, from both kinds of kernel."""
+def call_function_with_args(gpu):
+    """Reach each kind of helper and of argument, from the twin and from the tuned kernel."""
     half, table = numba.vectorize(lambda value: value / 2), np.arange(3.0)
     cast, positive = numba.njit("f8(f8)")(lambda value: value), functools.partial(max, 0.0)
     on_device = numba_cuda().jit(device=True)(lambda value: -value)
@@ -155,19 +169,10 @@ def call_frozen_function(gpu):
         total = half(window[0]) + cast(scale) + positive(weights[0, 1]) + on_device(more[1])
         return total if flag else table[0]
 
-    frozen, arguments = freeze(function, (True, np.float32(2), np.ones((2, 2), np.uint8)))
-    compiled = frozen.compiled(np.dtype(np.float32), 1, True)
-
-    @cuda.jit
-    def with_args(values, words):
-        window = cuda.local.array(2, np.float32)
-        values[0] = compiled(window, words)
-
-    keep_off_disk(with_args)
-    values = arrays.view_of(arrays.adopt("values", gpu.wrap(np.zeros(2))))
-    for flat in False, True:
-        launch = device.Prepared(with_args, (1, 1, 1), (1, 1, 1), (), flat)
-        launch(values, arguments.words(values.place))
+    args = True, np.float32(2), np.ones((2, 2), np.uint8)
+    for choice in ("reference", "tuned"):
+        with pool.use_kernels(choice):
+            pool.reduce_windows(gpu.wrap(np.zeros(8, np.float32)), function, 2, args=args)
 
 
 def kernels_in_source():
@@ -183,22 +188,17 @@ def kernels_in_source():
 
 def main():
     gpu = install()
-    variety = [
-        (np.float32, 2, 2),
-        (np.float64, 3, 9),
-        (np.float16, 2, 3),
-        (BFLOAT16, 1, 3),
-        (np.uint64, 3, 2),
-        (np.bool_, 2, 2),
-    ]
-    for choice in ("reference", "tuned"):
-        for dtype, rank, kernel in variety:
+    for shift, choice in enumerate(("reference", "tuned")):
+        for turn, operator in enumerate(OPERATORS, shift):
             with pool.use_kernels(choice):
-                call_everything(gpu, dtype, rank, kernel)
+                call_operator(gpu, *operator, *FLOATS[turn % 4])
+                if turn % 4 < 2:
+                    call_operator(gpu, *operator, *OTHERS[turn % 2])
     call_large(gpu)
-    call_reducers(gpu)
     call_channels_last(gpu)
-    call_frozen_function(gpu)
+    call_reducers(gpu)
+    call_moving(gpu)
+    call_function_with_args(gpu)
     compiled = {kernel.py_func.__name__ for kernel, _ in gpu.ptx}
     if missed := set(kernels_in_source()) - compiled:
         sys.exit(f"No call reached these kernels: {sorted(missed)}")

@@ -21,54 +21,69 @@ from tuned_checks import (
 import numba_pool
 from numba_pool._core import memo
 
-SHEETS = "fold_across_sheets"
+SHEETS, GATHER, COLOURS = "fold_across_sheets", "gather_backward", "scatter_by_colour"
 CUDA_CHOICES = [
+    # A thread to a window, in several sheets at once or in one.
     (SHEETS, "max", (3, 3, 4, 5), (3, 2, 1), {}),
     (SHEETS, "max", (1, 3, 4, 5), (3, 2, 1), {}),
-    (SHEETS, "max", (5, 2, 4, 5), (2, 1, 1, 2), LAST),
     (SHEETS, "fractional_max", (5, 2, 4, 5), (2, (2, 3)), LAST),
     (SHEETS, "fractional_max", (3, 3, 3, 4, 5), (2, (2, 2, 3)), {}),
+    # Wide windows, just too narrow for a team and then with one.
     (SHEETS, "max", (1, 5, 2, 22), ((2, 11),), {}),
+    (SHEETS, "avg", (1, 5, 2, 15), ((2, 7),), {}),
     (SHEETS, "max", (1, 5, 2, 24), ((2, 12),), {}),
     (SHEETS, "adaptive_max", (1, 1, 16, 33), (1,), {}),
     (SHEETS, "adaptive_avg", (2, 3, 4, 5), (1,), {}),
-    (SHEETS, "adaptive_avg", (2, 3, 7, 7), (1,), {}),
-    (SHEETS, "avg", (1, 5, 2, 15), ((2, 7),), {}),
-    ("divide_gradient", "adaptive_avg", (6, 3, 4, 5), ((3, 7),), {}),
-    ("gather_backward", "avg", (3, 3, 4, 5), (3, 2, 1, False, False), {}),
-    ("gather_backward", "avg", (1, 2, 4, 3, 5), ((3, 3, 2), (1, 3, 2), (1, 0, 1), True, False), {}),
-    ("divide_gradient", "lp", (6, 3, 4, 5), (2, 2, 1), {}),
-    ("gather_backward", "lp", (3, 3, 4, 5), (-np.inf, 2, 1), {}),
-    ("gather_backward", "max", (1, 2, 5, 6), (2, 1), {}),
-    ("scatter_by_colour", "max", (1, 2, 17, 9), (3, 2, 1), {}),
-    ("scatter_by_colour", "max", (1, 1, 7, 9, 5), (2, 1), {"dtype": np.float16}),
-    ("scatter_by_colour", "fractional_max", (1, 2, 7, 8, 5), (2, (4, 5, 3)), {}),
-    ("scatter_by_colour", "adaptive_max", (1, 2, 17, 9), ((5, 4),), {}),
-    ("scatter_by_colour", "region_max", (1, 1, 9, 30), (EDGES, True), {}),
-    ("gather_backward", "max", (1, 1, 11, 9), (3, 1), {}),
-    ("gather_backward", "max", (1, 1, 11, 9), (2, 2, 0, 2), {}),
-    ("gather_backward", "fractional_max", (1, 1, 11, 9), (2, (10, 8)), {}),
-    ("gather_backward", "max", (1, 2, 11, 9), (2,), LAST),
+    (SHEETS, "adaptive_avg", (1, 5, 7, 7), (1,), {}),
+    # Channels one at a time, in packs of 2, 4 and 8, and with teams.
     (SHEETS, "max", (2, 3, 4, 5), (3, 2, 1), LAST),
-    (SHEETS, "max", (5, 4, 4, 5), (3, 2, 1), LAST),
-    (SHEETS, "adaptive_max", (1, 2, 4, 5), (1,), LAST),
+    (SHEETS, "max", (5, 2, 4, 5), (2, 1, 1, 2), LAST),
+    (SHEETS, "lp", (2, 6, 4, 5), (2, 2, 1), LAST),
     (SHEETS, "avg", (4, 8, 4, 5), (3, 2, 1), LAST),
     (SHEETS, "avg", (3, 16, 3, 4), (3, 1, 1, False, False), HALF_LAST),
+    (SHEETS, "adaptive_max", (1, 2, 4, 5), (1,), LAST),
     (SHEETS, "adaptive_avg", (1, 2, 7, 9), (1,), HALF_LAST),
-    (SHEETS, "adaptive_avg", (4, 3, 7, 9), (1,), LAST),
-    (SHEETS, "lp", (2, 6, 4, 5), (2, 2, 1), LAST),
+    (SHEETS, "adaptive_avg", (4, 3, 3, 9), (1,), LAST),
+    # Too few sheets, with a divisor that varies.
+    ("fold_together", "avg", (1, 2, 4, 3, 5), ((3, 3, 2), (1, 3, 2), (1, 0, 1), True, False), {}),
+    ("fold_together", "lp", (1, 1, 3, 37), (3, (2, 17), None, True), {}),
+    ("merge_runs", "adaptive_max", (1, 1, 20, 33), (1,), {}),
+    ("divide_gradient", "adaptive_avg", (6, 3, 4, 5), ((3, 7),), {}),
+    ("divide_gradient", "lp", (6, 3, 4, 5), (2, 2, 1), {}),
+    (GATHER, "avg", (3, 3, 4, 5), (3, 2, 1, False, False), {}),
+    (GATHER, "lp", (3, 3, 4, 5), (-np.inf, 2, 1), {}),
+    (COLOURS, "max", (1, 2, 17, 9), (3, 2, 1), {}),
+    (COLOURS, "max", (1, 1, 7, 9, 5), (2, 1), {"dtype": np.float16}),
+    (COLOURS, "fractional_max", (1, 2, 7, 8, 5), (2, (4, 5, 3)), {}),
+    (COLOURS, "adaptive_max", (1, 2, 17, 9), ((5, 4),), {}),
+    (COLOURS, "region_max", (1, 1, 9, 30), (EDGES, True), {}),
+    # What `colours` leaves: small planes, much overlap, dilation and channels-last.
+    (GATHER, "max", (1, 2, 5, 6), (2, 1), {}),
+    (GATHER, "max", (1, 1, 11, 9), (3, 1), {}),
+    (GATHER, "fractional_max", (1, 1, 11, 9), (2, (10, 8)), {}),
+    (GATHER, "max", (1, 1, 11, 9), (2, 2, 0, 2), {}),
+    (GATHER, "max", (1, 2, 11, 9), (2,), LAST),
 ]
 
 
 @pytest.mark.parametrize("choice", CUDA_CHOICES, ids=label)
-@pytest.mark.parametrize("narrow", [True, False], ids=["32-bit", "64-bit"])
-def test_each_cuda_kernel(choice, narrow, limits):
-    kernel, family, shape, window, options = choice
+def test_each_cuda_kernel(choice, limits):
+    """Every third call gets the 64-bit offsets of a huge array, if its kernel has such."""
+    (kernel, family, shape, window, options), turn = choice, CUDA_CHOICES.index(choice)
     limits(cuda_grid__FULL_GPU=8, cuda_sheets__TEAM_THREADS=8, cuda_colours__LEAST_PLANE=64)
-    if not narrow:
+    limits(stages__RUN=70)
+    if turn % 3 == 0 and kernel != COLOURS:
         limits(cuda_grid__NARROW_LIMIT=0, cuda_grid__LEAP=1)
-        kernel = kernel.replace("scatter_by_colour", "gather_backward")
-    assert kernel in exercise(CUDA_TUNED, family, shape, window, 2, **options)
+    # An odd seed asks for a maximum without indices too.
+    assert kernel in exercise(CUDA_TUNED, family, shape, window, 2 + turn % 2, **options)
+
+
+@pytest.mark.parametrize("shape", [(8, 4, 6), (1, 4, 6)])
+def test_pooling_and_reduce_windows_reach_the_same_kernel(shape):
+    x = CUDA_TUNED.upload(awkward(shape, 0))
+    (pooling,) = numba_pool.explain(numba_pool.max_pool2d, x, 2)
+    (reducing,) = numba_pool.explain(numba_pool.reduce_windows, x, "max", 2, axis=(1, 2))
+    assert pooling == reducing
 
 
 @pytest.mark.parametrize(

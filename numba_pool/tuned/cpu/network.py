@@ -15,8 +15,9 @@ from ..._core.problem import Problem
 from ..._core.windows import Regions
 from ...elementwise import where
 from ..axes import bounds_table, most_taps
+from ..batcher import exchanges
 from ..rows import Kernel
-from .lanewise import Lanewise, exchanges, fits_lanes, lanewise_for
+from .lanewise import Lanewise, fits_lanes, lanewise_for
 from .simd import short_loop, vector_of
 from .simd_memory import gather, held, load, on_stack, prefetch, put
 from .tiles import (

@@ -22,8 +22,9 @@ from ..._core.reduction import Numbers
 from ...elementwise import like
 from ...reducers import Rank
 from ..axes import STRIDED, WHOLE, Axis, picked_taps
+from ..batcher import exchanges
 from ..rows import Kernel
-from .lanewise import Lanewise, exchanges, fits_lanes, lanewise_for
+from .lanewise import Lanewise, fits_lanes, lanewise_for
 from .simd import any_lane, inlined, lane_numbers, vector_of
 from .simd_memory import exchanger, held, load, load_edge, on_stack
 from .steps import REGISTER

@@ -98,7 +98,7 @@ class Spot(NamedTuple):
     turns: int
 
 
-class Run(NamedTuple):
+class Sweep(NamedTuple):
     """A range along one axis, scaled to points of the flattened plane.
 
     Kernels step through one with `while`. A `for` has a known length, and the compiler would
@@ -149,13 +149,15 @@ def take_together(turn: int, together: int, spot: Spot) -> tuple[Any, Any]:
 
 
 @register_jitable
-def _run(ends: tuple[int, int], step: int, size: int, pitch: int, offset: Any) -> Run:
+def _run(ends: tuple[int, int], step: int, size: int, pitch: int, offset: Any) -> Sweep:
     start = min(ends[0], size)  # these limits change no range, and keep sums within `offset`
-    return Run(offset(start * pitch), offset(ends[1] * pitch), offset(min(step, size) * pitch))
+    return Sweep(offset(start * pitch), offset(ends[1] * pitch), offset(min(step, size) * pitch))
 
 
 @register_jitable
-def window_runs(position: Triple, axes: Axes, table: Any, offset: Any) -> tuple[Run, Run, Run]:
+def window_runs(
+    position: Triple, axes: Axes, table: Any, offset: Any
+) -> tuple[Sweep, Sweep, Sweep]:
     """Give the points that an output reads."""
     depth, height, width = axes
     area = height.size * width.size
@@ -167,7 +169,7 @@ def window_runs(position: Triple, axes: Axes, table: Any, offset: Any) -> tuple[
 
 
 @register_jitable
-def cover_runs(position: Triple, axes: Axes, table: Any, offset: Any) -> tuple[Run, Run, Run]:
+def cover_runs(position: Triple, axes: Axes, table: Any, offset: Any) -> tuple[Sweep, Sweep, Sweep]:
     """Give the outputs that read a point."""
     depth, height, width = axes
     area, line = height.windows * width.windows, width.windows

@@ -44,7 +44,7 @@ IN_HAND = 96  # bytes of states that a thread has registers for
 ROUNDS = 4  # of those for each thread, at most
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
 AT_ONCE = 6  # taps of a wide window whose loads are in flight too
-TEAM_THREADS = 2**18  # up to which channels-last teams make up the numbers
+TEAM_THREADS = 2**18  # up to which teams make up the numbers
 LEAST_SHARE = 4  # columns for each thread of a channels-last team
 SEGMENT = 64  # bytes that neighbouring channels-last threads should read together
 TEAM_WIDTH = 12  # columns in a window, from which a team shares it
@@ -62,7 +62,9 @@ def _team_size(problem: Problem, axes: Axes, pack: int) -> int:
         wanted = min(columns // LEAST_SHARE, TEAM_THREADS // targets, BLOCK // abreast)
     elif min(columns, apart) >= TEAM_WIDTH:
         # Small teams keep the merge short. Very wide windows are few, and need more threads each.
-        wanted = max(min(columns // 2, 8), min(columns // 16, BLOCK), TOGETHER)
+        targets = problem.planes * points(problem.windows)[1]
+        most = min(max(TEAM_THREADS // targets, 32), BLOCK)
+        wanted = max(min(columns // 2, 8), min(columns // 16, most), TOGETHER)
     else:
         return 1
     return 2 ** int(math.log2(max(wanted, 1)))
@@ -213,6 +215,12 @@ def applies(problem: Problem) -> bool:
     only_here = problem.with_indices or problem.part_of or "samples" in problem.arrays
     shares = problem.sheets >= TOGETHER or pack_size(problem) > 1
     return problem.gaps == (1, 1) and bool(only_here or shares)
+
+
+def has_small_windows(problem: Problem) -> bool:
+    """Up to 3 x 3, reading every tap is quicker than sharing parts."""
+    kernel = problem.windows.kernel
+    return max(kernel) <= 3 and math.prod(kernel) <= 9 and applies(problem)
 
 
 def plan(problem: Problem) -> Kernel:

@@ -83,7 +83,8 @@ class Steps(NamedTuple):
         return room.seen_as(parts, tallies.size * tallies.dtype.itemsize), room.seen_as(tallies)
 
 
-class _Kind(NamedTuple):
+class _Needs(NamedTuple):
+    skips: bool
     counted: bool
     placed: bool
     misses: bool  # whether a window may be missing
@@ -102,9 +103,9 @@ def steps_for(problem: Problem, depth: int, in_order: bool = True) -> Steps:
     counted = whole.skips or whole.footprint is not None
     placed = whole.with_indices or (reduction.ordered and whole.source in FLOATS and not in_order)
     shuns = numbers.shunned == numbers.shunned
-    kind = _Kind(counted, placed, counted or reduction.falls_short, shuns)
+    needs = _Needs(whole.skips, counted, placed, counted or reduction.falls_short, shuns)
     types: Any = whole.source, working, counting_type(working, demand).type, tally, whole.target
-    return _steps(whole.reducer, *types, kind)
+    return _steps(whole.reducer, *types, needs)
 
 
 @functools.cache
@@ -115,9 +116,9 @@ def _steps(
     counting: Any,
     tally: Any,
     target: np.dtype,
-    kind: _Kind,
+    needs: _Needs,
 ) -> Steps:
-    counted, placed, misses, shuns = kind
+    skips, counted, placed, misses, shuns = needs
     lift_value, merge_parts, finish = fold.lift, fold.merge, fold.finish
     start, real, decode = start_of(fold, working), working.type, decoder(source)
     beats: Any = fold.beats
@@ -130,8 +131,8 @@ def _steps(
 
     @register_jitable
     def lift(element: Any, place: Any, present: bool, numbers: Numbers) -> Tallied:
-        value, there = decode(element), tally(place)
-        if counted:
+        value, there = decode(element), tally(present if counted else place)
+        if skips:
             present = present & (not is_left_out(value, numbers))
             there = tally(present & (not is_uncounted(value, numbers)))
         lifted = _each_like(lift_value(real(value), counting(numbers.parameter)), start)

@@ -4,11 +4,26 @@ from functools import partial
 
 from ..._core.operator import Family
 from ..._core.problem import Problem
-from ...reducers import Fold, Whole
+from ...reducers import Fold, Rank, Whole
 from .. import stages
 from ..rows import Kernel, Row, always, kernel_from
-from . import colours, fold, function, gather, merging, sheets, transpose, unpool
+from . import (
+    colours,
+    fold,
+    footprints,
+    function,
+    gather,
+    merging,
+    network,
+    ranked,
+    sheets,
+    sliding,
+    strips,
+    transpose,
+    unpool,
+)
 
+_ACROSS_SHEETS = "a thread can find its window once, and fold it in many planes"
 _GATHER = "an element that gathers from the windows over it needs no atomics"
 
 
@@ -23,13 +38,14 @@ TABLE: list[Row] = [
         partial(stages.plan, _part, merging.plan),
         "a few huge windows fill the GPU only if they are folded in parts",
     ),
-    Row(
-        {Fold},
-        sheets.applies,
-        sheets.plan,
-        "a thread can find its window once, and fold it in many planes",
-    ),
+    Row({Fold}, sheets.has_small_windows, sheets.plan, _ACROSS_SHEETS),
+    Row({Fold}, strips.applies, strips.plan, "windows overlap, and a block can share their parts"),
+    Row({Fold}, sliding.applies, sliding.plan, "windows overlap so much that they share parts"),
+    Row({Fold}, sheets.applies, sheets.plan, _ACROSS_SHEETS),
     Row({Fold}, always, fold.plan, "a thread can keep the loads of several windows in flight"),
+    Row({Fold}, always, footprints.plan, "all windows have the same list of taps", True),
+    Row({Rank}, network.applies, network.plan, "a small window can be sorted in registers", True),
+    Row({Rank}, ranked.applies, ranked.plan, "windows overlap, so a tile is sorted once", True),
     Row({Whole}, function.applies, function.plan, "a window can be found without dividing"),
     Row(
         {Family.MAX_BACKWARD},

@@ -1,0 +1,162 @@
+"""Time `moving` on a GPU beside CuPy, and on data that could slow a kernel down.
+
+The tables are Markdown. Every result is checked against the peer's first, away from the borders,
+and a wrong one ends the run. A missed target does not.
+"""
+
+import argparse
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import cupy
+import measuring
+import numpy as np
+from cupyx.scipy import ndimage
+from script_jobs import LARGE, header, row, verdict
+
+from numba_pool import moving, reduce_windows
+
+IMAGE, VOLUME, SIGNAL, MAP = (4096, 4096), (256, 256, 256), (2**26,), (8192, 8192)
+DATA_LIMIT, BORDER_LIMIT = 3, 2  # times the time on noise, with border="omit"
+DISK = np.hypot(*np.ogrid[-7:8, -7:8]) <= 7
+
+
+def deviation(array, size):
+    mean, square = (ndimage.uniform_filter(each, size) for each in (array, array * array))
+    return cupy.sqrt(square - mean * mean)
+
+
+FILTERS = {
+    "max": ndimage.maximum_filter,
+    "mean": ndimage.uniform_filter,
+    "std": deviation,
+    "median": ndimage.median_filter,
+}
+
+
+class Job(NamedTuple):
+    reducer: str
+    size: int | None  # or None for the disk
+    must: float | None
+    shape: tuple = IMAGE
+    dtype: str = "float32"
+
+    @property
+    def name(self):
+        window = "x".join([str(self.size)] * len(self.shape)) if self.size else "in a disk of 15"
+        other = f" of {'x'.join(map(str, self.shape))}" * (self.shape != IMAGE)
+        return f"{self.reducer} {window}{other}" + f", {self.dtype}" * (self.dtype != "float32")
+
+    def call(self, function: Callable, *arguments, **options):
+        window = {"size": self.size} if self.size else {"footprint": DISK}
+        return functools.partial(function, *arguments, **window, **options)
+
+    def ours(self, array, **options):
+        return self.call(moving, array, self.reducer, dtype=self.dtype, **options)
+
+    def theirs(self, array):
+        return self.call(FILTERS[self.reducer], array)
+
+
+JOBS = [
+    *(
+        Job(reducer, size, must)
+        for size, must in ((3, 1.2), (7, 1.2), (31, 2.5), (101, 5))
+        for reducer in ("max", "mean")
+    ),
+    Job("max", 9, 1, VOLUME),
+    Job("max", 1001, 30, SIGNAL),
+    Job("mean", 1001, 30, SIGNAL),
+    Job("std", 15, 1),
+    Job("max", None, None),
+    Job("median", 3, 1),
+    Job("median", 5, 1.5),
+    Job("median", 9, 2),
+    Job("median", 15, 25),
+    Job("median", 15, 25, dtype="uint8"),
+    Job("median", None, None),
+]
+
+
+def noise(shape, dtype="float32"):
+    values = cupy.random.default_rng(0).random(shape, dtype=cupy.float32)
+    return values if dtype == "float32" else (256 * values).astype(dtype)
+
+
+def holed(array):
+    return cupy.where(cupy.random.default_rng(1).random(array.shape) < 1 / 3, cupy.nan, array)
+
+
+def beside(name, ours, theirs, must, inside=()):
+    cupy.testing.assert_allclose(ours()[inside], theirs()[inside], rtol=0, atol=1e-5)
+    ours, theirs = measuring.race({"ours": ours, "CuPy": theirs}, LARGE, "cuda").values()
+    speed_up = verdict(theirs / ours, theirs / ours >= (must or 0))
+    row(name, f"{ours * 1e3:.3f}", f"{theirs * 1e3:.3f}", speed_up, must or "")
+
+
+def beside_cupy(jobs):
+    header("Beside CuPy", "job", "ours, ms", "CuPy, ms", "speed-up", "must")
+    for job in jobs:
+        array, rim = noise(job.shape, job.dtype), (job.size or len(DISK)) // 2
+        inside = (slice(rim, -rim),) * array.ndim
+        beside(job.name, job.ours(array), job.theirs(array), job.must, inside)
+    array = noise(MAP)
+    for name, skipna, given in ("min", False, array), ("mean", True, holed(array)):
+        ours = functools.partial(reduce_windows, given, name, output_size=1, skipna=skipna)
+        theirs = functools.partial(getattr(cupy, "nan" * skipna + name), given)
+        beside(f"global {name}{', skipna' * skipna} of 8192x8192", ours, theirs, 0.5)
+
+
+def on_other_data(jobs):
+    kinds = "smooth", "constant", "sorted", "a third missing", 'border="reflect"'
+    header("Time over that on noise", "job", *kinds, "MiB beyond the result")
+    for job in jobs:
+        array = noise(job.shape, job.dtype)
+        grids = cupy.indices(job.shape, cupy.float32)
+        waves = sum(cupy.sin(grid / 200) + 1 for grid in grids) * 127 / array.ndim
+        others = waves, cupy.ones(job.shape), cupy.sort(array, axis=None).reshape(job.shape)
+        calls = [job.ours(each.astype(job.dtype)) for each in (array, *others)]
+        if job.dtype == "float32":
+            calls.append(job.ours(holed(array), skipna=True))
+        else:
+            calls.append(job.ours(array * (array > 85), nodata=0))
+        calls.append(job.ours(array, border="reflect"))
+        for call in calls:
+            call()
+        plain, *times = measuring.race(dict(enumerate(calls)), LARGE, "cuda").values()
+        limits = zip(times, [DATA_LIMIT] * 4 + [BORDER_LIMIT], strict=True)
+        ratios = [verdict(time / plain, time / plain <= limit) for time, limit in limits]
+        row(job.name, *ratios, f"{extra_bytes(calls[0]) / 2**20:.0f}")
+
+
+def extra_bytes(call):
+    """Give the most memory that a call holds at once, less what its result takes."""
+    pool, held = cupy.cuda.MemoryPool(), []
+
+    def allocate(size):
+        memory = pool.malloc(size)
+        held.append(pool.used_bytes())
+        return memory
+
+    with cupy.cuda.using_allocator(allocate):
+        result = call()
+    cupy.cuda.Device().synchronize()
+    return max(held) - result.nbytes
+
+
+TABLES = {"peers": beside_cupy, "data": on_other_data}
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("-k", default="", help="keep the moving jobs whose names hold this")
+    options = parser.parse_args(argv)
+    for table in options.tables:
+        TABLES[table]([job for job in JOBS if options.k in job.name])
+    print(f"\n{measuring.machine('cuda')['machine']}")
+
+
+if __name__ == "__main__":
+    main()
