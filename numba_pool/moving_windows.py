@@ -23,7 +23,7 @@ from ._core import checks as check
 from ._core.checks import Size
 from ._core.ranks import is_lazy
 from ._core.request import looks_like_photo
-from ._numpy_style import borders, labelled, tables
+from ._numpy_style import borders, frames, labelled
 from ._numpy_style.call import call
 from ._numpy_style.placement import (
     COLOURS,
@@ -105,8 +105,8 @@ def moving(
     arguments |= {"cval": cval, "footprint": footprint}
     statistic = Statistic(reducer, skipna, nodata, min_count, q, ddof, args, dtype)
     try:
-        if tables.is_table(array):
-            return tables.moved(array, _plain, arguments, statistic, out)
+        if frames.is_table(array):
+            return frames.moved(array, _plain, arguments, statistic, out)
         if labelled.is_dataset(array):
             return _dataset(array, arguments, statistic, out)
         if labelled.is_array(array):

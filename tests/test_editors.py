@@ -92,7 +92,8 @@ def test_mypy_accepts_the_examples_and_knows_the_results(tmp_path):
     pytest.importorskip("mypy"), pytest.importorskip("torch")
     scripts = {"results": f"# mypy: warn-unused-ignores{TYPES}"}
     for page in ROOT / "README.md", *(ROOT / "docs").glob("*.md"):
-        scripts[page.stem.replace("-", "_")] = f"# mypy: allow-untyped-defs\n{examples(page)}"
+        options = 'allow-untyped-defs, disable-error-code="no-redef"'  # a page may rewrite a kernel
+        scripts[page.stem.replace("-", "_")] = f"# mypy: {options}\n{examples(page)}"
     for name, script in scripts.items():
         (tmp_path / f"{name}_page.py").write_text(script, encoding="utf-8")
     command = [sys.executable, "-m", "mypy", *sorted(tmp_path.glob("*.py"))]

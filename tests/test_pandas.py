@@ -129,6 +129,13 @@ def test_refusal(prices, error, words, changes):
         moving(frame, **arguments)
 
 
+def test_a_series_is_refused_likewise():
+    with pytest.raises(TypeError, match="the Series must hold floats"):
+        moving(pandas.Series(["a", "b"]), "max", 2, **TRAILING)
+    with pytest.raises(ValueError, match="a Series needs align"):
+        moving(pandas.Series([1.0, 2.0]), "max", 2)
+
+
 def test_columns_are_not_pooled_together_unasked(prices):
     for placement in {"size": 2, "stride": 1}, {"size": 7}, {"size": (2, 2)}, {"output_size": 1}:
         with pytest.raises(ValueError, match=r"DataFrame needs an axis(.|\n)*axis=0"):

@@ -2,5 +2,5 @@
 
 `placement` reads where the windows lie, and `reducer_arguments` what is made of each. `call` makes
 a request of the two and takes the usual steps, by way of a copy with `borders` if one is needed.
-`labelled` and `coordinates` know xarray, and `tables` knows pandas.
+`labelled` and `coordinates` know xarray, and `frames` knows pandas.
 """

@@ -33,7 +33,7 @@ def moved(table: Any, move: Move, arguments: dict[str, Any], given: Statistic, o
     parts = [pandas.DataFrame(index=range(len(table)))]
     for (dtype, nullable), places in groups.items():
         columns = table.iloc[:, places] if len(groups) > 1 else table
-        called = "array" if table.ndim == 1 else f"the block from column {columns.columns[0]!r}"
+        called = "array" if table.ndim == 1 else f"the group with column {columns.columns[0]!r}"
         if nullable:
             values, missing = _move_nullable(columns, dtype, move, arguments, given, called)
             each = zip(places, np.atleast_2d(values.T), np.atleast_2d(missing.T), strict=True)
@@ -75,8 +75,10 @@ def _columns_by_type(table: Any, mixed: bool) -> dict[tuple[np.dtype, str], list
     columns = table.dtypes.items() if table.ndim > 1 else [(table.name, table.dtype)]
     for place, (name, dtype) in enumerate(columns):
         if dtype.kind not in "biuf":
-            problem = f"column {name!r} must hold floats, integers or bools, not {dtype}"
-            raise Refusal(TypeError, problem, 'Choose the others with select_dtypes("number").')
+            called = f"column {name!r}" if table.ndim > 1 or name is not None else "the Series"
+            problem = f"{called} must hold floats, integers or bools, not {dtype}"
+            hint = 'Choose the others with select_dtypes("number").' * (table.ndim > 1)
+            raise Refusal(TypeError, problem, hint)
         nullable = "masked" if getattr(dtype, "na_value", None) is pandas.NA else ""
         nullable = "arrow" if isinstance(dtype, pandas.ArrowDtype) else nullable
         stored = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))  # or is sparse
