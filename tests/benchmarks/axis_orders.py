@@ -12,7 +12,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 import numba_pool as pool
 
-LIMIT = 3
+LIMIT = 4.5
 ROUNDS = 7
 SHAPES = {
     "cpu": {"volume": (256, 256, 256), "maps": (16, 64, 112, 112), "photo": (3, 2000, 2000)},

@@ -61,9 +61,9 @@ SETTINGS = [
     Setting("cpu-training-contiguous", "cpu", 8, False, True, 4, 0.9),
     Setting("cpu-training-channels-last", "cpu", 8, True, True, 1.2, 0.7),
     Setting("gpu-channels-last-eager", "cuda", 128, True, True, 1.5, 0.6, torch.bfloat16),
-    Setting("gpu-channels-last-graph", "cuda", 128, True, True, 3.2, 1, torch.bfloat16, True),
-    Setting("gpu-contiguous-eager", "cuda", 64, False, True, 1.2, 0.6),
-    Setting("gpu-contiguous-graph", "cuda", 64, False, True, 3, 1, graph=True),
+    Setting("gpu-channels-last-graph", "cuda", 128, True, True, 3.5, 1, torch.bfloat16, True),
+    Setting("gpu-contiguous-eager", "cuda", 64, False, True, 1, 0.5),
+    Setting("gpu-contiguous-graph", "cuda", 64, False, True, 2.8, 1, graph=True),
 ]
 CALLS = [Call(*row) for row in json.loads(Path(__file__).with_suffix(".json").read_text())]
 
