@@ -131,7 +131,7 @@ def _along_rows(problem: Problem, slides: bool) -> Problem:
     spare = {"out_shape": windows.shape, "kernel": ones, "stride": ones, "before": zeros}
     for name, kept in spare.items():
         fields[name] = *kept[:2], (getattr(windows, name) if slides else kept)[2]
-    arrays = {name: problem.arrays[name] for name in ("input", "mask") if name in problem.arrays}
+    arrays = {name: dtype for name, dtype in problem.arrays.items() if name in ("input", "mask")}
     arrays["output"] = BITS[1]
     return replace(problem, arrays=arrays, windows=replace(windows, **fields), part_of=problem)
 
