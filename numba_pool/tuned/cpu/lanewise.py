@@ -82,7 +82,9 @@ def _lanewise(
         put(values, tap * len(value), value)
         if skips:
             absent = absent | is_uncounted(value, numbers)
-        return where(absent, there, there + 1), where(value != value, value, spoilt)
+        if not numbers.skips_nan:
+            spoilt = where(value != value, value, spoilt)
+        return where(absent, there, there + 1), spoilt
 
     @inlined
     def unless(spoilt: Any, result: Any, fill: Any, numbers: Any) -> Any:
@@ -109,7 +111,8 @@ def _lanewise(
         whole = like(exact, count)
         wanted = like(whole, there)
         low = high = load(values, 0, spoilt)
-        for place in range(1, min(int(position(taps, numbers.parameter)) + 2, taps)):
+        furthest: Any = np.int64(position(taps, numbers.parameter))
+        for place in range(1, min(furthest + 2, taps)):
             value = load(values, place * len(there), spoilt)
             low = where(wanted >= place, value, low)
             high = where(wanted >= place - 1, value, high)

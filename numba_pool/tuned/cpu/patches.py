@@ -11,32 +11,55 @@ import numpy as np
 from numba.extending import register_jitable
 
 from .keys import ABSENT, ORDINARY, Keys
+from .simd import bit_length
 from .tiles import DEPTH, HEIGHT, INNER, WIDTH
+
+SPARE_BITS = 19  # beyond those that would tell evenly spread keys apart: floats are far from that
 
 
 @register_jitable
-def _sorted_slots(keys: np.ndarray, slots: np.ndarray, count: int, digits: int) -> np.ndarray:
-    """Order the first `count` slots by their keys: a radix sort, from the lowest byte up."""
-    spare, starts = np.empty(count + 1, np.uint32), np.empty(256 * digits, np.uint32)
-    for bucket in range(256 * digits):
-        starts[bucket] = 0
+def _sorted_slots(keys: np.ndarray, slots: np.ndarray, count: int) -> np.ndarray:
+    """Order the first `count` slots by their keys: a radix sort, a byte at a time from the lowest.
+
+    The leading bytes of the keys' range nearly always leave little to do, so they are tried alone.
+    """
+    spare, starts = np.empty(count + 1, np.uint32), np.empty(256, np.uint32)
+    lowest, highest = np.uint64(2**64 - 1), np.uint64(0)
     for each in range(count):
-        key = np.uint64(keys[slots[each]])
-        for digit in range(digits):
-            starts[np.uint64(256 * digit) + (key >> np.uint64(8 * digit) & np.uint64(255))] += 1
-    for digit in range(digits):
-        base, shift, total, fullest = np.uint64(256 * digit), np.uint64(8 * digit), 0, 0
-        for bucket in range(256):
-            size = starts[base + np.uint64(bucket)]
-            starts[base + np.uint64(bucket)] = total
-            total, fullest = total + size, max(fullest, size)
-        if fullest < count:
+        lowest, highest = min(lowest, keys[slots[each]]), max(highest, keys[slots[each]])
+    bits = bit_length(highest - lowest)
+    ignored = max(bits - (bit_length(count) + SPARE_BITS) // 8 * 8, 0)
+    while True:
+        for digit in range(ignored, bits, 8):
+            shift, total = np.uint64(digit), 0
+            for bucket in range(256):
+                starts[bucket] = 0
+            for each in range(count):
+                starts[np.uint8(keys[slots[each]] - lowest >> shift)] += 1
+            for bucket in range(256):
+                starts[bucket], total = total, total + starts[bucket]
             for each in range(count):
                 slot = slots[each]
-                at = base + (np.uint64(keys[slot]) >> shift & np.uint64(255))
+                at = np.uint8(keys[slot] - lowest >> shift)
                 spare[starts[at]], starts[at] = slot, starts[at] + 1
             slots, spare = spare, slots
-    return slots
+        if not ignored or _finished_soon(keys, slots, count):
+            return slots
+        ignored = 0
+
+
+@register_jitable
+def _finished_soon(keys: np.ndarray, slots: np.ndarray, count: int) -> bool:
+    """Sort by insertion, but give up once there have been more moves than slots."""
+    moves = 0
+    for each in range(1, count):
+        slot, at = slots[each], each
+        while at and keys[slots[np.uint64(at - 1)]] > keys[slot]:
+            slots[np.uint64(at)], at = slots[np.uint64(at - 1)], at - 1
+        slots[np.uint64(at)], moves = slot, moves + each - at
+        if moves > count:
+            return False
+    return True
 
 
 @register_jitable
@@ -49,7 +72,6 @@ def _on_array(axis: Any) -> range:
 
 def patch_ranker(ranking: Keys) -> Any:
     unsigned, look = ranking.unsigned, ranking.look
-    digits = np.dtype(unsigned).itemsize
 
     @register_jitable
     def rank_patch(input: Any, mask: Any, tile: Any, shape: Any, numbers: Any) -> Any:
@@ -74,7 +96,7 @@ def patch_ranker(ranking: Keys) -> Any:
                     slots[np.uint64(count)] = slot
                     count += ranks[slot] == ORDINARY
 
-        slots, in_order = _sorted_slots(keys, slots, count, digits), np.empty(count + 1, unsigned)
+        slots, in_order = _sorted_slots(keys, slots, count), np.empty(count + 1, unsigned)
         for each in range(size):
             ranks[each] += count - 1
         for rank in range(count):
