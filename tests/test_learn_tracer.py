@@ -47,7 +47,7 @@ def test_those_cases_reach_every_reference_kernel():
             launches = explain_cuda(getattr(pool, name), **arguments)
         reached |= {launch.kernel.partition("[")[0] for launch in launches}
     reference = {name for name in kernels_in_source() if name.endswith("_cuda")}
-    assert reference - reached == {"copy_cuda", "reduce_windows_cuda"}  # as the next tests do
+    assert reference - reached == {"copy_cuda", "any_reducer_cuda"}  # as the next tests do
 
 
 @pytest.mark.parametrize("choice", ["reference", "tuned"])

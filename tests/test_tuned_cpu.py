@@ -357,10 +357,17 @@ def test_a_moving_fold_takes_at_most_three_arrays_of_its_state(size):
 
 @pytest.mark.parametrize(
     ("shape", "axis", "extent"),
-    [((40,), 0, (7,)), ((2, 9, 50), (1, 2), (5, 4)), ((6, 2, 5, 7, 3), (0, 2, 3), (3, 13, 4))],
+    [
+        ((400,), 0, (7,)),
+        ((30, 200), 0, (5,)),
+        ((2, 19, 250), (1, 2), (5, 4)),
+        ((6, 2, 5, 7, 3), (0, 2, 3), (3, 13, 4)),
+    ],
 )
 def test_a_fold_over_a_footprint(shape, axis, extent, limits):
-    limits(**SMALL_TASKS, cpu_footprints__ROW=20)
+    limits(**SMALL_TASKS, cpu_footprints__SCRATCH=100, cpu_footprints__LONG_INNER=5)
     footprint = np.random.default_rng(0).random(extent) < 0.5
-    options = {"axis": axis, "footprint": footprint, "skipna": True}
-    against_the_twin("fold_picked_taps", awkward(shape, 3), numba_pool.moving, "mean", **options)
+    options, x = {"axis": axis, "footprint": footprint}, awkward(shape, 3)
+    against_the_twin("fold_runs_of_taps", x, numba_pool.moving, "mean", **options, skipna=True)
+    footprint[tuple(size // 2 for size in extent)] = True  # so that no window is empty
+    against_the_twin("fold_runs_of_taps", x, numba_pool.moving, "max", **options)

@@ -46,16 +46,17 @@ TASK = 2**17  # results, for which a task takes more rows or sheets than it has 
 def _passes(steps: Steps) -> tuple[Any, Any]:
     # Padding comes before the first real element, and must lose a tie to it.
     start, merge, lanes = steps.start, steps.merge_any_order, steps.lanes()
+    radix = 4 if len(start) < 3 else 2  # which takes fewer passes, or fewer merges
 
     @inlined
     def double(line: Any, aside: Any, length: int, count: int, step: int) -> None:
         """Replace `length` states by the fold of the `count` that start at each.
 
-        Each round sets the odd taps aside, and leaves a quarter as many, each made of four.
+        Each round sets the odd taps aside, and leaves fewer, each made of `radix` taps.
         """
         none, first = state_of(start, start, lanes), 0
         while count > 1 or first:
-            odd = count if count < 8 else count % 4
+            odd = count if count < 2 * radix else count % radix
             for at in range(0, length if odd else 0, lanes):
                 state = load_state(line, first + at, none)
                 if first:
@@ -66,13 +67,14 @@ def _passes(steps: Steps) -> tuple[Any, Any]:
                 put_state(line if odd == count else aside, at, state)
             if odd == count:
                 return
-            first, count = first + odd * step, count // 4
-            for at in range(first, first + length + (count - 1) * 4 * step, lanes):
+            first, count = first + odd * step, count // radix
+            for at in range(first, first + length + (count - 1) * radix * step, lanes):
                 near = merge(load_state(line, at, none), load_state(line, at + step, none))
-                far = load_state(line, at + 2 * step, none)
-                far = merge(far, load_state(line, at + 3 * step, none))
-                put_state(line, at, merge(near, far))
-            step *= 4
+                if radix == 4:
+                    far = load_state(line, at + 2 * step, none)
+                    near = merge(near, merge(far, load_state(line, at + 3 * step, none)))
+                put_state(line, at, near)
+            step *= radix
 
     @inlined
     def push(line: Any, rings: Any, ring: int, pitch: int, place: int, axis: Any) -> None:
@@ -226,8 +228,10 @@ def _tile_shape(axes: list[Axis], size: int) -> list[int]:
     row = max(min(ROW // width.stride, RINGS // max(_ring_rows(outer, extents), 1)), LEAST_ROW) // (
         size * inner.size
     )
-    columns = evened(width, max(row, WINDOWS * (span(width, 1) - 1) // width.stride))
+    windows = WINDOWS if any(axis.kernel > 1 for axis in outer) else 2 * WINDOWS
+    columns = evened(width, max(row, windows * (span(width, 1) - 1) // width.stride))
     slowest = next((place for place, axis in enumerate(outer) if axis.kernel > 1), len(outer) - 1)
+    extents[slowest] = evened(outer[slowest], 2 * extents[slowest])
     for place in range(slowest, -1, -1):  # these take no more scratch however long they are
         others = math.prod(extents) // extents[place] * columns * inner.size
         extents[place] = max(extents[place], evened(outer[place], TASK // others))

@@ -91,7 +91,8 @@ def steps_for(problem: Problem, depth: int, in_order: bool = True) -> Steps | No
     demand = Demand(whole.source, whole.target, taps, depth, reduction.numbers.parameter)
     working = whole.reducer.working_type(demand)
     types: Any = compare_type(whole.source), working, counting_type(working, demand).type
-    counted = whole.skips or whole.footprint is not None
+    needs_count = reduction.falls_short or whole.reducer.finish is not only_part
+    counted = whole.skips or (needs_count and whole.footprint is not None)
     kind = _Kind(
         counted, whole.masked, placed, whole.with_indices, counted or reduction.falls_short
     )

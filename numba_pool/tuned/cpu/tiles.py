@@ -59,10 +59,8 @@ _TILING = [(name, np.int64) for name in ("pitch", "out_pitch", "first", "extent"
 LAYOUT = np.dtype([*_AXIS, *_TILING, ("scale", np.float64)])
 _COVERS_LAYOUT = np.dtype([*LAYOUT.descr, ("covered", _AXIS)])
 # A row's first point in a sheet of the input and of the result, its lines along depth and height,
-# the count of its windows, apart from their widths, and how many lines of a whole strided window
-# come before its first.
-_PLACES = "source", "target", "deep", "high", "corner"
-_ROW = np.dtype([*((name, np.int64) for name in _PLACES), ("area", "f8")])
+# and the count of its windows, apart from their widths.
+_ROW = np.dtype([*((n, np.int64) for n in ("source", "target", "deep", "high")), ("area", "f8")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,12 +241,10 @@ def list_rows(tile: np.ndarray, table: np.ndarray) -> np.ndarray:
     rows = np.empty(tile[1].extent * tile[2].extent * tile[3].extent * tile[4].extent, _ROW)
     first, count = rows[0], 1
     first.source, first.target, first.area = 0, tile[WIDTH].first, tile[SHEETS].scale
-    first.corner, whole = 0, 1
     for place in range(HEIGHT + 1, SHEETS, -1):  # each axis multiplies the rows so far
         axis = tile[place]
         for slot in range(axis.extent - 1, -1, -1):
             start, lines = sources(axis.first + slot, axis, table)
-            cut = max(axis.before - (axis.first + slot) * axis.stride, 0)
             counted = taps(axis.first + slot, axis, table) if axis.counts else 1
             for each in range(count):
                 short_loop()
@@ -256,8 +252,7 @@ def list_rows(tile: np.ndarray, table: np.ndarray) -> np.ndarray:
                 new.source, new.area = old.source + start * axis.pitch, old.area * counted
                 new.target = old.target + (axis.first + slot) * axis.out_pitch
                 new.deep, new.high = lines, lines if place == HEIGHT else old.high
-                new.corner = old.corner + cut * whole
-        count, whole = count * axis.extent, whole * axis.kernel
+        count *= axis.extent
     return rows
 
 
