@@ -26,7 +26,7 @@ from ..._backend.rounding import stored
 from ..._backend.views import NOTHING, View
 from ..._core.problem import Problem
 
-PARALLEL_WORK = 2**16  # elements, below which waking threads takes longer than they save
+PARALLEL_WORK = 2**17  # elements, below which waking threads takes longer than they save
 
 _FLOAT16_RECORD = np.dtype([("float16", np.uint16)])  # Numba has no float16, but `simd` reads this
 _ABSENT = NOTHING.view(BOOL)

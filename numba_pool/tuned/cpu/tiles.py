@@ -141,10 +141,10 @@ def tile_shape(problem: Problem, axes: Sequence[Axis], row: int, lanes: int = 0)
         rows = math.prod(-(-counts[each] // cuts[each]) for each in range(place, WIDTH))
         cuts[place] = min(counts[place], -(-rows // MOST_ROWS))
     for place, count in enumerate(counts):  # the slowest axes first, which keeps memory in order
-        tasks = math.prod(cuts)
-        if tasks < wanted or (wanted > 1 and tasks % THREADS and tasks < 4 * THREADS):
-            parts = cuts[place] * (-(-wanted // tasks) if tasks < wanted else THREADS)
-            cuts[place] = max(count if count < 4 * parts and count % parts else parts, 1)
+        parts = cuts[place] * -(-wanted // math.prod(cuts))
+        # A few large slices do not share out evenly, and are worth a task each.
+        apart = count < parts or (count < 4 * parts and work >= count * GOOD_TASK // 2)
+        cuts[place] = max(count, 1) if apart and parts > cuts[place] else parts
     extents = [-(-axis.windows // parts) for axis, parts in zip(axes, cuts, strict=True)]
     extents[INNER] += -extents[INNER] % (lanes or 1)
     return extents
