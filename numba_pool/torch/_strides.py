@@ -8,10 +8,10 @@ def is_channels_last(input: Tensor, rank: int) -> bool:
     shape, strides = input.shape, input.stride()
     if len(shape) != rank + 2 or strides[-1] < strides[1] or strides[1] == 0:
         return False
-    reach = strides[1]
-    for axis in (1, *range(rank + 1, 1, -1)):
-        if strides[axis] < reach or shape[axis] == 0:
+    reach = strides[1] * shape[1]
+    for axis in range(rank + 1, 1, -1):
+        if not 0 < reach <= strides[axis]:
             return False
         reach = strides[axis] * shape[axis]
     # With one channel and one point, both orders fit, and the usual one wins.
-    return shape[0] != 0 and strides[0] >= reach and reach != strides[1]
+    return shape[0] != 0 and 0 < reach <= strides[0] and reach != strides[1]

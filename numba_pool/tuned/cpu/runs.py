@@ -18,7 +18,7 @@ from ..axes import FRACTIONAL, Axis, most_taps
 from ..rows import Kernel
 from .simd import lane_numbers, short_loop, vector_of
 from .simd_memory import held, load, on_stack, prefetch
-from .simd_states import load_state, put_state, select, state_of, swapped
+from .simd_states import load_state, select, state_of, store_state, swapped
 from .steps import Steps, is_placed, steps_for
 from .tiles import (
     AHEAD,
@@ -96,7 +96,7 @@ def _kernel(steps: Steps) -> Any:
                             state = merge(state, select(offsets < stop - at, new, none))
                     for bit in range(_bits):
                         state = merge_any_order(state, swapped(state, _bits - 1 - bit))
-                    put_state(totals, column, state)  # its first lane, which the next one spares
+                    store_state(totals, column, column + 1, state)
 
                 target = sheet * sheets.out_pitch + row.target
                 for at in range(0, wanted, _lanes):

@@ -49,6 +49,12 @@ def _address(builder: Any, data: Any, at: Any, stored: Any) -> Any:
     return builder.gep(builder.bitcast(data, stored.element.as_pointer()), [at])
 
 
+def _stack_room(builder: Any, kind: Any) -> Any:
+    """Numba's own helper would zero it, in every round of the loop that this is inlined into."""
+    with builder.goto_entry_block():
+        return builder.alloca(kind)
+
+
 def _edge_copier(module: Any) -> Any:
     """Define ``copy(spare, data, first, length, size)``, in bytes, for loads at an array's end.
 
@@ -87,7 +93,7 @@ def emit_load(context: Any, builder: Any, kind: Any, values: Any, lanes: int) ->
     with builder.if_then(builder.not_(values[3])):
         _check_bounds(context, builder, at, room)
     plainly = builder.or_(builder.not_(values[3]), builder.icmp_unsigned("<", at, room))
-    spare = cgutils.alloca_once(builder, stored)
+    spare = _stack_room(builder, stored)
     with builder.if_else(plainly, likely=True) as (inside, outside):
         with inside:
             plain = builder.load(direct, align=1), builder.block
@@ -190,7 +196,7 @@ def emit_store(context: Any, builder: Any, kind: Any, values: Any, vector: Vecto
     pointer, room = _address(builder, target.data, at, value.type), builder.sub(stop, at)
     _check_bounds(context, builder, at, target.nitems)
     _check_bounds(context, builder, builder.sub(stop, INDEX(1)), target.nitems)
-    spare = cgutils.alloca_once(builder, value.type)
+    spare = _stack_room(builder, value.type)
     fits = builder.icmp_signed(">=", room, INDEX(vector.lanes))
     with builder.if_else(fits, likely=True) as (whole, part):
         with whole:
