@@ -10,7 +10,7 @@ import numpy as np
 from .arrays import Array, Place, adopt, view_of
 from .cuda import cuda
 from .device import Prepared
-from .dtypes import BITS, convert_on_host, decoder, encoder, native
+from .dtypes import BITS, BOOL, convert_on_host, decoder, encoder, native, stored_as
 from .views import Shape, Spec, View, packed
 
 Copy = Callable[[View, View], None]
@@ -38,9 +38,10 @@ def plan_copy(source: Spec, target: Spec, on_gpu: bool) -> Copy:
     read -= source_start * source.dtype.itemsize
     write -= target_start * target.dtype.itemsize
     count = np.uint32 if target.size < 2**31 else np.int64  # a GPU divides in software
-    kernel = _copy_kernel(decoder(source.dtype), encoder(target.dtype), count)
+    element: Any = (BITS[1] if source.dtype == BOOL else stored_as(source.dtype)).type
+    kernel = _copy_kernel(decoder(source.dtype), encoder(target.dtype), count, element)
     threads = -(-target.size // EACH)
-    grid, block = (min(-(-threads // BLOCK), 2**31 - 1), 1, 1), (min(threads, BLOCK), 1, 1)
+    grid, block = (-(-threads // BLOCK), 1, 1), (min(threads, BLOCK), 1, 1)
     scalars = target.size, shape, source_start, source_steps, target_start, target_steps
     launch = Prepared(kernel, grid, block, scalars, True, "the kernel takes another order or type")
     return lambda source, target: launch(
@@ -86,7 +87,7 @@ def _span(shape: Shape, steps: Shape, dtype: np.dtype) -> tuple[Spec, int]:
 
 
 @functools.cache
-def _copy_kernel(decode: Any, encode: Any, count_type: Any) -> Any:
+def _copy_kernel(decode: Any, encode: Any, count_type: Any, element: Any) -> Any:
     @cuda.jit
     def copy_cuda(
         source: np.ndarray,
@@ -98,8 +99,11 @@ def _copy_kernel(decode: Any, encode: Any, count_type: Any) -> Any:
         target_start: int,
         target_steps: tuple[int, ...],
     ) -> None:
-        for element in range(cuda.grid(1), count, cuda.gridsize(1)):
-            read, write, rest = source_start, target_start, element
+        """A thread reads all its elements before it writes any, so that their loads overlap."""
+        first, gap = cuda.blockIdx.x * cuda.blockDim.x * EACH + cuda.threadIdx.x, cuda.blockDim.x
+        held, writes = cuda.local.array(EACH, element), cuda.local.array(EACH, np.int64)
+        for each in range(EACH):
+            read, write, rest = source_start, target_start, min(first + each * gap, count - 1)
             for axis in range(len(shape)):
                 slower: Any = 0
                 if axis < len(shape) - 1:
@@ -107,7 +111,10 @@ def _copy_kernel(decode: Any, encode: Any, count_type: Any) -> Any:
                 place, rest = rest - slower * shape[axis], slower
                 read += place * source_steps[axis]
                 write += place * target_steps[axis]
-            target[write] = encode(decode(source[read]))
+            held[each], writes[each] = source[read], write
+        for each in range(EACH):
+            if first + each * gap < count:
+                target[writes[each]] = encode(decode(held[each]))
 
     return copy_cuda
 
