@@ -27,8 +27,13 @@ def recall(head: tuple[Any, ...], arguments: Any) -> Any:
         return None
 
 
-def remember(head: tuple[Any, ...], arguments: Any, make: Callable[[], Value]) -> Value:
-    """Give ``make()``, calling it only if this `head` and these `arguments` are new."""
+def remember(
+    head: tuple[Any, ...], arguments: Any, make: Callable[[], Value], weight: int = 0
+) -> Value:
+    """Give ``make()``, calling it only if this `head` and these `arguments` are new.
+
+    `weight` counts towards `MOST_BYTES`, for a plan that holds more than its arguments.
+    """
     try:
         spelling = _spell(arguments)
     except (TypeError, ValueError):
@@ -38,7 +43,7 @@ def remember(head: tuple[Any, ...], arguments: Any, make: Callable[[], Value]) -
         # Starting afresh needs no lock, which a fork could leave taken, and planning is cheap.
         if len(_sizes) >= MOST_PLANS or sum(_sizes) > MOST_BYTES:
             forget()
-        _sizes.append(len(spelling))
+        _sizes.append(len(spelling) + weight)
         _plans[head, spelling] = plan
         if "<" not in spelling:  # marshal would take NumPy's numbers for their bare bytes
             _plans[head, marshal.dumps(arguments, 2)] = plan

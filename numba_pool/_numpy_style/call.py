@@ -20,6 +20,7 @@ from .._core.layout import Planes
 from .._core.operator import Job
 from .._core.plan import plan
 from .._core.ranks import check_one_device, hand_back, is_lazy
+from .._core.reduction import FUNCTIONS
 from .._core.request import Request, Subject
 from .._core.run import Plan
 from ..any_reducer import ANY_REDUCER
@@ -87,15 +88,11 @@ def call(
         feeds = map(borders.feed, copies, [request.on_gpu] * 2, planned.feeds)
         return replace(planned, feeds=(*feeds, *planned.feeds[len(copies) :]))
 
-    if values is not None:  # a plan would keep the function, and all that it reads
-        planned = make()
-    else:
-        head, key = (
-            (place, reducer, called, choice, len(inputs), *descriptions),
-            (arguments, tuple(given)),
-        )
-        known = None if arguments.get("edges") is not None else memo.recall(head, key)
-        planned = known or memo.remember(head, key, make)
+    head, key = (place, reducer, called, choice, len(inputs), *descriptions), (arguments, (*given,))
+    known = None if arguments.get("edges") is not None else memo.recall(head, key)
+    # A plan keeps its function and all that this reads, so only a few such may stay.
+    weight = 0 if values is None else memo.MOST_BYTES // FUNCTIONS
+    planned = known or memo.remember(head, key, make, weight)
     _warn(planned.warning)
 
     sources = [found[1:3] for found in inputs.values()] + [(values, None)] * (values is not None)
