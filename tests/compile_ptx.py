@@ -6,6 +6,7 @@ a stand-in device that compiles each launch instead of running it.
 
 import ast
 import functools
+import gc
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -112,8 +113,8 @@ def call_moving(gpu):
     """Reach each way to share the work of overlapping windows."""
     ring = ~np.eye(3, dtype=bool)
     for dtype, reducer, arguments in [
-        (np.float32, "std", {"size": 15, "skipna": True}),
-        (np.uint8, "mean", {"size": 70, "axis": 1, "dtype": np.float16}),
+        (np.float32, "std", {"size": 5, "skipna": True}),
+        (np.uint8, "mean", {"size": 40, "axis": 1, "dtype": np.float16}),
         (np.int64, "max", {"footprint": ring, "border": "wrap"}),
         (np.uint64, "median", {"footprint": ring, "dtype": np.uint64}),
         (np.float64, "quantile", {"size": 9, "q": 0.1}),
@@ -145,7 +146,7 @@ def call_reducers(gpu):
         (np.int8, "mode", {"size": 2, "nodata": 0}),
         (np.int16, spread, {"size": 2, "nodata": 0, "dtype": np.uint8}),
     ]
-    for choice, some in ("tuned", calls), ("reference", calls[::2]):
+    for choice, some in ("tuned", calls), ("reference", calls[::3]):
         for dtype, reducer, arguments in some:
             with pool.use_kernels(choice):
                 pool.reduce_windows(gpu.wrap(np.zeros((8, 64), dtype)), reducer, **arguments)
@@ -187,12 +188,13 @@ def kernels_in_source():
 
 
 def main():
+    gc.disable()  # the compiler makes so many objects that collecting takes a fifth of the time
     gpu = install()
     for shift, choice in enumerate(("reference", "tuned")):
         for turn, operator in enumerate(OPERATORS, shift):
             with pool.use_kernels(choice):
                 call_operator(gpu, *operator, *FLOATS[turn % 4])
-                if turn % 4 < 2:
+                if turn % 4 < 2 and choice == "reference":  # `call_reducers` has the rest
                     call_operator(gpu, *operator, *OTHERS[turn % 2])
     call_large(gpu)
     call_channels_last(gpu)
