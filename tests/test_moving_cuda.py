@@ -78,7 +78,7 @@ CALLS = [
         ((3, 10_003), {"size": 252, "axis": 1})),
     (RANKING, "i8", "median", NODATA | {"dtype": "int64"}, ((7, 8), {"footprint": RING}),
         ((301, 203), {"footprint": DISK})),
-    (RANKING, "f8", "median", SKIP, ((4, 7, 6, 2), {"size": (2, 3, 4), "axis": (0, 1, 2)}),
+    (RANKING, "f8", "median", SKIP, ((2, 4, 4, 2), {"size": (2, 3, 4), "axis": (0, 1, 2)}),
         ((21, 25, 27, 2), {"size": (5, 7, 6), "axis": (0, 1, 2)})),
     (RANKING, "u1", "median", {}, ((14, 13), strided(5, (2, 1), 2)),
         ((301, 403), strided((51, 45), (3, 2), 20))),
