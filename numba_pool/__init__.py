@@ -1,7 +1,7 @@
 """PyTorch's pooling operators, forward and backward, as Numba kernels for the CPU and for CUDA."""
 
 from ._core.control import explain, use_kernels
-from ._core.ranks import export as _export
+from ._core.public import export as _export
 from .moving_windows import moving
 from .region_pool import fractional_edges
 from .shrinking_windows import reduce_windows

@@ -26,7 +26,7 @@ from ._backend.dtypes import sum_type
 from ._core.checks import OutputSize
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
-from ._core.ranks import each_rank
+from ._core.public import each_rank
 from ._core.reduction import averages
 from ._core.windows import Adaptive, adaptive
 from .intervals import Triple, adaptive_box, volume

@@ -15,7 +15,7 @@ from ._core import checks as check
 from ._core.checks import OutputSize
 from ._core.layout import Planes
 from ._core.operator import Job
-from ._core.ranks import each_rank
+from ._core.public import each_rank
 from ._core.windows import adaptive
 from .max_pool import MAX_BACKWARD
 from .region_pool import LISTED_MAX

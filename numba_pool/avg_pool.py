@@ -28,7 +28,7 @@ from ._core import checks as check
 from ._core.checks import Padding, Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
-from ._core.ranks import each_rank
+from ._core.public import each_rank
 from ._core.reduction import averages
 from ._core.windows import Strided, strided
 from .intervals import Box, Triple, strided_box, unravel, volume

@@ -28,7 +28,7 @@ from ._backend.cuda import cuda
 from ._core.checks import Padding, Size
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
-from ._core.ranks import each_rank
+from ._core.public import each_rank
 from ._core.windows import Windows, plain, unpooled
 from .intervals import Triple, unravel
 from .launch import Buffer

@@ -21,7 +21,7 @@ from ._backend.errors import SHAPE, Refusal, show
 from ._backend.views import Shape, Spec
 from ._core import checks as check
 from ._core.checks import Size
-from ._core.ranks import is_lazy
+from ._core.public import is_lazy
 from ._core.request import looks_like_photo
 from ._numpy_style import borders, frames, labelled
 from ._numpy_style.call import call

@@ -100,6 +100,10 @@ class Fold(NamedTuple):
     keyword: str = ""
     blank: Blank = Blank.NODATA
 
+    @property
+    def needs_count(self) -> bool:
+        return self.finish is not only_part
+
 
 class Rank(NamedTuple):
     """A reducer that takes the sorted value at ``position(count, parameter)``, or one between."""

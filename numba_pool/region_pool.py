@@ -29,7 +29,7 @@ from ._backend.errors import Refusal
 from ._core import checks as check
 from ._core.layout import Planes
 from ._core.operator import Family, Job, Operator
-from ._core.ranks import each_rank
+from ._core.public import each_rank
 from ._core.reduction import averages, maxima
 from ._core.windows import Adaptive, Edges, Regions, regions
 from .intervals import Triple, unravel, volume

@@ -10,7 +10,7 @@ from cases import DIRECTIONS, ONE_EACH, assert_same, call
 
 import numba_pool
 from numba_pool import explain, launch, max_pool1d, max_pool2d, use_kernels
-from numba_pool._core import memo, ranks
+from numba_pool._core import memo, public
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 8), (3, 64, 64)], ids=["toy", "larger"])
@@ -30,7 +30,7 @@ def test_every_call_is_planned_once_and_says_why(backend, case, direction, monke
     launches = backend.explain(name, **arguments)
     assert all(each.reason and each.reason in str(each) for each in launches)
     assert ("reference" in launches[-1].reason) == (backend.kernels == "reference")
-    monkeypatch.setattr(ranks, "plan", None)
+    monkeypatch.setattr(public, "plan", None)
     if not backend.simulated:
         assert backend.explain(name, **arguments) == launches
 

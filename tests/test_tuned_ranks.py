@@ -6,8 +6,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tuned_checks import SMALL_TASKS, assert_same_bits, awkward
 
 from numba_pool import explain, moving, reduce_windows, use_kernels
-from numba_pool.tuned.batcher import exchanges
 from numba_pool.tuned.cpu import selection
+from numba_pool.tuned.exchanges import exchanges
 
 REGISTERS, NETWORK = "sort_in_registers", "sort_across_lanes"
 RANKED, SELECTION = "slide_through_ranks", "select_by_digits"

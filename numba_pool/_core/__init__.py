@@ -1,4 +1,4 @@
-"""The path of a call: `ranks` describes its arrays, `plan` decides once, and `run` does it.
+"""The path of a call: `public` describes its arrays, `plan` decides once, and `run` does it.
 
 Nothing here knows which library an array belongs to.
 """

@@ -25,7 +25,7 @@ from . import outs, samples
 from .indices import checking
 from .layout import Planes
 from .operator import Family
-from .problem import Problem, restated
+from .problem import KernelProblem, restated
 from .request import Request
 from .run import Feed, Plan, Result
 from .windows import plain
@@ -118,7 +118,9 @@ def _order_for_twins(request: Request, orders: list[Shape], output: Spec) -> Sha
     return orders[-1]
 
 
-def tuned_kernel(problem: Problem | None, choice: str, size: int) -> tuple[Kernel | None, str]:
+def tuned_kernel(
+    problem: KernelProblem | None, choice: str, size: int
+) -> tuple[Kernel | None, str]:
     """Give a tuned kernel, or None for the reference twins, and say why."""
     if choice == "reference":
         return None, 'use_kernels("reference") asks for it'
@@ -201,7 +203,7 @@ class _Storage:
     def _copy(self, source: Spec, target: Spec) -> Copy:
         bits, on_gpu, size = BITS[source.dtype.itemsize], self.request.on_gpu, source.size
         arrays, windows = {"input": bits, "output": bits}, plain((size,), (size,))
-        problem = Problem(Family.COPY, on_gpu, arrays, windows, copied=(source, target))
+        problem = KernelProblem(Family.COPY, on_gpu, arrays, windows, copied=(source, target))
         transpose = tuned_kernel(problem, self.choice, size)[0]
         if transpose is None:
             return plan_copy(source, target, on_gpu)

@@ -25,7 +25,7 @@ from .windows import Footprint, rearranged
 
 
 @dataclass(frozen=True)
-class Problem:
+class KernelProblem:
     """All that the choice of a tuned kernel depends on.
 
     Attributes
@@ -58,7 +58,7 @@ class Problem:
     aligned: bool = False
     scan: Triple = (0, 1, 2)
     copied: tuple[Spec, ...] = ()
-    part_of: "Problem | None" = None
+    part_of: "KernelProblem | None" = None
 
     @property
     def source(self) -> np.dtype:
@@ -110,7 +110,7 @@ class Problem:
 
 def restated(
     request: Request, arrays: dict[str, np.dtype], order: Shape, aligned: bool
-) -> Problem | None:
+) -> KernelProblem | None:
     """Describe a request for arrays that are stored in `order`, unless that would show."""
     job, first = request.job, request.arrays[0]
     if job.operator.family is None:
@@ -134,7 +134,7 @@ def restated(
     if job.operator.moves_bits:
         arrays = arrays | dict.fromkeys((first.name, "output"), BITS[first.dtype.itemsize])
     depth, height, width = map(turned.index, range(3))
-    return Problem(
+    return KernelProblem(
         family=job.operator.family,
         on_gpu=request.on_gpu,
         arrays=arrays,

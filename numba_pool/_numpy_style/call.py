@@ -19,7 +19,7 @@ from .._core import masks, memo, outs
 from .._core.layout import Planes
 from .._core.operator import Job
 from .._core.plan import plan
-from .._core.ranks import check_one_device, hand_back, is_lazy
+from .._core.public import check_one_device, hand_back, is_lazy
 from .._core.reduction import FUNCTIONS
 from .._core.request import Request, Subject
 from .._core.run import Plan

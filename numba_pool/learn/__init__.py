@@ -19,9 +19,9 @@ from ._tracer import trace
 from ._trials import Mistake
 
 try:
-    from ._exchanges import draw_shared, draw_shuffles
     from ._figure import subplots
     from ._pictures import draw_arrays, draw_grid, draw_sectors, draw_times, draw_windows
+    from ._shuffles import draw_shared, draw_shuffles
     from ._touches import draw_thread, draw_touches
 except ModuleNotFoundError as _error:  # only the pictures need more than a plain install has
     _missing = _error.name

@@ -15,7 +15,7 @@ from .._backend.settings import settings
 from .._backend.views import ALIGNMENT
 from .._core import memo
 from .._core.plan import plan
-from .._core.ranks import check_one_device
+from .._core.public import check_one_device
 from .._core.request import Function, Request
 from .._core.run import Plan
 from ._private import hide_from_dynamo

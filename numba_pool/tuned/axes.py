@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .._core.problem import Problem
+from .._core.problem import KernelProblem
 from .._core.windows import Adaptive, Fractional, Strided, Windows
 from ..intervals import Triple, adaptive_window, strided_window
 
@@ -51,7 +51,7 @@ def describe(windows: Windows, count_padding: bool = False, flatten: bool = True
     return depth, height, width
 
 
-def seven_axes(problem: Problem) -> list[Axis]:
+def seven_axes(problem: KernelProblem) -> list[Axis]:
     """List the axes in the order of memory: sheets, depth, a gap, height, a gap, width, inner."""
     pooled = describe(problem.windows, problem.reduction.count_padding, flatten=False)
     depth, height, width = map(trimmed, pooled)
@@ -155,7 +155,7 @@ def trimmed(axis: Axis) -> Axis:
     return axis._replace(kernel=reached - unused, before=axis.before - unused * axis.dilation)
 
 
-def picked_taps(problem: Problem, axes: Sequence[Axis]) -> np.ndarray:
+def picked_taps(problem: KernelProblem, axes: Sequence[Axis]) -> np.ndarray:
     """Mark the taps that count, among those that strided windows have along their `seven_axes`."""
     pooled = axes[1:6:2]
     if problem.footprint is None:

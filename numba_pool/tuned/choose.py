@@ -2,11 +2,11 @@
 
 from numba import config
 
-from .._core.problem import Problem
+from .._core.problem import KernelProblem
 from .rows import Kernel, first_match
 
 
-def choose(problem: Problem) -> tuple[Kernel, str] | None:
+def choose(problem: KernelProblem) -> tuple[Kernel, str] | None:
     """Give a function of the call's inputs and outputs and the reason for it, if there is one."""
     if problem.on_gpu:
         from .cuda.table import TABLE

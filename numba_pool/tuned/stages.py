@@ -11,7 +11,7 @@ from typing import Any
 
 from .._backend.dtypes import BITS
 from .._backend.views import View, packed
-from .._core.problem import Problem
+from .._core.problem import KernelProblem
 from .._core.windows import strided
 from .axes import WHOLE, describe
 from .rows import Kernel, Planner
@@ -23,7 +23,7 @@ MOST_SHEETS = 32  # on the CPU, beyond which there are tasks enough
 LEAST_SHEET = 2**18  # elements, for the CPU to gain more than a second stage costs
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     points = math.prod(problem.windows.shape)
     if problem.on_gpu:
         few = problem.planes <= MOST_PLANES
@@ -33,7 +33,9 @@ def applies(problem: Problem) -> bool:
     return whole and few and problem.gaps == (1, 1) and points >= LEAST_RUNS * RUN
 
 
-def plan(part: Planner, plan_merge: Callable[[Problem], Any], problem: Problem) -> Kernel | None:
+def plan(
+    part: Planner, plan_merge: Callable[[KernelProblem], Any], problem: KernelProblem
+) -> Kernel | None:
     """`plan_merge` gives the second stage, given the first, and the bytes in a state."""
     runs = strided((math.prod(problem.windows.shape),), RUN, ceil_mode=True)
     count = list(problem.arrays).index("output")

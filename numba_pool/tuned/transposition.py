@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 
 from .._backend.transfer import merged_axes
 from .._backend.views import packed
-from .._core.problem import Problem
+from .._core.problem import KernelProblem
 
 RUN = 64  # elements, from which a group needs no more axes
 Group = tuple[int, ...]  # three axes, fastest first, each as its size and its step on both sides
@@ -27,7 +27,7 @@ class Transposition(NamedTuple):
     rest: Group
 
 
-def describe(problem: Problem) -> Transposition | None:
+def describe(problem: KernelProblem) -> Transposition | None:
     """Group the axes of the two arrays of a copy, unless a plain copy does as well."""
     source, target = problem.copied
     if not all(

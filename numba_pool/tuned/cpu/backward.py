@@ -16,7 +16,7 @@ from numba import njit
 from ..._backend.dtypes import adding_type
 from ..._backend.views import View, packed
 from ..._core.operator import Family
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Reduction
 from ..._core.windows import Strided, Windows
 from ...elementwise import like
@@ -93,12 +93,12 @@ def _covers(windows: Any) -> Windows:
     return Covers(*shapes, most, axes, bounds_table(windows))
 
 
-def fills_planes(problem: Problem) -> bool:
+def fills_planes(problem: KernelProblem) -> bool:
     whole = all(axis.kind == WHOLE for axis in describe(problem.windows))
     return whole and not problem.interleaved and math.prod(problem.windows.shape) > 1
 
 
-def plan_whole_planes(problem: Problem) -> Kernel:
+def plan_whole_planes(problem: KernelProblem) -> Kernel:
     size = math.prod(problem.windows.shape)
     reduction, each = problem.reduction, task_size(problem.planes * size)
     divisor = (reduction.divisor or size) / reduction.unit
@@ -107,7 +107,7 @@ def plan_whole_planes(problem: Problem) -> Kernel:
     )
 
 
-def plan(part: Planner, problem: Problem) -> Kernel | None:
+def plan(part: Planner, problem: KernelProblem) -> Kernel | None:
     axes, reduction = seven_axes(problem), problem.reduction
     count = (reduction.divisor or common_count(axes)) / reduction.unit
     dtype: Any = problem.source if count else adding_type([problem.source])

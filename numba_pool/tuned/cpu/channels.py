@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..axes import FRACTIONAL, Axis, most_taps
 from ..rows import Kernel
 from .simd import inlined, short_loop, vector_of
@@ -131,7 +131,7 @@ def _kernel(steps: Steps, lanes: int, hangs_over: bool) -> Any:
     return fold_across_channels
 
 
-def pace_of(problem: Problem, lanes: int) -> int:
+def pace_of(problem: KernelProblem, lanes: int) -> int:
     """Count the elements to prefetch for each vector of results.
 
     Hardware follows only a few rows at once, so kernels ask for what comes next from end to end.
@@ -144,11 +144,11 @@ def depth_of(axes: Sequence[Axis]) -> int:
     return lines_each(axes) + most_taps(axes[WIDTH])
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     return problem.interleaved and axes_of(problem)[WIDTH].kind != FRACTIONAL
 
 
-def plan(problem: Problem) -> Kernel | None:
+def plan(problem: KernelProblem) -> Kernel | None:
     axes = axes_of(problem)
     if (steps := steps_for(problem, depth_of(axes))) is None:
         return None

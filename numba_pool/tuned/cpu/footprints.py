@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..axes import Axis, picked_taps
 from ..rows import Kernel
 from .simd import lane_numbers, short_loop, vector_of
@@ -135,20 +135,19 @@ def _list_runs(picked: np.ndarray, steps: list[int]) -> np.ndarray:
     )
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     return problem.footprint is not None and problem.windows.stride == (1, 1, 1)
 
 
-def plan(problem: Problem) -> Kernel | None:
+def plan(problem: KernelProblem) -> Kernel | None:
     axes, pooled = axes_of(problem), [DEPTH, HEIGHT, WIDTH]
     if not (picked := picked_taps(problem, axes)).any():  # all that it picks is padding
         return None
     if axes[INNER].size >= LONG_INNER:
         axes, pooled, picked = [*axes, UNIT], [*pooled, INNER], picked[..., None]
     lines = picked.reshape(-1, picked.shape[-1])
-    steps: Any = steps_for(
-        problem, lines.shape[1] + np.count_nonzero(np.diff(lines, prepend=False, append=False)) // 2
-    )
+    runs = int(np.diff(lines, prepend=False, append=False).sum()) // 2
+    steps: Any = steps_for(problem, lines.shape[1] + runs)
     extents = _tile_shape(axes, SCRATCH // steps.size)
     box = [extent + axis.kernel - 1 for extent, axis in zip(extents, axes, strict=True)]
     apart = [math.prod(box[place + 1 :]) for place in pooled]

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...intervals import fractional_start
 from ..axes import FRACTIONAL
 from ..rows import Kernel
@@ -118,12 +118,12 @@ def _kernel(steps: Steps, taps: int) -> Any:
     return fold_then_pick
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     """Channels-last data is first copied to planes, since each channel has windows of its own."""
     return axes_of(problem)[WIDTH].kind == FRACTIONAL and not problem.interleaved
 
 
-def plan(problem: Problem) -> Kernel | None:
+def plan(problem: KernelProblem) -> Kernel | None:
     axes = axes_of(problem)
     narrow = axes[WIDTH].kernel <= NARROW
     if (steps := steps_for(problem, 1, in_order=narrow)) is None:

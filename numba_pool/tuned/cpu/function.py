@@ -18,7 +18,7 @@ from numba.np.arrayobj import populate_array
 from ..._backend.cache import keep_off_disk
 from ..._backend.dtypes import compare_type
 from ..._core.finishing import is_left_out, writer
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import FUNCTIONS, compiled_function, window_type
 from ...elementwise import like, where
 from ..axes import bounds_table
@@ -159,7 +159,7 @@ def _kernel(function: Any, view_as: Any, scan: Any, element: Any, target: Any, h
     return function_along_rows
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     axes, windows, reduction = axes_of(problem), problem.windows, problem.reduction
     skips, footprint = problem.masked or reduction.marks, problem.footprint
     function = compiled_function(reduction, windows, problem.source, problem.masked)

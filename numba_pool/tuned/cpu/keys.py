@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._backend.dtypes import BITS, compare_type
 from ..._core.finishing import is_left_out, is_uncounted, rank_writer
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from .simd import inlined
 from .simd_memory import read
 
@@ -38,7 +38,7 @@ class Keys(NamedTuple):
     write: Callable[..., None]
 
 
-def keys_for(problem: Problem) -> Keys:
+def keys_for(problem: KernelProblem) -> Keys:
     how = problem.masked, not math.isnan(problem.numbers.shunned)
     return _keys(problem.reducer.position, compare_type(problem.source), problem.target, *how)
 

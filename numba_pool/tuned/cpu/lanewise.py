@@ -20,7 +20,7 @@ from ..._core.finishing import (
     unsigned_zero,
     writer,
 )
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...elementwise import like, where, widened
 from ...reducers import Rank
 from .simd import inlined, short_loop, vector_of
@@ -53,13 +53,13 @@ class Lanewise(NamedTuple):
     write: Callable[..., None]
 
 
-def fits_lanes(problem: Problem) -> bool:
+def fits_lanes(problem: KernelProblem) -> bool:
     """Vectors finish a rank in float64, which would round a 64-bit integer before its time."""
     is_long = problem.source.kind in "iu" and problem.source.itemsize == 8
     return not (isinstance(problem.reducer, Rank) and is_long and problem.target != FLOAT64)
 
 
-def lanewise_for(problem: Problem) -> Lanewise:
+def lanewise_for(problem: KernelProblem) -> Lanewise:
     position = problem.reducer.position if isinstance(problem.reducer, Rank) else None
     how = problem.masked, problem.reduction.skips, not math.isnan(problem.numbers.shunned)
     return _lanewise(position, compare_type(problem.source), problem.target, *how)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...elementwise import where
 from ..axes import FRACTIONAL, STRIDED, WHOLE, Axis, most_taps
 from ..rows import Kernel
@@ -129,7 +129,7 @@ def _kernel(steps: Steps, repeats: bool) -> Any:
     return fold_lines_first
 
 
-def _axes(problem: Problem) -> list[Axis]:
+def _axes(problem: KernelProblem) -> list[Axis]:
     axes = axes_of(problem)
     if not streams(problem):
         return (
@@ -140,7 +140,7 @@ def _axes(problem: Problem) -> list[Axis]:
     return [sheets, height, gap, width, UNIT, inner, UNIT]
 
 
-def streams(problem: Problem) -> bool:
+def streams(problem: KernelProblem) -> bool:
     """Tell whether channels are many and windows wide, so that one vector's walk would be long."""
     axes = axes_of(problem)
     flat = axes[DEPTH].size == axes[DEPTH].windows == axes[DEPTH + 1].size == 1
@@ -148,7 +148,7 @@ def streams(problem: Problem) -> bool:
     return flat and wide and problem.inner >= LONG_INNER and not is_placed(problem)
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     axes = axes_of(problem)
     width, tall = axes[WIDTH], most_taps(axes[HEIGHT]) > 1
     reach = max(min(width.kernel * width.dilation, width.size), width.windows // width.size)
@@ -157,7 +157,7 @@ def applies(problem: Problem) -> bool:
     return few and width.kind != FRACTIONAL and reach * problem.inner <= LONGEST_ROW
 
 
-def plan(problem: Problem) -> Kernel | None:
+def plan(problem: KernelProblem) -> Kernel | None:
     axes = _axes(problem)
     deep, high, wide = map(most_taps, axes[DEPTH:INNER:2])
     depth = deep * high // BATCH + min(deep * high, BATCH) + wide

@@ -16,7 +16,7 @@ from numba import njit
 
 from ..._backend.dtypes import BITS
 from ..._backend.views import View, packed
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..axes import Axis, span
 from ..rows import Kernel
 from . import sliding
@@ -115,7 +115,9 @@ def _finishing_kernel(steps: Steps) -> Any:
     return finish_states
 
 
-def _plan_sweep(problem: Problem, steps: Steps, sheets: int, axis: Axis, inner: int) -> Kernel:
+def _plan_sweep(
+    problem: KernelProblem, steps: Steps, sheets: int, axis: Axis, inner: int
+) -> Kernel:
     lanes = steps.lanes(4) if inner >= steps.lanes(4) else 1
     vectors, length = inner // lanes, max(axis.size, axis.windows)
     each = -(-task_size(sheets * length * inner) // (length * lanes))
@@ -124,7 +126,7 @@ def _plan_sweep(problem: Problem, steps: Steps, sheets: int, axis: Axis, inner: 
     return runner(problem, _sweeping_kernel(steps, lanes), -(-sheets * vectors // each), sizes)
 
 
-def _along_rows(problem: Problem, slides: bool) -> Problem:
+def _along_rows(problem: KernelProblem, slides: bool) -> KernelProblem:
     """Describe the first stage, which lifts the elements, and folds along rows if it `slides`."""
     windows, fields = problem.windows, dict[str, Any]()
     ones, zeros = (1, 1, 1), (0, 0, 0)
@@ -136,13 +138,13 @@ def _along_rows(problem: Problem, slides: bool) -> Problem:
     return replace(problem, arrays=arrays, windows=replace(windows, **fields), part_of=problem)
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     plain = sliding.applies(problem) and hasattr(problem.windows, "stride") and not problem.part_of
     plain = plain and problem.windows.dilation == (1, 1, 1) and not is_placed(problem)
     return plain and sliding.scratch_size(problem) > MOST_SCRATCH
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     # Sweeps keep taps in order, so states need no places.
     problem = replace(problem, reduction=replace(problem.reduction, ordered=False))
     axes, slides = (

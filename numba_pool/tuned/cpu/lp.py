@@ -12,7 +12,7 @@ from ..._backend.arrays import HOST
 from ..._backend.dtypes import BITS, INT64, convert_on_host
 from ..._backend.views import View, packed
 from ..._core.operator import Family
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...elementwise import where
 from ...reducers import Demand, raised
 from ..rows import Kernel, Planner
@@ -43,7 +43,7 @@ def _slope_kernel(real: Any) -> Any:
     return times_slopes
 
 
-def _forward(problem: Problem, **more: np.dtype) -> Problem:
+def _forward(problem: KernelProblem, **more: np.dtype) -> KernelProblem:
     """Describe pooling the input again, into the type that the gradient is worked out in."""
     source, power = problem.arrays["input"], problem.reduction.numbers.parameter
     dtype = problem.reducer.working_type(Demand(source, problem.source, 1, 1, power))
@@ -55,11 +55,11 @@ def _scratch(like: View, *dtypes: np.dtype) -> list[View]:
     return [HOST.scratch(packed((like.size,), dtype)) for dtype in dtypes]
 
 
-def picks(problem: Problem) -> bool:
+def picks(problem: KernelProblem) -> bool:
     return problem.reducer.beats is not None
 
 
-def plan_sums(part: Planner, problem: Problem) -> Kernel | None:
+def plan_sums(part: Planner, problem: KernelProblem) -> Kernel | None:
     """Pool again, since a window's norm y gives the slope of its element x: (x / y) ** (p - 1)."""
     power, forward = problem.reduction.numbers.parameter, _forward(problem)
     dtype: Any
@@ -89,7 +89,7 @@ def plan_sums(part: Planner, problem: Problem) -> Kernel | None:
     return run if pool and spread else None
 
 
-def plan_extremes(part: Planner, problem: Problem) -> Kernel | None:
+def plan_extremes(part: Planner, problem: KernelProblem) -> Kernel | None:
     """This is the backward pass of a maximum, once each gradient has its winner's sign."""
     forward = _forward(problem, indices=INT64)
     source, dtype, bits = forward.source, forward.target, BITS[forward.source.itemsize]

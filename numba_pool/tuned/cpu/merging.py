@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..rows import Kernel
 from .simd import vector_of
 from .simd_memory import held
@@ -43,7 +43,7 @@ def _kernel(steps: Steps) -> Any:
     return merge_runs
 
 
-def plan(first: Problem) -> tuple[Kernel, int]:
+def plan(first: KernelProblem) -> tuple[Kernel, int]:
     whole: Any = first.part_of
     steps, reduction = finishing(first), whole.reduction
     count = (reduction.divisor or math.prod(whole.windows.shape)) / reduction.unit

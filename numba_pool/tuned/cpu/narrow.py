@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...elementwise import where
 from ..axes import STRIDED, Axis
 from ..rows import Kernel
@@ -151,11 +151,11 @@ def _kernel(steps: Steps, taps: int, stride: int, inner: int, in_order: bool) ->
     return fold_narrow_windows
 
 
-def _axes(problem: Problem) -> list[Axis]:
+def _axes(problem: KernelProblem) -> list[Axis]:
     return joined(axes_of(problem), across_sheets=not problem.with_indices)
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     axes = _axes(problem)
     width, inner = axes[WIDTH], axes[INNER].size
     narrow = width.kind == STRIDED and max(width.kernel, width.stride) <= NARROW
@@ -164,7 +164,7 @@ def applies(problem: Problem) -> bool:
     return large and narrow and width.dilation == 1 and few and lines_each(axes) <= MOST_LINES
 
 
-def plan(problem: Problem) -> Kernel | None:
+def plan(problem: KernelProblem) -> Kernel | None:
     axes = _axes(problem)
     steps = steps_for(problem, lines_each(axes) + axes[WIDTH].kernel)
     if steps is None:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.windows import Regions
 from ...elementwise import where
 from ..axes import bounds_table, most_taps
-from ..batcher import exchanges
+from ..exchanges import exchanges
 from ..rows import Kernel
 from .lanewise import Lanewise, fits_lanes, lanewise_for
 from .simd import short_loop, vector_of
@@ -118,14 +118,14 @@ def _kernel(lanewise: Lanewise) -> Any:
     return sort_across_lanes
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     """Every window costs as much as the largest."""
     windows, taps = problem.windows, math.prod(map(most_taps, axes_of(problem)))
     alike = not isinstance(windows, Regions) or windows.reads <= 16 * math.prod(windows.shape)
     return alike and taps <= MOST_TAPS and fits_lanes(problem)
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     axes, bounds = joined(axes_of(problem), across_sheets=True), bounds_table(problem.windows)
     taps, inner = math.prod(map(most_taps, axes)), axes[INNER].size
     table = np.concatenate([bounds, [taps, look_ahead(axes)], LANES * exchanges(taps).ravel()])

@@ -20,7 +20,7 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..axes import STRIDED, WHOLE, Axis, picked_taps, span
 from ..rows import Kernel
 from .keys import Keys, keys_for
@@ -171,7 +171,7 @@ def _rims(picked: np.ndarray, axis: int, stride: int) -> list[np.ndarray]:
     return [np.argwhere(np.moveaxis(rim, 0, axis)) for rim in (front, back)]
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     axes = axes_of(problem)
     if any(axis.kind not in (STRIDED, WHOLE) or axis.dilation > 1 for axis in axes):
         return False
@@ -179,7 +179,7 @@ def applies(problem: Problem) -> bool:
     return crowded and math.prod(map(span, axes, _extents(axes))) <= MOST_PATCH
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     axes = axes_of(problem)
     extents, picked, places = _extents(axes), picked_taps(problem, axes), (DEPTH, HEIGHT, WIDTH)
     shape = [span(axes[place], extents[place]) for place in places]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..axes import FRACTIONAL, Axis, most_taps
 from ..rows import Kernel
 from .simd import lane_numbers, short_loop, vector_of
@@ -107,22 +107,22 @@ def _kernel(steps: Steps) -> Any:
     return fold_along_runs
 
 
-def _axes(problem: Problem) -> list[Axis]:
+def _axes(problem: KernelProblem) -> list[Axis]:
     return joined(axes_of(problem), across_sheets=not is_placed(problem, in_order=False))
 
 
-def takes_planes(problem: Problem) -> bool:
+def takes_planes(problem: KernelProblem) -> bool:
     return math.prod(problem.windows.out_shape) == 1 and applies(problem)
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     """A window's rows must be long, or few: `lines` first merges them into one."""
     axes = _axes(problem)
     plain = axes[WIDTH].dilation == 1 and axes[WIDTH].kind != FRACTIONAL and not problem.interleaved
     return plain and most_taps(axes[WIDTH]) >= min(WIDE * lines_each(axes), WIDEST)
 
 
-def plan(problem: Problem) -> Kernel | None:
+def plan(problem: KernelProblem) -> Kernel | None:
     axes = _axes(problem)
     vectors = most_taps(axes[WIDTH]) // LANES
     depth = min(vectors, PIECE) + lines_each(axes) * (vectors // PIECE + 2)

@@ -15,7 +15,7 @@ from numba import njit
 
 from ..._backend.dtypes import HALVES
 from ..._core.operator import Family
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..rows import Kernel
 from .simd import inlined, vector_of
 from .simd_memory import load_edge, prefetch, read, store
@@ -85,11 +85,11 @@ def _scatter_kernel(add: bool, interleaved: bool, halves: bool) -> Any:
     return scatter_in_cache
 
 
-def _sizes(problem: Problem) -> tuple[int, int, int]:
+def _sizes(problem: KernelProblem) -> tuple[int, int, int]:
     return math.prod(problem.windows.shape), math.prod(problem.windows.out_shape), problem.inner
 
 
-def plan_scatter(problem: Problem) -> Kernel:
+def plan_scatter(problem: KernelProblem) -> Kernel:
     sheets, sizes, halves = problem.sheets, _sizes(problem), problem.target in HALVES
     size = sizes[0] * problem.inner
     share = task_size(sheets * size)
@@ -131,7 +131,7 @@ def _take_kernel(interleaved: bool) -> Any:
     return take_flat
 
 
-def plan_take(problem: Problem) -> Kernel:
+def plan_take(problem: KernelProblem) -> Kernel:
     sizes = _sizes(problem)
     results = problem.sheets * sizes[1] * problem.inner
     each = task_size(results)

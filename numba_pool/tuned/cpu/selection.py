@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..axes import most_taps
 from ..rows import Kernel
 from .keys import ORDINARY, SPOILING, Keys, keys_for
@@ -120,12 +120,12 @@ def _kernel(ranking: Keys) -> Any:
     return select_by_digits
 
 
-def beats_networks(problem: Problem) -> bool:
+def beats_networks(problem: KernelProblem) -> bool:
     taps = math.prod(map(most_taps, axes_of(problem)))
     return taps >= LEAST_TAPS and problem.inner < MANY_CHANNELS
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     axes = joined(axes_of(problem), across_sheets=False)
     extents, taps = tile_shape(problem, axes, 2**62, 1), math.prod(map(most_taps, axes))
     return tiled(problem, _kernel(keys_for(problem)), axes, extents, taps)

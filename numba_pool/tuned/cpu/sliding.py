@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...elementwise import like
 from ..axes import STRIDED, WHOLE, Axis, span, taps
 from .simd import inlined, lane_numbers, short_loop, vector_of
@@ -202,7 +202,7 @@ def _kernel(steps: Steps) -> Any:
     return fold_by_sliding
 
 
-def _axes(problem: Problem) -> list[Axis]:
+def _axes(problem: KernelProblem) -> list[Axis]:
     sheets, *outer, width, inner = axes_of(problem)
     outer = [axis for axis in outer if max(axis.size, axis.windows, axis.kernel) > 1]
     as_row = inner.size >= LONG_INNER and not is_placed(problem)
@@ -238,7 +238,7 @@ def _tile_shape(axes: list[Axis], size: int) -> list[int]:
     return [*extents, columns, inner.size]
 
 
-def applies(problem: Problem, least_overlap: float = OVERLAP) -> bool:
+def applies(problem: KernelProblem, least_overlap: float = OVERLAP) -> bool:
     """Windows must be of one size, and scratch not many times the input or the result."""
     axes = axes_of(problem)
     regular = all(axis.kind in (STRIDED, WHOLE) for axis in axes)
@@ -247,15 +247,15 @@ def applies(problem: Problem, least_overlap: float = OVERLAP) -> bool:
     return fits and overlap(axes) >= least_overlap
 
 
-def is_crowded(problem: Problem) -> bool:
+def is_crowded(problem: KernelProblem) -> bool:
     return applies(problem, CROWDED)
 
 
-def _steps(problem: Problem, axes: list[Axis]) -> Any:
+def _steps(problem: KernelProblem, axes: list[Axis]) -> Any:
     return steps_for(problem, 2 * axes[-2].kernel.bit_length() + sum(a.kernel for a in axes[:-2]))
 
 
-def scratch_size(problem: Problem) -> int:
+def scratch_size(problem: KernelProblem) -> int:
     """Count the bytes that a task takes."""
     axes = _axes(problem)
     size = _steps(problem, axes).size
@@ -264,7 +264,7 @@ def scratch_size(problem: Problem) -> int:
     return columns * extents[-1] * size
 
 
-def plan(problem: Problem) -> Any:
+def plan(problem: KernelProblem) -> Any:
     axes = _axes(problem)
     if (steps := _steps(problem, axes)) is None:
         return None

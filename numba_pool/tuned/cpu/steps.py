@@ -16,10 +16,10 @@ import numpy as np
 from ..._backend.dtypes import FLOATS, compare_type
 from ..._backend.rounding import stored
 from ..._core.finishing import is_left_out, is_uncounted, writer
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import counting_type, start_of
 from ...elementwise import like, where
-from ...reducers import Demand, Fold, State, only_part
+from ...reducers import Demand, Fold, State
 from ..axes import common_count
 from .simd import inlined, vector_of
 from .simd_memory import load_edge, store
@@ -73,14 +73,14 @@ class Steps(NamedTuple):
         return max(REGISTER * min(registers, 4 if len(self.start) <= 2 else 2) // widest, 8)
 
 
-def is_placed(problem: Problem, in_order: bool = True) -> bool:
+def is_placed(problem: KernelProblem, in_order: bool = True) -> bool:
     """Tell whether states need a place, in a kernel that does or does not keep taps `in_order`."""
     whole = problem.part_of or problem
     ties_show = whole.reduction.ordered and whole.source in FLOATS
     return whole.with_indices or (ties_show and not (in_order and whole is problem))
 
 
-def steps_for(problem: Problem, depth: int, in_order: bool = True) -> Steps | None:
+def steps_for(problem: KernelProblem, depth: int, in_order: bool = True) -> Steps | None:
     """Give the steps for a kernel in which a value passes through `depth` merges in a row."""
     whole, placed = problem.part_of or problem, is_placed(problem, in_order)
     windows, reduction = whole.windows, whole.reduction
@@ -91,7 +91,7 @@ def steps_for(problem: Problem, depth: int, in_order: bool = True) -> Steps | No
     demand = Demand(whole.source, whole.target, taps, depth, reduction.numbers.parameter)
     working = whole.reducer.working_type(demand)
     types: Any = compare_type(whole.source), working, counting_type(working, demand).type
-    needs_count = reduction.falls_short or whole.reducer.finish is not only_part
+    needs_count = reduction.falls_short or whole.reducer.needs_count
     counted = whole.skips or (needs_count and whole.footprint is not None)
     kind = _Kind(
         counted, whole.masked, placed, whole.with_indices, counted or reduction.falls_short
@@ -100,12 +100,12 @@ def steps_for(problem: Problem, depth: int, in_order: bool = True) -> Steps | No
     return _steps(whole.reducer, *types, target, kind, 0 if counted else _known_count(problem))
 
 
-def _known_count(problem: Problem) -> float:
+def _known_count(problem: KernelProblem) -> float:
     """Give every window's count if it is 1 or 4, or else 0. Those need no division."""
     reduction, fold = problem.reduction, problem.reducer
     count = (reduction.divisor or common_count(axes_of(problem))) / reduction.unit
     size = problem.planes * max(map(math.prod, (problem.windows.shape, problem.windows.out_shape)))
-    divides = fold.finish is not only_part and size >= LEAST_SIZE
+    divides = fold.needs_count and size >= LEAST_SIZE
     return count if divides and count in (1, 4) else 0
 
 
@@ -117,7 +117,7 @@ class _Kind(NamedTuple):
     misses: bool  # whether a window may be missing
 
 
-def finishing(problem: Problem) -> Steps:
+def finishing(problem: KernelProblem) -> Steps:
     """Give the steps that take up the states which a first stage has left."""
     first: Any = steps_for(problem, 0)
     whole: Any = problem.part_of

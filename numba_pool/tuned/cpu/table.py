@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..._core.operator import Family
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...reducers import Commonest, Fold, Rank, Whole
 from .. import stages
 from ..rows import Kernel, Row, always, kernel_from
@@ -34,11 +34,11 @@ from . import (
 MANY_CHANNELS = 16
 
 
-def _part(problem: Problem) -> Kernel | None:
+def _part(problem: KernelProblem) -> Kernel | None:
     return kernel_from(TABLE, problem)
 
 
-def _single_points(problem: Problem) -> bool:
+def _single_points(problem: KernelProblem) -> bool:
     points = math.prod(problem.windows.shape) * math.prod(problem.windows.out_shape)
     return points == 1 and problem.planes > problem.inner and "samples" not in problem.arrays
 

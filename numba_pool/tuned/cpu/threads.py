@@ -24,7 +24,7 @@ from ..._backend import cpu
 from ..._backend.dtypes import BOOL, FLOAT16
 from ..._backend.rounding import stored
 from ..._backend.views import NOTHING, View
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 
 PARALLEL_WORK = 2**17  # elements, below which waking threads takes longer than they save
 
@@ -35,14 +35,14 @@ _EACH = 3  # words for an argument: an array's address, length and item size, or
 _KINDS = {"a": types.uint8[::1], "i": types.int64, "f": types.float64}
 
 
-def in_parallel(problem: Problem) -> bool:
+def in_parallel(problem: KernelProblem) -> bool:
     """An element that is read again, by another window, counts half."""
     each = max(math.prod(problem.windows.shape), problem.windows.reads // 2)
     return problem.planes * each >= PARALLEL_WORK
 
 
 def runner(
-    problem: Problem, kernel: Any, tasks: int, *constants: Any, takes: Sequence[str] = ()
+    problem: KernelProblem, kernel: Any, tasks: int, *constants: Any, takes: Sequence[str] = ()
 ) -> Callable[..., int]:
     """Give a function that runs every task on its views, flattened, and then the `constants`.
 

@@ -17,7 +17,7 @@ import numpy as np
 from numba import config
 from numba.extending import overload, register_jitable
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.windows import Windows
 from ..axes import (
     STRIDED,
@@ -71,7 +71,7 @@ class Covers(Windows):
     table: np.ndarray
 
 
-def axes_of(problem: Problem) -> list[Axis]:
+def axes_of(problem: KernelProblem) -> list[Axis]:
     """List the seven axes."""
     if not isinstance(problem.windows, Covers):
         return seven_axes(problem)
@@ -125,7 +125,7 @@ def task_size(elements: int) -> int:
     return max(-(-elements // (THREADS * rounds)), LEAST_TASK)
 
 
-def tile_shape(problem: Problem, axes: Sequence[Axis], row: int, lanes: int = 0) -> list[int]:
+def tile_shape(problem: KernelProblem, axes: Sequence[Axis], row: int, lanes: int = 0) -> list[int]:
     """Shape a tile whose rows span about `row` elements at most. No result depends on it.
 
     Only a kernel that gives its `lanes` can take a part of the inner axis.
@@ -150,7 +150,9 @@ def tile_shape(problem: Problem, axes: Sequence[Axis], row: int, lanes: int = 0)
     return extents
 
 
-def lay_out(problem: Problem, axes: Sequence[Axis], extents: Sequence[int]) -> tuple[int, Any]:
+def lay_out(
+    problem: KernelProblem, axes: Sequence[Axis], extents: Sequence[int]
+) -> tuple[int, Any]:
     """Count the tiles of this shape, and describe them for `locate`."""
     reduction = problem.reduction
     common = reduction.divisor or common_count(axes)
@@ -168,7 +170,7 @@ def lay_out(problem: Problem, axes: Sequence[Axis], extents: Sequence[int]) -> t
 
 
 def tiled(
-    problem: Problem,
+    problem: KernelProblem,
     kernel: Any,
     axes: Sequence[Axis],
     extents: Sequence[int],
@@ -188,7 +190,7 @@ def tiled(
     return runner(problem, kernel, tasks, table, layout, record_of(problem), setting, takes=takes)
 
 
-def record_of(problem: Problem) -> np.ndarray:
+def record_of(problem: KernelProblem) -> np.ndarray:
     """Put the call's `Numbers` in an array, so that one loop of `threads` serves every type."""
     numbers = (problem.part_of or problem).numbers
     return np.array([numbers], [(name, type(each)) for name, each in numbers._asdict().items()])

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..rows import Kernel
 from ..transposition import describe, offsets
 from .simd import short_loop
@@ -75,7 +75,7 @@ def transpose_in_tiles(
             transpose_square(target, row, source, column, (writes[column:], reads[row:]), SQUARE)
 
 
-def plan(problem: Problem) -> Kernel | None:
+def plan(problem: KernelProblem) -> Kernel | None:
     if (groups := describe(problem)) is None:
         return None
     width, height, rest = groups.sizes

@@ -19,7 +19,7 @@ import numpy as np
 from numba import njit
 
 from ..._backend.dtypes import FLOATS
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..axes import FRACTIONAL, STRIDED, unpooled
 from ..rows import Kernel
 from .channels import depth_of, pace_of, sheet_folder
@@ -103,7 +103,7 @@ def _kernel(steps: Steps) -> Any:
     return fold_turned_planes
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     """On long rows, the kernels that follow a row are as fast, unless they have to gather."""
     axes, windows = axes_of(problem), problem.windows
     width, planar = axes[WIDTH], problem.planes == problem.sheets >= LEAST_PLANES
@@ -114,7 +114,7 @@ def applies(problem: Problem) -> bool:
     return planar and plain and small <= SMALL_PLANE and pays and not problem.part_of
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     axes = axes_of(problem)
     steps: Any = steps_for(problem, depth_of(axes))
     lanes = steps.lanes(4)

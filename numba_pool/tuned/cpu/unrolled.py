@@ -17,12 +17,12 @@ import numpy as np
 from numba import njit
 
 from ..._core.finishing import is_left_out
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ...elementwise import like
 from ...reducers import Rank
 from ..axes import STRIDED, WHOLE, Axis, picked_taps
-from ..batcher import exchanges
+from ..exchanges import exchanges
 from ..rows import Kernel
 from .lanewise import Lanewise, fits_lanes, lanewise_for
 from .simd import any_lane, inlined, lane_numbers, vector_of
@@ -151,7 +151,7 @@ def _kernel(lanewise: Lanewise, reducer: Any, taps: int, flags: tuple[int, int, 
     return sort_in_registers
 
 
-def _flat_rows(problem: Problem) -> list[Axis]:
+def _flat_rows(problem: KernelProblem) -> list[Axis]:
     """See the inner axis as a part of the width, along which a window's taps are then far apart."""
     *outer, width, inner = axes_of(problem)
     scaled = {
@@ -161,7 +161,7 @@ def _flat_rows(problem: Problem) -> list[Axis]:
     return [*outer, width._replace(**scaled), UNIT]
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     axes = axes_of(problem)
     width, inner = axes[WIDTH], axes[INNER].size
     if any(axis.kind not in (STRIDED, WHOLE) for axis in axes) or not fits_lanes(problem):
@@ -172,7 +172,7 @@ def applies(problem: Problem) -> bool:
     return moves and 0 < taps <= MOST_TAPS and results >= LEAST_RESULTS
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     axes = _flat_rows(problem)
     pooled, taps = axes[DEPTH:INNER:2], np.argwhere(picked_taps(problem, axes_of(problem)))
     along = taps * [axis.dilation for axis in pooled]

@@ -20,7 +20,7 @@ import numpy as np
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.dtypes import adding_type, decoder, encoder
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...intervals import Triple, unravel
 from ...launch import blocks_for
 from ..axes import Axes, clear_step, cover, describe
@@ -123,14 +123,14 @@ def _kernel(cell: Triple, deep: bool, threads: int, capacity: int, coding: tuple
     return scatter_by_colour
 
 
-def _room(problem: Problem) -> tuple[int, int]:
+def _room(problem: KernelProblem) -> tuple[int, int]:
     """Count a block's threads, and the elements that its tile can hold."""
     threads = BLOCK if points(problem.windows)[0] >= 2 * BLOCK else 4
     size = adding_type([problem.source]).itemsize
     return threads, TILE_BYTES // size * threads // BLOCK // threads * threads
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     """Planes must be large and planar, and only neighbouring windows may overlap."""
     (plane, pooled), axes = points(problem.windows), describe(problem.windows)
     fits = plane >= LEAST_PLANE and 4 * axes[2].size <= _room(problem)[1]
@@ -138,7 +138,7 @@ def applies(problem: Problem) -> bool:
     return fits and plain and offset_type(max(plane, problem.sheets * pooled)) is np.uint32
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     dtype, (threads, capacity) = problem.source, _room(problem)
     depth, height, width = axes = describe(problem.windows)
     real, cell = adding_type([dtype]), tuple(map(clear_step, axes))

@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ...intervals import Triple
 from ...launch import blocks_for
@@ -116,7 +116,7 @@ def _kernel(steps: Steps, even: bool, together: int, team: int, offset: Any) -> 
     return fold_together
 
 
-def _team_size(problem: Problem, width: Axis, points: int) -> int:
+def _team_size(problem: KernelProblem, width: Axis, points: int) -> int:
     """Share a window where its neighbours are far away in memory, or too few to fill the GPU."""
     columns, apart = most_taps(width), width.size // width.windows
     scattered = width.dilation == 1 and apart >= TEAM_WIDTH * problem.inner
@@ -124,7 +124,7 @@ def _team_size(problem: Problem, width: Axis, points: int) -> int:
     return 2 ** int(math.log2(min(wanted, columns // 2, BLOCK))) if columns >= TEAM_WIDTH else 1
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     reduction, axes = problem.reduction, seven_axes(problem)
     digits, pitches, offset = list_digits(axes)
     count = (reduction.divisor or common_count(axes)) / reduction.unit

@@ -12,7 +12,7 @@ from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.transfer import upload
 from ..._backend.views import View
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ...launch import blocks_for
 from ..rows import Kernel
@@ -57,7 +57,7 @@ def _kernel(steps: Steps, offset: Any) -> Any:
     return fold_footprint
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     taps, frame, offset = list_taps(problem)
     steps, scalars = steps_for(problem, len(taps)), (len(taps), frame, problem.numbers)
     grid, block = (blocks_for(frame.points, BLOCK), 1, 1), (min(frame.points, BLOCK), 1, 1)

@@ -20,7 +20,7 @@ from ..._backend.rounding import stored
 from ..._backend.transfer import upload
 from ..._backend.views import NOTHING, Spec, View, packed
 from ..._core.finishing import is_left_out, writer
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import FUNCTIONS, Numbers, compiled_function, window_type
 from ...intervals import Triple
 from ...launch import blocks_for
@@ -109,11 +109,11 @@ def _kernel(reducer: Any, rank: int, offset: Any, written: Any, marks: bool) -> 
     return function_of_offsets
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     return problem.reduction.numbers.least == 0
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     reduction, numbers, axes = problem.reduction, problem.numbers, seven_axes(problem)
     digits, pitches, offset = list_digits(axes)
     reducer = compiled_function(reduction, problem.windows, problem.source, False, True)

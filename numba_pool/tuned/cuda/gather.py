@@ -21,7 +21,7 @@ from ..._backend.errors import Refusal
 from ..._backend.views import View, packed
 from ..._core.indices import REASON, find_on_gpu
 from ..._core.operator import Family
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...reducers import Demand, raised
 from ..axes import (
     FRACTIONAL,
@@ -168,7 +168,7 @@ def _gather_kernel(
 
 
 def _plan_gather(
-    problem: Problem,
+    problem: KernelProblem,
     axes: Axes,
     source: np.dtype,
     by_index: bool,
@@ -222,11 +222,11 @@ def _holds(own: int, ends: tuple[int, int], place: int, axis: Axis, table: Any) 
     )
 
 
-def plan_max_backward(problem: Problem) -> Kernel:
+def plan_max_backward(problem: KernelProblem) -> Kernel:
     return _plan_gather(problem, describe(problem.windows), problem.source, by_index=True)
 
 
-def plan_in_windows(plan: Planner, problem: Problem) -> Kernel:
+def plan_in_windows(plan: Planner, problem: KernelProblem) -> Kernel:
     """Plan a maximum's backward pass that looks for each index only inside its window."""
     windows, spread = problem.windows, plan(problem)
     if problem.trusted:
@@ -285,14 +285,16 @@ def _shares_kernel(variant: Variant, lp: bool, dtype: np.dtype, decode: Any) -> 
     return divide_gradient
 
 
-def _plan_shares(problem: Problem, axes: Axes, dtype: np.dtype, whole: float, power: float) -> Any:
+def _plan_shares(
+    problem: KernelProblem, axes: Axes, dtype: np.dtype, whole: float, power: float
+) -> Any:
     pooled = points(problem.windows)[1]
     variant, prepare = plan_walk(problem, axes, (pooled, pooled), 2 * TOGETHER)
     kernel = _shares_kernel(variant, bool(power), dtype, decoder(problem.source))
     return wire(prepare(kernel, whole, power), problem.windows, 0, TABLE, 1)
 
 
-def plan_average_backward(problem: Problem) -> Kernel:
+def plan_average_backward(problem: KernelProblem) -> Kernel:
     divisor = problem.reduction.divisor
     axes = describe(problem.windows, problem.reduction.count_padding)
     if (count := divisor or common_count(axes)) or all(map(_counts_cheaply, axes)):
@@ -311,7 +313,7 @@ def plan_average_backward(problem: Problem) -> Kernel:
     return run
 
 
-def plan_lp_backward(part: Planner, problem: Problem) -> Kernel:
+def plan_lp_backward(part: Planner, problem: KernelProblem) -> Kernel:
     """Pool again to learn each window's norm, or its winner, and then gather."""
     source, power = problem.arrays["input"], problem.reduction.numbers.parameter
     axes, picks = describe(problem.windows), problem.reducer.beats is not None

@@ -18,7 +18,7 @@ from numba.extending import intrinsic, overload, register_jitable
 
 from ..._backend.device import Prepared
 from ..._backend.transfer import upload
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.windows import Windows
 from ...intervals import Triple
 from ...launch import blocks_for
@@ -53,7 +53,7 @@ class Variant(NamedTuple):
 
 
 def plan_walk(
-    problem: Problem,
+    problem: KernelProblem,
     axes: Axes,
     points: tuple[int, int],
     together: int,

@@ -9,7 +9,7 @@ import numpy as np
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.views import NOTHING, View
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ..rows import Kernel
 from .grid import BLOCK
@@ -47,7 +47,7 @@ def _kernel(steps: Steps, with_indices: bool) -> Any:
     return merge_runs
 
 
-def plan(first: Problem) -> tuple[Kernel, int]:
+def plan(first: KernelProblem) -> tuple[Kernel, int]:
     whole: Any = first.part_of
     steps, reduction, runs = steps_for(first, 0), whole.reduction, first.windows.pooled[0]
     count = (reduction.divisor or math.prod(whole.windows.shape)) / reduction.unit

@@ -14,11 +14,11 @@ from numba.extending import intrinsic, overload, register_jitable
 
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ...intervals import Triple
 from ...launch import blocks_for
-from ..batcher import exchanges
+from ..exchanges import exchanges
 from ..rows import Kernel
 from .grid import pinned
 from .ordering import Order, order_for
@@ -122,12 +122,12 @@ def _kernel(order: Order, outline: tuple[Triple, ...], fixed: bool, offset: Any)
     return sort_in_registers
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     size = max(problem.source.itemsize, 4)
     return is_strided(problem) and 0 < count_taps(problem) * size <= MOST_BYTES
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     (taps, frame, offset), order = list_taps(problem), order_for(problem)
     kernel = _kernel(order, tuple(map(tuple, taps.tolist())), not problem.reducer.keyword, offset)
     grid, block = (blocks_for(frame.points, THREADS), 1, 1), (min(frame.points, THREADS), 1, 1)

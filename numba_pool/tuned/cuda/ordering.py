@@ -11,7 +11,7 @@ from numba.extending import register_jitable
 from ..._backend.dtypes import FLOATS, compare_type, decoder, highest_value
 from ..._backend.rounding import stored
 from ..._core.finishing import is_left_out, is_uncounted, rank_writer, writer
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ...reducers import Rank
 
@@ -39,7 +39,7 @@ class Order(NamedTuple):
     result: Callable[..., Any]
 
 
-def order_for(problem: Problem) -> Order:
+def order_for(problem: KernelProblem) -> Order:
     shuns = problem.numbers.shunned == problem.numbers.shunned
     return _order(problem.reducer, problem.source, problem.target, problem.skips, shuns)
 

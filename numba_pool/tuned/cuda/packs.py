@@ -15,13 +15,13 @@ from numba import types
 from numba.extending import intrinsic, overload
 
 from ..._backend.views import ALIGNMENT
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 
 MOST = 8  # elements in a pack, each of which takes a register or two
 _LANE = ir.IntType(32)
 
 
-def pack_size(problem: Problem) -> int:
+def pack_size(problem: KernelProblem) -> int:
     """Give the most channels that divide their number and fit one load from each array."""
     pack = min(ALIGNMENT // max(dtype.itemsize for dtype in problem.arrays.values()), MOST)
     return int(np.gcd(problem.inner, pack)) if problem.aligned else 1

@@ -24,7 +24,7 @@ from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.transfer import upload
 from ..._backend.views import View, packed
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ...intervals import Triple
 from ..axes import Axes, seven_axes
@@ -191,14 +191,14 @@ def _kernel(order: Order, capacity: int, offset: Any) -> Any:
     return slide_through_ranks
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     axes = seven_axes(problem)
     overlap = math.prod(axis.windows / axis.size for axis in axes)
     plain = is_strided(problem) and all(axis.dilation == 1 for axis in axes)
     return plain and overlap * count_taps(problem) >= LEAST_OVERLAP
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     order, (tiles, offset) = order_for(problem), cut_tiles(problem, TILE)
     (table, rims), shared = list_rims(problem, tiles), tiles.size <= TILE
     blocks = min(tiles.count, 2**31 - 1 if shared else max(SCRATCH // tiles.size, 1))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...intervals import Triple
 from ...launch import blocks_for
 from ..axes import Axis, seven_axes, span
@@ -62,7 +62,7 @@ def _shape(pooled: list[Axis], room: int) -> list[int]:
     return shape
 
 
-def cut_tiles(problem: Problem, preferred: int) -> tuple[Tiles, Any]:
+def cut_tiles(problem: KernelProblem, preferred: int) -> tuple[Tiles, Any]:
     """Cut tiles of the `preferred` size, or larger if they must be. Give the offsets' type too."""
     axes = seven_axes(problem)
     pooled, window = axes[1::2], math.prod(axis.kernel for axis in axes)
@@ -89,7 +89,7 @@ def cut_tiles(problem: Problem, preferred: int) -> tuple[Tiles, Any]:
     return Tiles._make([count, *frozen, math.prod(runs), threads]), offset
 
 
-def list_rims(problem: Problem, tiles: Tiles) -> tuple[np.ndarray, Rims]:
+def list_rims(problem: KernelProblem, tiles: Tiles) -> tuple[np.ndarray, Rims]:
     picked = outline(problem)
     changes = np.diff(picked.astype(np.int8), axis=tiles.along, prepend=0, append=0)
     leaving = np.delete(changes, -1, tiles.along) == 1

@@ -17,7 +17,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..._backend.cuda import cuda
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ...intervals import fractional_start
 from ..axes import FRACTIONAL, Axes, box_taps, common_count, describe, most_taps, shapes
@@ -51,7 +51,7 @@ TEAM_WIDTH = 12  # columns in a window, from which a team shares it
 _ROW = BLOCK + 1  # of shared memory. The spare slot puts each member's row in other banks.
 
 
-def _team_size(problem: Problem, axes: Axes, pack: int) -> int:
+def _team_size(problem: KernelProblem, axes: Axes, pack: int) -> int:
     columns = min(axes[2].kernel, axes[2].size)
     apart = axes[2].size // axes[2].windows  # neighbouring windows
     if axes[2].kind == FRACTIONAL or axes[2].dilation > 1:
@@ -210,20 +210,20 @@ def _kernel(
     return fold_across_sheets
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     """A lone planar sheet is left to `fold`, unless it needs what only this kernel has."""
     only_here = problem.with_indices or problem.part_of or "samples" in problem.arrays
     shares = problem.sheets >= TOGETHER or pack_size(problem) > 1
     return problem.gaps == (1, 1) and bool(only_here or shares)
 
 
-def has_small_windows(problem: Problem) -> bool:
+def has_small_windows(problem: KernelProblem) -> bool:
     """Up to 3 x 3, reading every tap is quicker than sharing parts."""
     kernel = problem.windows.kernel
     return max(kernel) <= 3 and math.prod(kernel) <= 9 and applies(problem)
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     whole, reduction = problem.part_of or problem, problem.reduction
     axes = describe(problem.windows, reduction.count_padding)
     rank = problem.windows.rank if axes[2].kind == FRACTIONAL else 0

@@ -29,7 +29,7 @@ from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.dtypes import BITS
 from ..._backend.views import NOTHING, View, packed
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ...launch import blocks_for
 from ..axes import STRIDED, WHOLE, Axis, seven_axes, span, unpooled
@@ -157,7 +157,7 @@ def _new_shelf(steps: Steps, beside: View, slots: int) -> Shelf:
 
 
 def _plan_pass(
-    problem: Problem, steps: Steps, axes: list[Axis], place: int, lifts: bool, finishes: bool
+    problem: KernelProblem, steps: Steps, axes: list[Axis], place: int, lifts: bool, finishes: bool
 ) -> Pass:
     """Fold along ``axes[place]``, in an array whose faster axes are folded already."""
     axis, slower, faster = axes[place], axes[:place], axes[place + 1 :]
@@ -203,13 +203,13 @@ def is_pooled(axis: Axis) -> bool:
     return (taps, lead, axis.stride, axis.windows) != (1, 0, 1, axis.size)
 
 
-def _axes(problem: Problem) -> tuple[list[Axis], list[int]]:
+def _axes(problem: KernelProblem) -> tuple[list[Axis], list[int]]:
     """List all axes, and those that need a pass: the fastest first, for ties in row-major order."""
     axes = [axis if is_pooled(axis) else unpooled(axis.size) for axis in seven_axes(problem)]
     return axes, [place for place in (5, 3, 1) if is_pooled(axes[place])]
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     axes, places = _axes(problem)
     plain = all(axis.kind in (STRIDED, WHOLE) and axis.dilation == 1 for axis in axes)
     short = max(axis.stride for axis in axes) <= LONGEST_STRIDE
@@ -218,7 +218,7 @@ def applies(problem: Problem) -> bool:
     return plain and short and crowded and not problem.with_indices
 
 
-def plan(problem: Problem) -> Kernel:
+def plan(problem: KernelProblem) -> Kernel:
     axes, places = _axes(problem)
     # The totals keep every chain of merges short, however long the window.
     steps = steps_for(problem, max(min(a.kernel, MANY * max(a.stride, SEGMENT)) for a in axes))

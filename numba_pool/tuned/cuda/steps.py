@@ -21,7 +21,7 @@ from ..._backend.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, decoder, enco
 from ..._backend.rounding import stored
 from ..._backend.views import View, packed
 from ..._core.finishing import is_left_out, is_uncounted, writer
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers, counting_type, start_of
 from ...elementwise import like
 from ...reducers import Demand, Fold
@@ -91,7 +91,7 @@ class _Needs(NamedTuple):
     shuns: bool
 
 
-def steps_for(problem: Problem, depth: int, in_order: bool = True) -> Steps:
+def steps_for(problem: KernelProblem, depth: int, in_order: bool = True) -> Steps:
     """Give the steps for a kernel in which a value passes through `depth` merges in a row."""
     whole = problem.part_of or problem
     windows, reduction, numbers = whole.windows, whole.reduction, whole.reduction.numbers
@@ -177,7 +177,7 @@ def _steps(
     return Steps((start, tally(0)), *types, lift, *merges, get, put, result)
 
 
-def storing(kernel: Kernel, problem: Problem, made: Any) -> Kernel:
+def storing(kernel: Kernel, problem: KernelProblem, made: Any) -> Kernel:
     """Hand a kernel its float16 result as bits, if those are what it has `made`."""
     if problem.target != FLOAT16 or made is not np.uint16:
         return kernel

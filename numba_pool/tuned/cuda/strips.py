@@ -19,7 +19,7 @@ import numpy as np
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.dtypes import FLOATS
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ..._core.reduction import Numbers
 from ...launch import blocks_for
 from ..axes import STRIDED, Axis, seven_axes, span
@@ -106,7 +106,7 @@ def _kernel(steps: Steps, threads: int, rows: int, length: int, exact: bool, off
     return fold_strip
 
 
-def _image(problem: Problem) -> tuple[int, Axis, Axis] | None:
+def _image(problem: KernelProblem) -> tuple[int, Axis, Axis] | None:
     """Give the sheets, height and width of an array that has windows on two adjacent axes only."""
     sheets, depth, slow, height, fast, width, _ = seven_axes(problem)
     moves = all((a.kind, a.stride, a.dilation) == (STRIDED, 1, 1) for a in (height, width))
@@ -115,7 +115,7 @@ def _image(problem: Problem) -> tuple[int, Axis, Axis] | None:
     return None
 
 
-def applies(problem: Problem) -> bool:
+def applies(problem: KernelProblem) -> bool:
     """Columns are merged before rows, which would show in the ties of floats."""
     ties_show = problem.reduction.ordered and problem.source in FLOATS
     if ties_show or problem.with_indices or (image := _image(problem)) is None:
@@ -126,7 +126,7 @@ def applies(problem: Problem) -> bool:
     return fits and fills and height.kernel * width.kernel >= LEAST_TAPS
 
 
-def plan(problem: Problem) -> Kernel | None:
+def plan(problem: KernelProblem) -> Kernel | None:
     sheets, height, width = _image(problem)  # type: ignore[misc]
     inner, reduction = problem.inner, problem.reduction
     steps = steps_for(problem, height.kernel)

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ..._core.operator import Family
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...reducers import Fold, Rank, Whole
 from .. import stages
 from ..rows import Kernel, Row, always, kernel_from
@@ -27,7 +27,7 @@ _ACROSS_SHEETS = "a thread can find its window once, and fold it in many planes"
 _GATHER = "an element that gathers from the windows over it needs no atomics"
 
 
-def _part(problem: Problem) -> Kernel | None:
+def _part(problem: KernelProblem) -> Kernel | None:
     return kernel_from(TABLE, problem)
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...intervals import Triple
 from ..axes import STRIDED, WHOLE, Axis, describe, seven_axes
 from .digits import Digit, list_digits, split
@@ -30,11 +30,11 @@ class Frame(NamedTuple):
     axes: Any  # an `Axis` with three numbers in each field
 
 
-def is_strided(problem: Problem) -> bool:
+def is_strided(problem: KernelProblem) -> bool:
     return all(axis.kind in (STRIDED, WHOLE) for axis in describe(problem.windows, flatten=False))
 
 
-def outline(problem: Problem) -> np.ndarray:
+def outline(problem: KernelProblem) -> np.ndarray:
     """Mark the taps that count, among those which `seven_axes` has kept."""
     kept = seven_axes(problem)[1::2]
     if problem.footprint is None:
@@ -44,7 +44,7 @@ def outline(problem: Problem) -> np.ndarray:
     return problem.footprint[tuple(slice(start, start + axis.kernel) for start, axis in ends)]
 
 
-def count_taps(problem: Problem) -> int:
+def count_taps(problem: KernelProblem) -> int:
     if problem.footprint is None:
         return math.prod(axis.kernel for axis in seven_axes(problem))
     return int(outline(problem).sum())
@@ -56,7 +56,7 @@ def _wholes(axis: Axis) -> tuple[int, int]:
     return first, max(min(last + 1, axis.windows) - first, 0)
 
 
-def list_taps(problem: Problem) -> tuple[np.ndarray, Frame, Any]:
+def list_taps(problem: KernelProblem) -> tuple[np.ndarray, Frame, Any]:
     """Give a row for each tap, the frame, and the integer type for offsets."""
     axes = seven_axes(problem)
     digits, pitches, offset = list_digits(axes)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...launch import blocks_for
 from ..rows import Kernel
 from ..transposition import Transposition, describe, offsets
@@ -63,7 +63,7 @@ def _kernel(threads: int, dtype: np.dtype) -> Any:
     return transpose_in_tiles
 
 
-def plan(problem: Problem) -> Kernel | None:
+def plan(problem: KernelProblem) -> Kernel | None:
     groups = describe(problem)
     if groups is None or max(groups.sizes) >= 2**31:
         return None

@@ -18,7 +18,7 @@ from ..._backend.cuda import cuda
 from ..._backend.device import Prepared
 from ..._backend.dtypes import INT64
 from ..._backend.views import View, packed
-from ..._core.problem import Problem
+from ..._core.problem import KernelProblem
 from ...launch import blocks_for
 from ..axes import WHOLE, Axes, Axis, shapes
 from ..rows import Kernel
@@ -164,7 +164,7 @@ def _unpool_kernel(
     return unpool_in_tiles
 
 
-def plan_unpool(problem: Problem) -> Kernel:
+def plan_unpool(problem: KernelProblem) -> Kernel:
     """Any index may point anywhere, so for large sheets a first pass finds out where they do."""
     plane, pooled = points(problem.windows)
     sheets, inner = problem.sheets, problem.inner
@@ -231,7 +231,7 @@ def _take_kernel(variant: Variant, dtype: np.dtype) -> Any:
     return take_across_sheets
 
 
-def plan_unpool_backward(problem: Problem) -> Kernel:
+def plan_unpool_backward(problem: KernelProblem) -> Kernel:
     windows = problem.windows
     depth, height, width = map(Axis, [WHOLE] * 3, windows.shape, windows.out_shape, windows.kernel)
     variant, prepare = plan_walk(problem, (depth, height, width), points(windows), EACH)
