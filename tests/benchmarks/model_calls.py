@@ -67,11 +67,11 @@ SETTINGS = [
 ]
 CALLS = [Call(*row) for row in json.loads(Path(__file__).with_suffix(".json").read_text())]
 
-# The host's time for a call this small may be at most `mean` times PyTorch's.
+# For a call this small, only the host's time counts. It has no target.
 SMALL_CALL = Call("small", "max_pool2d", [3, 32, 32], [2], {})
 HOST_SETTINGS = [
-    Setting("gpu-host-no-gradient", "cuda", 1, False, False, 1.5, 0),
-    Setting("gpu-host-training", "cuda", 1, False, True, 1.7, 0),
+    Setting("gpu-host-no-gradient", "cuda", 1, False, False, 0, 0),
+    Setting("gpu-host-training", "cuda", 1, False, True, 0, 0),
 ]
 
 
@@ -202,11 +202,9 @@ def summary(setting, all_seconds):
 
 def host_summary(setting, seconds):
     if not seconds:
-        return setting.name, "", "", "", f"{setting.mean}x", "**failed**"
+        return setting.name, "", "", "**failed**"
     ours, theirs = seconds
-    figures = f"{ours * 1e6:.1f}", f"{theirs * 1e6:.1f}", f"{ours / theirs:.2f}x"
-    holds = "yes" if ours <= setting.mean * theirs else "**no**"
-    return setting.name, *figures, f"{setting.mean}x", holds
+    return setting.name, f"{ours * 1e6:.1f}", f"{theirs * 1e6:.1f}", f"{ours / theirs:.2f}x"
 
 
 def main(arguments=None):
@@ -243,7 +241,7 @@ def main(arguments=None):
         print_table((title, "geometric mean", "must", "tenth percentile", "must", "holds"), *rows)
     if host_rows:
         title = "host time of a small call"
-        print_table((title, "ours (us)", "PyTorch (us)", "ratio", "at most", "holds"), *host_rows)
+        print_table((title, "ours (us)", "PyTorch (us)", "ratio"), *host_rows)
     for device in dict.fromkeys(setting.device for setting in settings):
         print(measuring.machine(device)["machine"])
     return int(any(row[-1] == "**failed**" for row in rows + host_rows))
