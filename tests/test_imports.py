@@ -57,9 +57,8 @@ def reached_from(module):
 
 
 def test_there_is_no_circle_even_through_an_import_inside_a_function():
-    assert (
-        "numba_pool._dask.graph" in EVER["numba_pool._core.public"] - OWN["numba_pool._core.ranks"]
-    )
+    door = "numba_pool._core.public"
+    assert "numba_pool._dask.graph" in EVER[door] - OWN[door]
     graphlib.TopologicalSorter(EVER).prepare()
 
 

@@ -98,9 +98,11 @@ def test_the_same_lambda_compiles_once_and_keeps_no_array_alive():
 
 
 def test_builds_are_freed_when_others_take_their_place_on_the_cpu(monkeypatch):
+    from numba_pool._numpy_style import call
     from numba_pool._user_function import frozen
     from numba_pool.tuned.cpu import function
 
+    monkeypatch.setattr(call, "FUNCTIONS", 1)  # the plans that are kept hold builds too
     for module, name in (frozen, "_build"), (function, "_kernel"):
         cached = getattr(module, name)
         assert cached.cache_parameters()["maxsize"] <= 64
