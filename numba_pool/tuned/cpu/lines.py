@@ -10,6 +10,7 @@ memory. Only that one row then needs gathers, which take each lane from a place 
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from .tiles import (
     HEIGHT,
     INNER,
     SHEETS,
+    THREADS,
     UNIT,
     WIDTH,
     Covers,
@@ -163,10 +165,9 @@ def plan(problem: KernelProblem) -> Kernel | None:
     depth = deep * high // BATCH + min(deep * high, BATCH) + wide
     if (steps := steps_for(problem, depth, in_order=wide == 1 or deep * high == 1)) is None:
         return None
-    return tiled(
-        problem,
-        _kernel(steps, isinstance(problem.windows, Covers)),
-        axes,
-        tile_shape(problem, axes, ROW),
-        look_ahead(axes),
-    )
+    extents, ahead = tile_shape(problem, axes, ROW), look_ahead(axes)
+    if streams(problem):  # memory stays in order only if a task has all channels, or most
+        others = math.prod(-(-axes[at].windows // extents[at]) for at in range(WIDTH))
+        share = -(-problem.inner * math.gcd(others, THREADS) // THREADS)
+        extents[WIDTH], ahead = max(extents[WIDTH], min(share, ROW)), BATCH * problem.inner
+    return tiled(problem, _kernel(steps, isinstance(problem.windows, Covers)), axes, extents, ahead)
