@@ -84,6 +84,19 @@ def test_sums(backend, name, arguments, shape):
 
 
 @TUNED
+@pytest.mark.parametrize("return_indices", [False, True])
+@pytest.mark.parametrize(("rank", "shape"), [(1, (2, 3, 2, 13)), (2, (2, 3, 7, 9))], ids=str)
+def test_each_plane_keeps_its_own_samples(backend, rank, shape, return_indices):
+    """The result is so much smaller that the input would rather be pooled where it lies."""
+    rng, name = np.random.default_rng(0), f"fractional_max_pool{rank}d"
+    x, samples = rng.random(shape, np.float32), rng.random((*shape[:-rank], rank), np.float32)
+    options = {"output_size": 4, "random_samples": samples, "return_indices": return_indices}
+    expected = getattr(oracle, name)(x, 2, **options)
+    for order in orders(backend, 4) + [(1, 0, 2, 3)] * backend.simulated:
+        assert_same(backend.run(name, stored_in(order, x), 2, **options), expected)
+
+
+@TUNED
 def test_the_smaller_of_the_input_and_the_result_is_transposed(backend):
     x = np.asfortranarray(np.random.default_rng(0).integers(99, size=(4, 6, 8), dtype=np.uint8))
     for stride, transposed in (2, -1), (1, 0):

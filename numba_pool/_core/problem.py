@@ -129,6 +129,9 @@ def restated(
     spanned = [axis for axis in turned if job.windows.kernel[axis] > 1]
     if (turned != [0, 1, 2] or gaps != [1, 1]) and (job.return_indices or request.sampled):
         return None
+    planes = [axis for axis in order if axis not in first.pooled_axes and first.shape[axis] > 1]
+    if request.sampled and planes != sorted(planes):
+        return None
     if spanned != sorted(spanned) and job.reduction.ordered and first.dtype.kind not in "iub":
         return None
     if job.operator.moves_bits:
