@@ -139,7 +139,8 @@ CUDA_CALLS = """
 
 @pytest.mark.gpu
 def test_a_second_process_compiles_no_cuda_kernel_unless_its_file_is_damaged(tmp_path):
-    assert int(run_python(CUDA_CALLS, NUMBA_CACHE_DIR=tmp_path)) == 6
+    # Two reducers in two types, and the twin. The sign of an infinite power is no new build.
+    assert int(run_python(CUDA_CALLS, NUMBA_CACHE_DIR=tmp_path)) == 5
     assert int(run_python(CUDA_CALLS, NUMBA_CACHE_DIR=tmp_path)) == 0
     (file,) = tmp_path.rglob("*max_pool_cuda*.nbc")
     content = file.read_bytes()

@@ -19,6 +19,7 @@ from numba_pool import moving, reduce_windows
 
 IMAGE, VOLUME, SIGNAL, MAP = (4096, 4096), (256, 256, 256), (2**26,), (8192, 8192)
 DATA_LIMIT, BORDER_LIMIT = 3, 2  # times the time on noise, with border="omit"
+GROWTH_LIMIT = 15
 DISK = np.hypot(*np.ogrid[-7:8, -7:8]) <= 7
 
 
@@ -130,6 +131,16 @@ def on_other_data(jobs):
         row(job.name, *ratios, f"{extra_bytes(calls[0]) / 2**20:.0f}")
 
 
+def at_ten_times_the_size(jobs):
+    header("At ten times the size", "job", "time", "MiB beyond the result, before and after")
+    for job in jobs:
+        shapes = job.shape, (10 * job.shape[0], *job.shape[1:])
+        calls = [job.ours(noise(shape, job.dtype)) for shape in shapes]
+        held = ", ".join(f"{extra_bytes(call) / 2**20:.0f}" for call in calls)
+        small, large = measuring.race(dict(enumerate(calls)), LARGE, "cuda").values()
+        row(job.name, verdict(large / small, large / small <= GROWTH_LIMIT), held)
+
+
 def extra_bytes(call):
     """Give the most memory that a call holds at once, less what its result takes."""
     pool, held = cupy.cuda.MemoryPool(), []
@@ -145,7 +156,7 @@ def extra_bytes(call):
     return max(held) - result.nbytes
 
 
-TABLES = {"peers": beside_cupy, "data": on_other_data}
+TABLES = {"peers": beside_cupy, "data": on_other_data, "scaling": at_ten_times_the_size}
 
 
 def main(argv=None):
