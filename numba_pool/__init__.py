@@ -1,10 +1,10 @@
 """PyTorch's pooling operators, forward and backward, as Numba kernels for the CPU and for CUDA."""
 
-from ._core.control import explain, use_kernels
-from ._core.public import export as _export
-from .moving_windows import moving
+from ._engine.control import explain, use_kernels
+from ._engine.public import export as _export
+from ._statistics.moving import moving
+from ._statistics.reduce_windows import reduce_windows
 from .region_pool import fractional_edges
-from .shrinking_windows import reduce_windows
 
 __version__ = "0.3.0"
 __all__ = ["explain", "fractional_edges", "moving", "reduce_windows", "use_kernels"]

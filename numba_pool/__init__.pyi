@@ -1,16 +1,16 @@
-# Written by tests/write_stubs.py, from the operators' modules. Do not edit.
+# Written by tests/scripts/write_stubs.py, from the operators' modules. Do not edit.
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, TypeVar, overload
 
 from numpy.typing import NDArray
 
-from numba_pool._core.checks import OutputSize, Padding, Size
-from numba_pool._core.windows import Edges
-from numba_pool._core.control import explain as explain
+from numba_pool._engine.checks import OutputSize, Padding, Size
+from numba_pool._engine.windows import Edges
+from numba_pool._engine.control import explain as explain
 from numba_pool.region_pool import fractional_edges as fractional_edges
-from numba_pool.moving_windows import moving as moving
-from numba_pool.shrinking_windows import reduce_windows as reduce_windows
-from numba_pool._core.control import use_kernels as use_kernels
+from numba_pool._statistics.moving import moving as moving
+from numba_pool._statistics.reduce_windows import reduce_windows as reduce_windows
+from numba_pool._engine.control import use_kernels as use_kernels
 
 __all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool1d_backward', 'adaptive_avg_pool2d',
     'adaptive_avg_pool2d_backward', 'adaptive_avg_pool3d', 'adaptive_avg_pool3d_backward',

@@ -21,14 +21,14 @@ import numpy as np
 from numba import njit, prange
 
 from . import launch
-from ._backend.cuda import cuda
-from ._backend.dtypes import sum_type
-from ._core.checks import OutputSize
-from ._core.layout import Planes
-from ._core.operator import Family, Job, Operator
-from ._core.public import each_rank
-from ._core.reduction import averages
-from ._core.windows import Adaptive, adaptive
+from ._engine.arrays.dtypes import sum_type
+from ._engine.checks import OutputSize
+from ._engine.devices.cuda import cuda
+from ._engine.layout import Planes
+from ._engine.operator import Family, Job, Operator
+from ._engine.public import each_rank
+from ._engine.reduction import averages
+from ._engine.windows import Adaptive, adaptive
 from .intervals import Triple, adaptive_box, volume
 from .launch import Buffer
 from .per_window import spread, spread_atomically, window_sum

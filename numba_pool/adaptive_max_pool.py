@@ -11,12 +11,12 @@ Only its windows set it apart, so it has no kernels of its own. The forward pass
 for the twins in `region_pool`, and the backward pass is the one in `max_pool`.
 """
 
-from ._core import checks as check
-from ._core.checks import OutputSize
-from ._core.layout import Planes
-from ._core.operator import Job
-from ._core.public import each_rank
-from ._core.windows import adaptive
+from ._engine import checks as check
+from ._engine.checks import OutputSize
+from ._engine.layout import Planes
+from ._engine.operator import Job
+from ._engine.public import each_rank
+from ._engine.windows import adaptive
 from .max_pool import MAX_BACKWARD
 from .region_pool import LISTED_MAX
 

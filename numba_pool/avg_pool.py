@@ -21,16 +21,16 @@ from numba import njit, prange
 from numba.extending import register_jitable
 
 from . import launch
-from ._backend.cuda import cuda
-from ._backend.dtypes import sum_type
-from ._backend.errors import Refusal
-from ._core import checks as check
-from ._core.checks import Padding, Size
-from ._core.layout import Planes
-from ._core.operator import Family, Job, Operator
-from ._core.public import each_rank
-from ._core.reduction import averages
-from ._core.windows import Strided, strided
+from ._engine import checks as check
+from ._engine.arrays.dtypes import sum_type
+from ._engine.checks import Padding, Size
+from ._engine.devices.cuda import cuda
+from ._engine.errors import Refusal
+from ._engine.layout import Planes
+from ._engine.operator import Family, Job, Operator
+from ._engine.public import each_rank
+from ._engine.reduction import averages
+from ._engine.windows import Strided, strided
 from .intervals import Box, Triple, strided_box, unravel, volume
 from .launch import Buffer, thread_point
 from .per_window import spread, spread_atomically, window_sum

@@ -21,15 +21,15 @@ import numpy as np
 from numba import njit, prange
 
 from . import launch
-from ._backend.arrays import Array
-from ._backend.cuda import cuda
-from ._core import checks as check
-from ._core.checks import Size
-from ._core.layout import Planes
-from ._core.operator import Family, Job, Operator
-from ._core.public import each_rank
-from ._core.reduction import maxima
-from ._core.windows import Fractional, fractional
+from ._engine import checks as check
+from ._engine.arrays.libraries import Array
+from ._engine.checks import Size
+from ._engine.devices.cuda import cuda
+from ._engine.layout import Planes
+from ._engine.operator import Family, Job, Operator
+from ._engine.public import each_rank
+from ._engine.reduction import maxima
+from ._engine.windows import Fractional, fractional
 from .intervals import Triple, fractional_corner, unravel
 from .launch import Buffer
 from .max_pool import MAX_BACKWARD
@@ -145,7 +145,7 @@ def fractional_max_pool_nd(
     array([3, 4, 5, 9, 6])
     """
     windows = fractional(input.pooled, kernel_size, output_size, output_ratio)
-    # The samples change from call to call, so they travel with the arrays: see `_core.samples`.
+    # The samples change from call to call, so they travel with the arrays: see `_engine.samples`.
     return Job(FRACTIONAL_MAX, windows, return_indices=check.flag("return_indices", return_indices))
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ._backend import cpu
-from ._backend.arrays import HOST
-from ._backend.cuda import cuda
-from ._backend.device import Prepared
-from ._backend.transfer import upload
-from ._backend.views import View, packed
+from ._engine.arrays.libraries import HOST
+from ._engine.arrays.transfer import upload
+from ._engine.arrays.views import View, packed
+from ._engine.devices import cpu
+from ._engine.devices.cuda import cuda
+from ._engine.devices.gpu import Prepared
 from .intervals import Triple
 
 # What an operator's launch is given for each array, always with five axes: a NumPy array on the

@@ -21,14 +21,14 @@ import numpy as np
 from numba import njit, prange
 
 from . import launch
-from ._backend.cuda import cuda
-from ._core import checks as check
-from ._core.checks import Padding, Size
-from ._core.layout import Planes
-from ._core.operator import Family, Job, Operator
-from ._core.public import each_rank
-from ._core.reduction import maxima
-from ._core.windows import Strided, Windows, strided
+from ._engine import checks as check
+from ._engine.checks import Padding, Size
+from ._engine.devices.cuda import cuda
+from ._engine.layout import Planes
+from ._engine.operator import Family, Job, Operator
+from ._engine.public import each_rank
+from ._engine.reduction import maxima
+from ._engine.windows import Strided, Windows, strided
 from .intervals import Triple, strided_box, unravel
 from .launch import Buffer
 from .per_window import window_max

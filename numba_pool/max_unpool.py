@@ -24,12 +24,12 @@ from numba import njit, prange
 from numba.extending import register_jitable
 
 from . import launch
-from ._backend.cuda import cuda
-from ._core.checks import Padding, Size
-from ._core.layout import Planes
-from ._core.operator import Family, Job, Operator
-from ._core.public import each_rank
-from ._core.windows import Windows, plain, unpooled
+from ._engine.checks import Padding, Size
+from ._engine.devices.cuda import cuda
+from ._engine.layout import Planes
+from ._engine.operator import Family, Job, Operator
+from ._engine.public import each_rank
+from ._engine.windows import Windows, plain, unpooled
 from .intervals import Triple, unravel
 from .launch import Buffer
 

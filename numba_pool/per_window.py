@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from ._backend.cuda import cuda
+from ._engine.devices.cuda import cuda
 from .intervals import Box, Triple, ravel
 
 

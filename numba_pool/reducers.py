@@ -30,7 +30,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ._backend.dtypes import (
+from ._engine.arrays.dtypes import (
     FLOAT32,
     FLOAT64,
     FLOATS,
@@ -41,7 +41,7 @@ from ._backend.dtypes import (
     total_type,
     widest,
 )
-from .elementwise import like, where
+from ._engine.elementwise import like, where
 
 State = tuple[Any, ...]
 

@@ -23,15 +23,15 @@ import numpy as np
 from numba import njit, prange
 
 from . import launch
-from ._backend.cuda import cuda
-from ._backend.dtypes import sum_type
-from ._backend.errors import Refusal
-from ._core import checks as check
-from ._core.layout import Planes
-from ._core.operator import Family, Job, Operator
-from ._core.public import each_rank
-from ._core.reduction import averages, maxima
-from ._core.windows import Adaptive, Edges, Regions, regions
+from ._engine import checks as check
+from ._engine.arrays.dtypes import sum_type
+from ._engine.devices.cuda import cuda
+from ._engine.errors import Refusal
+from ._engine.layout import Planes
+from ._engine.operator import Family, Job, Operator
+from ._engine.public import each_rank
+from ._engine.reduction import averages, maxima
+from ._engine.windows import Adaptive, Edges, Regions, regions
 from .intervals import Triple, unravel, volume
 from .launch import Buffer, thread_point
 from .max_pool import MAX_BACKWARD

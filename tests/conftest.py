@@ -57,7 +57,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def limits(monkeypatch):
     """Set thresholds, named as `module__CONSTANT`, so that small arrays fall on their far side."""
-    from numba_pool._core import memo
+    from numba_pool._engine import memo
 
     def change(**values):
         for key, value in values.items():

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend.cuda import numba_cuda
+from .._engine.devices.cuda import numba_cuda
 from . import UserError
 
 

@@ -3,7 +3,7 @@
 Importing this module also readies `numba.cuda` for kernels of your own, on any NumPy.
 """
 
-from .._backend.cuda import numba_cuda as _numba_cuda
+from .._engine.devices.cuda import numba_cuda as _numba_cuda
 from ._banks import Banks
 from ._calls import explain_cuda, trace_call
 from ._cases import Case, Exercise, Run

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.arrays import Simulated, adopt
-from .._backend.device import Prepared, SimulatedGpu
-from .._backend.errors import Refusal
-from .._backend.settings import Launch
-from .._backend.transfer import to_numpy
-from .._backend.views import View
-from .._core.control import explain
+from .._engine.arrays.libraries import Simulated, adopt
+from .._engine.arrays.transfer import to_numpy
+from .._engine.arrays.views import View
+from .._engine.control import explain
+from .._engine.devices.gpu import Prepared, SimulatedGpu
+from .._engine.errors import Refusal
+from .._engine.settings import Launch
 from ._memory import Memory
 from ._trace import Trace
 from ._tracer import trace

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.cuda import numba_cuda
+from .._engine.devices.cuda import numba_cuda
 from ..intervals import Triple
 from ._cases import Exercise, Run
 from ._diagnosis import (

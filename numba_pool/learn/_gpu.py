@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._backend.cuda import drives_gpus, numba_cuda
+from .._engine.devices.cuda import drives_gpus, numba_cuda
 
 _ROUNDS, _LAUNCHES = 5, 20
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.cuda import numba_cuda
+from .._engine.devices.cuda import numba_cuda
 from ._cases import Exercise, Run
 from ._diagnosis import refuse_problems, refuse_unfair_writes
 from ._machine import Mode

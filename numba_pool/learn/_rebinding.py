@@ -11,7 +11,7 @@ from typing import Any
 import numba
 from numba.core.registry import CPUDispatcher
 
-from .._backend import cuda as _cuda
+from .._engine.devices import cuda as _cuda
 from ..tuned.cuda.packs import load_pack, store_pack
 from ._arithmetic import EXTREMES, compiled_math
 from ._stand_ins import Cuda, Range, compiled_sum, parallel_range

@@ -20,8 +20,8 @@ import numpy as np
 from numba.core import compiler, errors, ir, ir_utils, ssa
 from numba.core.registry import CPUDispatcher
 
-from .._backend.cuda import cuda as lazy_cuda
-from .._backend.cuda import numba_cuda
+from .._engine.devices.cuda import cuda as lazy_cuda
+from .._engine.devices.cuda import numba_cuda
 from ._rebinding import python_function
 from ._trials import Mistake
 

@@ -1,6 +1,6 @@
 """PyTorch's pooling functions and modules, with autograd, on this package's kernels."""
 
-from .._core.public import export as _export
+from .._engine.public import export as _export
 from ._modules import replace_pooling
 from ._restore import restore_pooling
 

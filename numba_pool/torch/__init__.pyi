@@ -1,12 +1,12 @@
-# Written by tests/write_stubs.py, from the operators' modules. Do not edit.
+# Written by tests/scripts/write_stubs.py, from the operators' modules. Do not edit.
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, TypeVar, overload
 
 from numpy.typing import NDArray
 from torch import Tensor
 
-from numba_pool._core.checks import OutputSize, Padding, Size
-from numba_pool._core.windows import Edges
+from numba_pool._engine.checks import OutputSize, Padding, Size
+from numba_pool._engine.windows import Edges
 from numba_pool.torch._modules import AdaptiveAvgPool1d as AdaptiveAvgPool1d
 from numba_pool.torch._modules import AdaptiveAvgPool2d as AdaptiveAvgPool2d
 from numba_pool.torch._modules import AdaptiveAvgPool3d as AdaptiveAvgPool3d

@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from .._backend.errors import Refusal
-from .._core.layout import axis_order
+from .._engine.errors import Refusal
+from .._engine.layout import axis_order
 from . import _jit_trace, _schema
 from ._autograd import Derivatives
 from ._private import (

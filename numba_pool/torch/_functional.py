@@ -11,9 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._backend.settings import settings
-from .._core.checks import OutputSize, Padding, Size, is_sequence
-from .._core.windows import Edges
+from .._engine.checks import OutputSize, Padding, Size, is_sequence
+from .._engine.settings import settings
+from .._engine.windows import Edges
 from . import _operators as operators
 from ._public import each_rank, with_indices
 from ._schema import encode

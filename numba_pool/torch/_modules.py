@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from torch import Tensor, nn
 
-from .._core.checks import Padding, Size
-from .._core.windows import Edges
+from .._engine.checks import Padding, Size
+from .._engine.windows import Edges
 from . import _functional as functions
 from ._functional import Ratio
 

@@ -1,4 +1,4 @@
-"""What this folder uses of PyTorch's private API. tests/test_private_parts.py checks each name."""
+"""What this folder uses of PyTorch's private API. `test_private_parts.py` checks each name."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from .._backend.errors import Refusal
-from .._core import checks as check
+from .._engine import checks as check
+from .._engine.errors import Refusal
 from ._modules import COUNTERPARTS, Model, check_model
 
 _SIZES = "kernel_size", "stride", "dilation", "output_size"

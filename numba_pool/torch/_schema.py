@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from .._backend.errors import Refusal, show
-from .._core import checks as check
+from .._engine import checks as check
+from .._engine.errors import Refusal, show
 
 Options = dict[str, Any]
 

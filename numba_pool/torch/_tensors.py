@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._backend.arrays import Description, Place, adopt
-from .._backend.errors import Refusal
-from .._backend.settings import settings
-from .._backend.views import ALIGNMENT
-from .._core import memo
-from .._core.plan import plan
-from .._core.public import check_one_device
-from .._core.request import Function, Request
-from .._core.run import Plan
+from .._engine import memo
+from .._engine.arrays.libraries import Description, Place, adopt
+from .._engine.arrays.views import ALIGNMENT
+from .._engine.errors import Refusal
+from .._engine.plan import plan
+from .._engine.public import check_one_device
+from .._engine.request import Function, Request
+from .._engine.run import Plan
+from .._engine.settings import settings
 from ._private import hide_from_dynamo
 from ._schema import Options
 

@@ -3,5 +3,5 @@
 Start at `cpu.table` or `cuda.table`, which say when each kernel applies. A few general kernels
 serve every function, because `axes` hides how windows are placed and a reducer is a record.
 
-Kernels here see an array as flat memory without gaps, in the order that `_core.problem` describes.
+Kernels here see an array as flat memory without gaps, in the order given in `_engine.problem`.
 """

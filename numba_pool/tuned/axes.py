@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .._core.problem import KernelProblem
-from .._core.windows import Adaptive, Fractional, Strided, Windows
+from .._engine.problem import KernelProblem
+from .._engine.windows import Adaptive, Fractional, Strided, Windows
 from ..intervals import Triple, adaptive_window, strided_window
 
 WHOLE, STRIDED, ADAPTIVE, LISTED, FRACTIONAL = range(5)

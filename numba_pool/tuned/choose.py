@@ -2,7 +2,7 @@
 
 from numba import config
 
-from .._core.problem import KernelProblem
+from .._engine.problem import KernelProblem
 from .rows import Kernel, first_match
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .._core.operator import Family
-from .._core.problem import KernelProblem
+from .._engine.operator import Family
+from .._engine.problem import KernelProblem
 
 # Takes a problem's inputs and outputs. One that follows indices may return how many were stray.
 Kernel = Callable[..., Any]

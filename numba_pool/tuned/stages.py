@@ -9,10 +9,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from .._backend.dtypes import BITS
-from .._backend.views import View, packed
-from .._core.problem import KernelProblem
-from .._core.windows import strided
+from .._engine.arrays.dtypes import BITS
+from .._engine.arrays.views import View, packed
+from .._engine.problem import KernelProblem
+from .._engine.windows import strided
 from .axes import WHOLE, describe
 from .rows import Kernel, Planner
 

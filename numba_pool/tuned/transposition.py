@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from numba.extending import register_jitable
 
-from .._backend.transfer import merged_axes
-from .._backend.views import packed
-from .._core.problem import KernelProblem
+from .._engine.arrays.transfer import merged_axes
+from .._engine.arrays.views import packed
+from .._engine.problem import KernelProblem
 
 RUN = 64  # elements, from which a group needs no more axes
 Group = tuple[int, ...]  # three axes, fastest first, each as its size and its step on both sides

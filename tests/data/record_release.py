@@ -1,6 +1,6 @@
 """Write the files `released*` beside this one, for `test_released.py`.
 
-    PYTHONPATH=CHECKOUT_OF_9f802ae:tests python tests/data/record_release.py
+    PYTHONPATH=CHECKOUT_OF_9f802ae:tests/pytorch:tests/helpers python tests/data/record_release.py
 
 Run it with the oldest PyTorch that the package supports, whose files the later ones read.
 """

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._backend.dtypes import adding_type
-from ..._backend.views import View, packed
-from ..._core.operator import Family
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Reduction
-from ..._core.windows import Strided, Windows
-from ...elementwise import like
+from ..._engine.arrays.dtypes import adding_type
+from ..._engine.arrays.views import View, packed
+from ..._engine.elementwise import like
+from ..._engine.operator import Family
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Reduction
+from ..._engine.windows import Strided, Windows
 from ...reducers import MEAN
 from ..axes import WHOLE, bounds_table, common_count, describe, most_covers, seven_axes
 from ..rows import Kernel, Planner

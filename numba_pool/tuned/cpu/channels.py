@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import KernelProblem
+from ..._engine.problem import KernelProblem
 from ..axes import FRACTIONAL, Axis, most_taps
 from ..rows import Kernel
 from .simd import inlined, short_loop, vector_of

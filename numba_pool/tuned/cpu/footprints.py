@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import KernelProblem
+from ..._engine.problem import KernelProblem
 from ..axes import Axis, picked_taps
 from ..rows import Kernel
 from .simd import lane_numbers, short_loop, vector_of

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._core.problem import KernelProblem
+from ..._engine.problem import KernelProblem
 from ...intervals import fractional_start
 from ..axes import FRACTIONAL
 from ..rows import Kernel

@@ -15,12 +15,12 @@ from numba import njit, types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from ..._backend.cache import keep_off_disk
-from ..._backend.dtypes import compare_type
-from ..._core.finishing import is_left_out, writer
-from ..._core.problem import KernelProblem
-from ..._core.reduction import FUNCTIONS, compiled_function, window_type
-from ...elementwise import like, where
+from ..._engine.arrays.dtypes import compare_type
+from ..._engine.devices.cache import keep_off_disk
+from ..._engine.elementwise import like, where
+from ..._engine.finishing import is_left_out, writer
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import FUNCTIONS, compiled_function, window_type
 from ..axes import bounds_table
 from ..rows import Kernel
 from .simd import inlined, short_loop, vector_of

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._backend.dtypes import BITS, compare_type
-from ..._core.finishing import is_left_out, is_uncounted, rank_writer
-from ..._core.problem import KernelProblem
+from ..._engine.arrays.dtypes import BITS, compare_type
+from ..._engine.finishing import is_left_out, is_uncounted, rank_writer
+from ..._engine.problem import KernelProblem
 from .simd import inlined
 from .simd_memory import read
 

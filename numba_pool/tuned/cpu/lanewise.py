@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._backend.dtypes import FLOAT64, compare_type, highest_value
-from ..._core.finishing import (
+from ..._engine.arrays.dtypes import FLOAT64, compare_type, highest_value
+from ..._engine.elementwise import like, where, widened
+from ..._engine.finishing import (
     interpolated,
     is_left_out,
     is_uncounted,
     unsigned_zero,
     writer,
 )
-from ..._core.problem import KernelProblem
-from ...elementwise import like, where, widened
+from ..._engine.problem import KernelProblem
 from ...reducers import Rank
 from .simd import inlined, short_loop, vector_of
 from .simd_memory import load, put, store

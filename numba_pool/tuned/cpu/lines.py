@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import KernelProblem
-from ...elementwise import where
+from ..._engine.elementwise import where
+from ..._engine.problem import KernelProblem
 from ..axes import FRACTIONAL, STRIDED, WHOLE, Axis, most_taps
 from ..rows import Kernel
 from .simd import any_lane, lane_numbers, short_loop, vector_of

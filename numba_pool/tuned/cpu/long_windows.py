@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._backend.dtypes import BITS
-from ..._backend.views import View, packed
-from ..._core.problem import KernelProblem
+from ..._engine.arrays.dtypes import BITS
+from ..._engine.arrays.views import View, packed
+from ..._engine.problem import KernelProblem
 from ..axes import Axis, span
 from ..rows import Kernel
 from . import sliding

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._backend.arrays import HOST
-from ..._backend.dtypes import BITS, INT64, convert_on_host
-from ..._backend.views import View, packed
-from ..._core.operator import Family
-from ..._core.problem import KernelProblem
-from ...elementwise import where
+from ..._engine.arrays.dtypes import BITS, INT64, convert_on_host
+from ..._engine.arrays.libraries import HOST
+from ..._engine.arrays.views import View, packed
+from ..._engine.elementwise import where
+from ..._engine.operator import Family
+from ..._engine.problem import KernelProblem
 from ...reducers import Demand, raised
 from ..rows import Kernel, Planner
 from .simd import vector_of

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import KernelProblem
+from ..._engine.problem import KernelProblem
 from ..rows import Kernel
 from .simd import vector_of
 from .simd_memory import held

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import KernelProblem
-from ..._core.windows import Regions
-from ...elementwise import where
+from ..._engine.elementwise import where
+from ..._engine.problem import KernelProblem
+from ..._engine.windows import Regions
 from ..axes import bounds_table, most_taps
 from ..exchanges import exchanges
 from ..rows import Kernel

@@ -20,7 +20,7 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._core.problem import KernelProblem
+from ..._engine.problem import KernelProblem
 from ..axes import STRIDED, WHOLE, Axis, picked_taps, span
 from ..rows import Kernel
 from .keys import Keys, keys_for

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._backend.dtypes import HALVES
-from ..._core.operator import Family
-from ..._core.problem import KernelProblem
+from ..._engine.arrays.dtypes import HALVES
+from ..._engine.operator import Family
+from ..._engine.problem import KernelProblem
 from ..rows import Kernel
 from .simd import inlined, vector_of
 from .simd_memory import load_edge, prefetch, read, store

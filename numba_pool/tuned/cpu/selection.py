@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._core.problem import KernelProblem
+from ..._engine.problem import KernelProblem
 from ..axes import most_taps
 from ..rows import Kernel
 from .keys import ORDINARY, SPOILING, Keys, keys_for

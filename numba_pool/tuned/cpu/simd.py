@@ -21,8 +21,8 @@ from numba.core.imputils import lower_builtin
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, models, register_jitable, register_model
 
-from ..._backend.rounding import to_bfloat16, to_float16
-from ...elementwise import like, where, widened
+from ..._engine.arrays.rounding import to_bfloat16, to_float16
+from ..._engine.elementwise import like, where, widened
 from . import simd_halves
 
 INDEX, LANE = ir.IntType(64), ir.IntType(32)

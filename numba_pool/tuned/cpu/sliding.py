@@ -23,8 +23,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.problem import KernelProblem
-from ...elementwise import like
+from ..._engine.elementwise import like
+from ..._engine.problem import KernelProblem
 from ..axes import STRIDED, WHOLE, Axis, span, taps
 from .simd import inlined, lane_numbers, short_loop, vector_of
 from .simd_memory import held, load, on_stack, prefetch

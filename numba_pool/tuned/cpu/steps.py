@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._backend.dtypes import FLOATS, compare_type
-from ..._backend.rounding import stored
-from ..._core.finishing import is_left_out, is_uncounted, writer
-from ..._core.problem import KernelProblem
-from ..._core.reduction import counting_type, start_of
-from ...elementwise import like, where
+from ..._engine.arrays.dtypes import FLOATS, compare_type
+from ..._engine.arrays.rounding import stored
+from ..._engine.elementwise import like, where
+from ..._engine.finishing import is_left_out, is_uncounted, writer
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import counting_type, start_of
 from ...reducers import Demand, Fold, State
 from ..axes import common_count
 from .simd import inlined, vector_of

@@ -20,11 +20,11 @@ from numba import njit, prange, types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from ..._backend import cpu
-from ..._backend.dtypes import BOOL, FLOAT16
-from ..._backend.rounding import stored
-from ..._backend.views import NOTHING, View
-from ..._core.problem import KernelProblem
+from ..._engine.arrays.dtypes import BOOL, FLOAT16
+from ..._engine.arrays.rounding import stored
+from ..._engine.arrays.views import NOTHING, View
+from ..._engine.devices import cpu
+from ..._engine.problem import KernelProblem
 
 PARALLEL_WORK = 2**17  # elements, below which waking threads takes longer than they save
 

@@ -17,8 +17,8 @@ import numpy as np
 from numba import config
 from numba.extending import overload, register_jitable
 
-from ..._core.problem import KernelProblem
-from ..._core.windows import Windows
+from ..._engine.problem import KernelProblem
+from ..._engine.windows import Windows
 from ..axes import (
     STRIDED,
     WHOLE,

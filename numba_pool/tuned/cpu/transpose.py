@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ..._core.problem import KernelProblem
+from ..._engine.problem import KernelProblem
 from ..rows import Kernel
 from ..transposition import describe, offsets
 from .simd import short_loop

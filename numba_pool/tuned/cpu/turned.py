@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._backend.dtypes import FLOATS
-from ..._core.problem import KernelProblem
+from ..._engine.arrays.dtypes import FLOATS
+from ..._engine.problem import KernelProblem
 from ..axes import FRACTIONAL, STRIDED, unpooled
 from ..rows import Kernel
 from .channels import depth_of, pace_of, sheet_folder

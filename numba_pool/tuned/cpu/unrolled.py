@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._core.finishing import is_left_out
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
-from ...elementwise import like
+from ..._engine.elementwise import like
+from ..._engine.finishing import is_left_out
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ...reducers import Rank
 from ..axes import STRIDED, WHOLE, Axis, picked_taps
 from ..exchanges import exchanges

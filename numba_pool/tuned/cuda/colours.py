@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._backend.dtypes import adding_type, decoder, encoder
-from ..._core.problem import KernelProblem
+from ..._engine.arrays.dtypes import adding_type, decoder, encoder
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
 from ...intervals import Triple, unravel
 from ...launch import blocks_for
 from ..axes import Axes, clear_step, cover, describe

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ...intervals import Triple
 from ...launch import blocks_for
 from ..axes import Axes, Axis, common_count, is_even, most_taps, seven_axes, taps, window

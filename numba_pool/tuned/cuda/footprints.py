@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._backend.transfer import upload
-from ..._backend.views import View
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
+from ..._engine.arrays.transfer import upload
+from ..._engine.arrays.views import View
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ...launch import blocks_for
 from ..rows import Kernel
 from .grid import BLOCK, pinned

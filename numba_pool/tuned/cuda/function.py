@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._backend.cache import keep_off_disk
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._backend.dtypes import decoder
-from ..._backend.rounding import stored
-from ..._backend.transfer import upload
-from ..._backend.views import NOTHING, Spec, View, packed
-from ..._core.finishing import is_left_out, writer
-from ..._core.problem import KernelProblem
-from ..._core.reduction import FUNCTIONS, Numbers, compiled_function, window_type
+from ..._engine.arrays.dtypes import decoder
+from ..._engine.arrays.rounding import stored
+from ..._engine.arrays.transfer import upload
+from ..._engine.arrays.views import NOTHING, Spec, View, packed
+from ..._engine.devices.cache import keep_off_disk
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.finishing import is_left_out, writer
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import FUNCTIONS, Numbers, compiled_function, window_type
 from ...intervals import Triple
 from ...launch import blocks_for
 from ..axes import Axes, Axis, bounds_table, is_even, most_taps, seven_axes, window

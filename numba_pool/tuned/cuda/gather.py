@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._backend.cuda import cuda
-from ..._backend.dtypes import INT64, adding_type, decoder, encoded_type, encoder
-from ..._backend.errors import Refusal
-from ..._backend.views import View, packed
-from ..._core.indices import REASON, find_on_gpu
-from ..._core.operator import Family
-from ..._core.problem import KernelProblem
+from ..._engine.arrays.dtypes import INT64, adding_type, decoder, encoded_type, encoder
+from ..._engine.arrays.views import View, packed
+from ..._engine.devices.cuda import cuda
+from ..._engine.errors import Refusal
+from ..._engine.indices import REASON, find_on_gpu
+from ..._engine.operator import Family
+from ..._engine.problem import KernelProblem
 from ...reducers import Demand, raised
 from ..axes import (
     FRACTIONAL,

@@ -16,10 +16,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
-from ..._backend.device import Prepared
-from ..._backend.transfer import upload
-from ..._core.problem import KernelProblem
-from ..._core.windows import Windows
+from ..._engine.arrays.transfer import upload
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
+from ..._engine.windows import Windows
 from ...intervals import Triple
 from ...launch import blocks_for
 from ..axes import Axes, bounds_table, cover, window

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._backend.views import NOTHING, View
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
+from ..._engine.arrays.views import NOTHING, View
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ..rows import Kernel
 from .grid import BLOCK
 from .steps import Steps, steps_for, storing, team_merger

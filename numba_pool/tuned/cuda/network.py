@@ -12,10 +12,10 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ...intervals import Triple
 from ...launch import blocks_for
 from ..exchanges import exchanges

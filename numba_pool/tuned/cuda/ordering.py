@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._backend.dtypes import FLOATS, compare_type, decoder, highest_value
-from ..._backend.rounding import stored
-from ..._core.finishing import is_left_out, is_uncounted, rank_writer, writer
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
+from ..._engine.arrays.dtypes import FLOATS, compare_type, decoder, highest_value
+from ..._engine.arrays.rounding import stored
+from ..._engine.finishing import is_left_out, is_uncounted, rank_writer, writer
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ...reducers import Rank
 
 

@@ -14,8 +14,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, overload
 
-from ..._backend.views import ALIGNMENT
-from ..._core.problem import KernelProblem
+from ..._engine.arrays.views import ALIGNMENT
+from ..._engine.problem import KernelProblem
 
 MOST = 8  # elements in a pack, each of which takes a register or two
 _LANE = ir.IntType(32)

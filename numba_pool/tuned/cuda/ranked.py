@@ -20,12 +20,12 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._backend.transfer import upload
-from ..._backend.views import View, packed
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
+from ..._engine.arrays.transfer import upload
+from ..._engine.arrays.views import View, packed
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ...intervals import Triple
 from ..axes import Axes, seven_axes
 from ..rows import Kernel

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._backend.cuda import cuda
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
+from ..._engine.devices.cuda import cuda
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ...intervals import fractional_start
 from ..axes import FRACTIONAL, Axes, box_taps, common_count, describe, most_taps, shapes
 from ..rows import Kernel

@@ -25,12 +25,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._backend.dtypes import BITS
-from ..._backend.views import NOTHING, View, packed
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
+from ..._engine.arrays.dtypes import BITS
+from ..._engine.arrays.views import NOTHING, View, packed
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ...launch import blocks_for
 from ..axes import STRIDED, WHOLE, Axis, seven_axes, span, unpooled
 from ..rows import Kernel

@@ -16,14 +16,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload, register_jitable
 
-from ..._backend.cuda import cuda
-from ..._backend.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, decoder, encoder
-from ..._backend.rounding import stored
-from ..._backend.views import View, packed
-from ..._core.finishing import is_left_out, is_uncounted, writer
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers, counting_type, start_of
-from ...elementwise import like
+from ..._engine.arrays.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, decoder, encoder
+from ..._engine.arrays.rounding import stored
+from ..._engine.arrays.views import View, packed
+from ..._engine.devices.cuda import cuda
+from ..._engine.elementwise import like
+from ..._engine.finishing import is_left_out, is_uncounted, writer
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers, counting_type, start_of
 from ...reducers import Demand, Fold
 from ..rows import Kernel
 from .grid import BLOCK, offset_type

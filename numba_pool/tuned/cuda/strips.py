@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._backend.dtypes import FLOATS
-from ..._core.problem import KernelProblem
-from ..._core.reduction import Numbers
+from ..._engine.arrays.dtypes import FLOATS
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
+from ..._engine.reduction import Numbers
 from ...launch import blocks_for
 from ..axes import STRIDED, Axis, seven_axes, span
 from ..rows import Kernel

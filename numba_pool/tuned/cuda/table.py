@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from ..._core.operator import Family
-from ..._core.problem import KernelProblem
+from ..._engine.operator import Family
+from ..._engine.problem import KernelProblem
 from ...reducers import Fold, Rank, Whole
 from .. import stages
 from ..rows import Kernel, Row, always, kernel_from

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._core.problem import KernelProblem
+from ..._engine.problem import KernelProblem
 from ...intervals import Triple
 from ..axes import STRIDED, WHOLE, Axis, describe, seven_axes
 from .digits import Digit, list_digits, split

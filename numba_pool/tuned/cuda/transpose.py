@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._core.problem import KernelProblem
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
 from ...launch import blocks_for
 from ..rows import Kernel
 from ..transposition import Transposition, describe, offsets

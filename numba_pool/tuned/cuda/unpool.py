@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..._backend.cuda import cuda
-from ..._backend.device import Prepared
-from ..._backend.dtypes import INT64
-from ..._backend.views import View, packed
-from ..._core.problem import KernelProblem
+from ..._engine.arrays.dtypes import INT64
+from ..._engine.arrays.views import View, packed
+from ..._engine.devices.cuda import cuda
+from ..._engine.devices.gpu import Prepared
+from ..._engine.problem import KernelProblem
 from ...launch import blocks_for
 from ..axes import WHOLE, Axes, Axis, shapes
 from ..rows import Kernel

@@ -1,0 +1,1 @@
+"""The path of a call: describe its arrays, plan it, and run the plan. Start at `call`."""

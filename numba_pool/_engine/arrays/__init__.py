@@ -1,0 +1,1 @@
+"""Each library's arrays: finding where they live, allocating them, and copying between them."""

@@ -1,0 +1,58 @@
+"""Choosing kernels, and seeing which ones ran."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .settings import Launch, setting, settings
+
+
+def use_kernels(choice: str) -> Any:
+    """Choose the kernels for this thread's calls inside a ``with`` block. Blocks nest.
+
+    Parameters
+    ----------
+    choice : {"auto", "reference", "tuned"}
+        ``"reference"`` runs the readable kernels and ``"tuned"`` a fast one wherever one applies.
+        ``"auto"``, the default, is ``"tuned"`` except for a toy input on the CPU, where the
+        reference kernel is done before a tuned one would have compiled.
+
+    Examples
+    --------
+    >>> from numba_pool import max_pool1d
+    >>> with use_kernels("reference"):
+    ...     max_pool1d([1.0, 3.0, 2.0, 0.0], 2)
+    array([3., 2.])
+    """
+    if not isinstance(choice, str) or choice not in ("auto", "reference", "tuned"):
+        kind = ValueError if isinstance(choice, str) else TypeError
+        raise kind(f'use_kernels: choice must be "auto", "reference" or "tuned", not {choice!r}.')
+    return setting("choice", choice)
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Launch]:
+    """Call ``function(*args, **kwargs)`` and list the kernel launches that it made.
+
+    Returns
+    -------
+    list
+        One entry per launch, in order, with ``.kernel`` (a name, which starts with ``"tuned."``
+        for a tuned kernel), ``.grid`` and ``.block`` (3-tuples, or None on the CPU), and
+        ``.reason``, which says why that kernel was chosen.
+
+    Examples
+    --------
+    >>> from numba_pool import max_pool1d
+    >>> explain(max_pool1d, [1.0, 3.0, 2.0, 0.0], 2)
+    [max_pool_cpu on the CPU, 1 thread: a toy input is not worth a longer compile]
+    """
+    if not callable(function):
+        raise TypeError(
+            f"explain: function must be callable, not {type(function).__name__}.\n"
+            "Pass the function and then its arguments: explain(max_pool2d, image, 2)."
+        )
+    launches: list[Launch] = []
+    with setting("launches", launches):
+        function(*args, **kwargs)
+    if settings.launches is not None:
+        settings.launches.extend(launches)
+    return launches

@@ -1,0 +1,1 @@
+"""`reduce_windows` and `moving`: their arguments, their reference kernels and labelled data."""
