@@ -8,6 +8,7 @@ import pytest
 from cases import DIRECTIONS, ONE_EACH, assert_same, call
 
 import numba_pool as pool
+from numba_pool._engine.devices.gpu import check_cuda_core
 
 ARRAYS = ("input", "indices", "grad_output")
 
@@ -154,6 +155,14 @@ def test_a_gpu_interface_with_a_mask_is_refused_before_any_driver_is_needed():
 
     with pytest.raises(TypeError, match="input is a masked array"):
         pool.max_pool1d(Masked(), 2)
+
+
+@pytest.mark.parametrize("version", ["0.5.1", "1.1.9"])
+def test_a_cuda_core_that_misreads_dlpack_is_refused(version):
+    with pytest.raises(ImportError, match=f"cuda-core 1.2 or later.*{version}"):
+        check_cuda_core(version)
+    for later in "1.2.0", "1.10.1.dev3", "2.0":
+        check_cuda_core(later)
 
 
 @pytest.mark.parametrize("overlapping", [False, True])

@@ -5,6 +5,7 @@ Everything that is specific to numba-cuda or the CUDA driver is in this file.
 
 import ctypes
 import functools
+import importlib
 import operator
 import struct
 import threading
@@ -168,9 +169,19 @@ def gpu_holding(pointer: int) -> RealGpu:
 def dlpack_view(array: Any, stream: int) -> Any:
     """Have an array's library describe it, and make it ready for the work on `stream`."""
     _driver()
+    check_cuda_core(importlib.import_module("cuda.core").__version__)
     from cuda.core.utils import StridedMemoryView
 
     return StridedMemoryView.from_dlpack(array, stream)
+
+
+def check_cuda_core(version: str) -> None:
+    """numba-cuda accepts versions of cuda-core that ignore the offset of a DLPack array."""
+    if tuple(map(int, version.split(".")[:2])) < (1, 2):
+        raise ImportError(
+            f"numba_pool needs cuda-core 1.2 or later to read an array through DLPack, since "
+            f"{version} misreads its offset: pip install 'cuda-core>=1.2'."
+        )
 
 
 @functools.cache
@@ -178,7 +189,8 @@ def _driver() -> Any:
     if not drives_gpus(numba_cuda()):
         raise ImportError(
             "numba_pool needs numba-cuda to pool an array on a GPU: install the extra cu12 or "
-            "cu13, whichever matches your driver, and leave NUMBA_ENABLE_CUDASIM unset."
+            "cu13, and leave NUMBA_ENABLE_CUDASIM unset. cu13 needs a driver for CUDA 13 and a GPU "
+            "of compute capability 7.5 or more."
         )
     from cuda.bindings import driver
 
