@@ -5,15 +5,15 @@ import contextlib
 import csv
 import importlib.util
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from . import _lessons
+from . import _lessons, _reports, _submissions
 from ._events import counted
 from ._grading import exercises_of, mark
+from ._reports import Report
 
 _WARNING = "This runs the code in each notebook, which can do whatever you can. It is no sandbox."
-_COLUMNS = "notebook", "lesson", "passed", "total", "not passed", "notes"
 
 
 def main(argv: Sequence[str]) -> int:
@@ -51,6 +51,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     grade.add_argument("--csv", type=Path, metavar="FILE", help="a new file for the marks")
     grade.add_argument(
+        "--feedback",
+        type=Path,
+        metavar="FOLDER",
+        help="a new folder, with a text file for each notebook that says what failed and why",
+    )
+    grade.add_argument(
         "--timeout", type=float, default=60, metavar="SECONDS", help="for each cell; default: 60"
     )
     grade.set_defaults(run=_grade)
@@ -77,63 +83,60 @@ def _grade(options: argparse.Namespace) -> int:
     numbered = dict(enumerate(_lessons.lessons(), start=1))
     if options.lesson not in (None, *numbered):
         raise ValueError(f"--lesson must be from 1 to {len(numbered)}")
-    lesson, own = numbered.get(options.lesson, ""), list(exercises_of(options.exercises or ()))
-    paths, status = list(_notebooks(options.notebooks)), 0
+    feedback = options.feedback
+    if feedback and feedback.exists() and (not feedback.is_dir() or any(feedback.iterdir())):
+        raise ValueError(f"--feedback must be a new or empty folder, and {feedback} is neither")
+
+    lesson, listed = numbered.get(options.lesson, ""), list(exercises_of(options.exercises or ()))
+    submissions, passed_over = _submissions.find(options.notebooks)
+    reports = [_assignment(submission, lesson, listed) for submission in submissions]
+    columns = list(dict.fromkeys(name for report in reports for name in report.exercises))
     with contextlib.ExitStack() as stack:
-        table = None
-        if options.csv:  # The mark of the byte order tells Excel that it is UTF-8.
+        if feedback:
+            feedback.mkdir(parents=True, exist_ok=True)
+        if options.csv:  # The byte order mark tells Excel that the file is UTF-8.
             file = options.csv.open("x", 1, "utf-8-sig", "backslashreplace", newline="")
             table = csv.writer(stack.enter_context(file))
-            table.writerow(_COLUMNS)
+            table.writerow(_reports.csv_header(columns))
         print(_WARNING, file=sys.stderr)
-        for path in paths:
-            try:
-                line, *row = _grade_one(path, lesson, own, options)
-            except (OSError, ValueError) as error:
-                line, status = f"not graded: {error}", 1
-                row = [lesson, "", "", "", line]
-            print(_printable(f"{path}: {line}"), flush=True)
-            if table:
-                table.writerow(map(_as_text, [str(path), *row]))
-    return status
+        for report in reports:
+            if not report.error:
+                _run(report, options)
+            print(_reports.summary(report), flush=True)
+            if options.csv:
+                table.writerow(_reports.csv_row(report, columns))
+            if feedback:
+                _reports.write_feedback(report, feedback)
+    for path, reason in passed_over:
+        print(_reports.printable(f"Passed over {path}: {reason}."), file=sys.stderr)
+    return 1 if any(report.error for report in reports) else 0
 
 
-def _grade_one(path: Path, lesson: str, own: list[str], options: argparse.Namespace) -> list[str]:
-    """Give the line to print, and then the CSV's columns from the second on."""
-    if path.is_dir():
-        raise ValueError("it is a folder with no notebook in it")
-    notebook, names = _lessons.read(path), own
-    if not own:
-        lesson = lesson or _lessons.recognise(notebook)
-        names = _lessons.lessons()[lesson].exercises
-    marks = mark(notebook.code, path.parent, options.exercises or names, options.timeout)
-    failed = ", ".join(name for name in names if name not in marks.passed)
-    notes = "; ".join(f"code cell {cell} {note}" for cell, note in sorted(marks.notes.items()))
-    score = f"{len(marks.passed)} of {len(names)}" + (f" in {lesson}" if lesson else "")
-    line = "; ".join(filter(None, [score, failed and f"not passed: {failed}", notes]))
-    return [line, lesson, str(len(marks.passed)), str(len(names)), failed, notes]
+def _assignment(submission: _submissions.Submission, lesson: str, listed: list[str]) -> Report:
+    """Decide which exercises a notebook is graded on. The CSV's header needs them all first."""
+    report = Report(submission, lesson, listed)
+    try:
+        if submission.path.is_dir():
+            raise ValueError("it is a folder with no notebook in it")
+        if not listed:
+            report.lesson = lesson or _lessons.recognise(_lessons.read(submission.path))
+            report.exercises = _lessons.lessons()[report.lesson].exercises
+    except (OSError, ValueError) as error:
+        report.error = str(error)
+    return report
 
 
-def _notebooks(paths: list[Path]) -> Iterator[Path]:
-    for path in paths:
-        # Jupyter and macOS leave hidden copies, which nobody has handed in.
-        inside = (p for p in sorted(path.rglob("*")) if p.suffix.lower() == ".ipynb")
-        found = [p for p in inside if not any(n[0] == "." for n in p.relative_to(path).parts)]
-        yield from found or [path]
+def _run(report: Report, options: argparse.Namespace) -> None:
+    """Run a notebook, and fill in its report."""
+    path, listed = report.submission.path, options.exercises or report.exercises
+    try:
+        report.marks = mark(_lessons.read(path).code, path.parent, listed, options.timeout)
+    except (OSError, ValueError) as error:
+        report.error = str(error)
 
 
 def _missing(*modules: str) -> str:
     return " and ".join(name for name in modules if not importlib.util.find_spec(name))
-
-
-def _printable(text: str) -> str:
-    """Keep a student's words, in a file's name or an error, from steering the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking them for a formula."""
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + _printable(cell)
 
 
 if __name__ == "__main__":

@@ -6,24 +6,34 @@ import runpy
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 from .. import learn
 from ._cases import Exercise
+from ._checker import Verdict
 from ._exercises import COURSE, check
 
 _MOST_LOST = 3  # cells that may hang or crash before the rest of their notebook is given up
-# These lines prepare a student's machine, and should leave the teacher's alone.
-_IDLE_MAGICS = "pip", "conda", "mamba", "micromamba", "uv", "matplotlib"
+PASSED, FAILED, NOT_CHECKED = "passed", "failed", "not checked"
+_UNFINISHED = "learn.check was called, but it raised an error or did not finish."
 
 
 @dataclass
 class Marks:
+    """What happened when one notebook ran."""
+
     passed: set[str] = field(default_factory=set)
+    failed: dict[str, str] = field(default_factory=dict)  # the last message, by exercise
     notes: dict[int, str] = field(default_factory=dict)  # what went wrong, by code cell from 1
+
+    def status(self, exercise: str) -> str:
+        """An exercise is passed if any check of it passed, whatever the other checks said."""
+        if exercise in self.passed:
+            return PASSED
+        return FAILED if exercise in self.failed else NOT_CHECKED
 
 
 def exercises_of(listed: Sequence[str]) -> dict[str, Exercise]:
@@ -50,14 +60,14 @@ def mark(cells: list[str], home: Path, listed: Sequence[str], timeout: float) ->
     """Run a notebook's code. If a cell hangs or ends the process, start again without that one."""
     marks, left = Marks(), dict(enumerate(cells, start=1))
     for _ in range(_MOST_LOST):
-        if (lost := _sit(left, home, listed, timeout, marks)) is None:
+        if (lost := _run_in_process(left, home, listed, timeout, marks)) is None:
             return marks
         del left[lost]
     marks.notes[lost or 0] += ", and no later cell was run"
     return marks
 
 
-def _sit(
+def _run_in_process(
     cells: dict[int, str], home: Path, listed: Sequence[str], timeout: float, marks: Marks
 ) -> int | None:
     """Add what one process reports to `marks`. Give the cell that it did not get past, if any."""
@@ -75,8 +85,10 @@ def _sit(
                         deadline = time.monotonic() + timeout
                     case "passes", name:
                         marks.passed.add(name)
-                    case "raises", error:
-                        marks.notes[cell] = f"raised {error}"
+                    case "fails", name, message:
+                        marks.failed[name] = message
+                    case "raises", error:  # a cell's first error is the likely cause of the rest
+                        marks.notes.setdefault(cell, f"raised {error}")
                     case _:
                         return None
             marks.notes[cell] = f"was stopped after {timeout:g} s"
@@ -91,41 +103,44 @@ def _sit(
 
 
 def _run_cells(
-    cells: dict[int, str], home: Path, listed: Sequence[str], empty: str, sender: Any
+    cells: dict[int, str], home: Path, listed: Sequence[str], empty: str, sender: Connection
 ) -> None:
-    """Run cells as Jupyter would, but unseen, and with a `check` that reports."""
+    """Run the cells with their output hidden, and with a `learn.check` that reports verdicts."""
     import matplotlib
-    from IPython.core.interactiveshell import InteractiveShell
-    from traitlets.config import Config
+
+    from ._shell import start_shell
 
     wanted = exercises_of(listed)
 
-    def reporting_check(exercise: Any, answer: Any, **options: Any) -> Any:
+    def reporting_check(
+        exercise: str | Exercise, answer: Callable[..., object], *, spoilers: bool = False
+    ) -> Verdict:
         """Judge by the teacher's exercise of that name, whatever the notebook has made of it."""
-        name = getattr(exercise, "name", exercise)
-        verdict = check(wanted.get(name, exercise), answer, **options)
-        if verdict and name in wanted:
+        name = exercise.name if isinstance(exercise, Exercise) else exercise
+        if name not in wanted:
+            return check(exercise, answer, spoilers=spoilers)
+        sender.send(("fails", name, _UNFINISHED))  # this stands unless a verdict follows
+        verdict = check(wanted[name], answer)  # without spoilers, since it goes in the feedback
+        if verdict:
             del wanted[name]  # once is enough
             sender.send(("passes", name))
+        else:
+            sender.send(("fails", name, verdict.message))
         return verdict
 
-    learn.check = reporting_check  # type: ignore[assignment]
+    def report(error: BaseException | None) -> None:
+        if error is not None:
+            sender.send(("raises", f"{type(error).__name__}: {error}".splitlines()[0][:100]))
+
+    learn.check = reporting_check
     matplotlib.use("agg")
     sys.path.append(str(home.resolve()))
     os.chdir(empty)
-    shell: Any = InteractiveShell.instance(
-        config=Config(HistoryManager={"enabled": False}),
-        ipython_dir=empty,
-        ast_node_interactivity="none",
-    )
-    shell.system = lambda command: None
-    for name in _IDLE_MAGICS:
-        shell.register_magic_function(lambda line: None, magic_name=name)
+    shell = start_shell(empty, lambda: report(sys.exc_info()[1]))
     for stream in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     for number, code in cells.items():
         sender.send(("starts", number))
         result = shell.run_cell(code, store_history=True)
-        if (error := result.error_before_exec or result.error_in_exec) is not None:
-            sender.send(("raises", f"{type(error).__name__}: {error}".splitlines()[0][:100]))
+        report(result.error_before_exec or result.error_in_exec)
     sender.send(("ends",))
