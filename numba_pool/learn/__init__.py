@@ -10,7 +10,7 @@ from ._cases import Case, Exercise, Run
 from ._checker import Verdict
 from ._events import Event, Problem
 from ._exercises import check
-from ._gpu import gpu_name, time_on_gpu
+from ._gpu import gpu_name, gpu_results, time_on_gpu
 from ._machine import KernelError
 from ._sectors import Sectors
 from ._source import source
@@ -20,6 +20,7 @@ from ._trials import Mistake
 
 try:
     from ._figure import subplots
+    from ._hardware import draw_gpu
     from ._pictures import draw_arrays, draw_grid, draw_sectors, draw_times, draw_windows
     from ._shuffles import draw_shared, draw_shuffles
     from ._touches import draw_thread, draw_touches
@@ -52,6 +53,7 @@ __all__ = [
     "Verdict",
     "check",
     "draw_arrays",
+    "draw_gpu",
     "draw_grid",
     "draw_sectors",
     "draw_shared",
@@ -62,6 +64,7 @@ __all__ = [
     "draw_windows",
     "explain_cuda",
     "gpu_name",
+    "gpu_results",
     "source",
     "subplots",
     "time_on_gpu",

@@ -39,7 +39,7 @@ class Case:
         How many different elements a thread may read of all inputs together, write of each output,
         and update atomically. By default: any number, an even share, and none.
     turns : int
-        How many turns all loops may take, for each element of the first output.
+        How many iterations all loops may take, for each element of the first output.
     """
 
     title: str
@@ -70,7 +70,9 @@ class Exercise:
         The answer is a CUDA kernel, an ``@njit`` kernel, a plain function that returns the result,
         or one that gets it by moving the data to a GPU and launching kernels.
     outputs : str or tuple
-        The names of the arrays that a kernel fills. They start as rubbish, unless `zeroed`.
+        The names of the arrays that a kernel fills. They start uninitialised, unless `zeroed`.
+    in_place : bool
+        Whether `outputs` names arrays among the inputs, which the kernel then overwrites.
     what, who, edge, slots, race : str
         Hints: for a wrong value; for work done by the wrong thread, by none or by several; for an
         access outside an array; for a missing slot of shared memory; and for a race.
@@ -78,8 +80,8 @@ class Exercise:
         Each is given the `Run` of a launch whose result is right, and may raise a `Mistake`. For a
         plain function it is given the answer and then the inputs.
     tolerance : float
-        The relative error that a float may have. A small one may also be off by that share of the
-        largest result, or of 1 if that is less.
+        Floats are compared as `np.allclose` does, with ``rtol=tolerance`` and
+        ``atol=tolerance * min(1, abs(expected).max())``.
 
     Examples
     --------
@@ -91,7 +93,7 @@ class Exercise:
     ...     index = cuda.grid(1)
     ...     output[index] = input[index + 1] - input[index]
     >>> check(steps, answer).trace.out_of_bounds[0]
-    out of bounds: thread 2 of block 1 reads input[7], but input has shape (7,)
+    out of bounds: thread 2 of block 1 reads input[7], but input has shape (7,) (line 4)
     """
 
     name: str
@@ -108,6 +110,7 @@ class Exercise:
     race: str = ""
     goals: Iterable[Callable[..., None]] = ()
     tolerance: float = 2e-5
+    in_place: bool = False
 
     def __post_init__(self) -> None:
         vars(self).update(cases=tuple(self.cases), goals=tuple(self.goals))
@@ -119,15 +122,27 @@ class Exercise:
             raise TypeError(f"{self}: reference must be a function that gives the right result.")
         if not self.cases or not all(isinstance(case, Case) for case in self.cases):
             raise TypeError(f"{self}: cases must be a list of at least one learn.Case.")
+        if self.in_place and not self._fills:
+            raise ValueError(f'{self}: in_place is for the kinds "cuda" and "cpu".')
         for case in self.cases:
             where = f"{self}, case {case.title!r}"
             if not isinstance(case.inputs, Mapping):
                 raise TypeError(f'{where}: inputs must be a dict, such as {{"input": array}}.')
             if (case.block is None) == (self.kind == "cuda"):
                 raise ValueError(f"{where}: a block is needed for a CUDA kernel, and only for one.")
+            overwritten = self._overwritten(case)
+            if overwritten and not self.in_place:
+                raise ValueError(
+                    f"{where}: {overwritten[0]} is an output, which `check` makes itself. "
+                    "For a kernel that overwrites its input, pass in_place=True."
+                )
+            are_arrays = all(isinstance(case.inputs[name], np.ndarray) for name in overwritten)
+            if self.in_place and not (overwritten and are_arrays):
+                raise ValueError(
+                    f"{where}: with in_place=True, `outputs` must name the input array that the "
+                    f"kernel overwrites. It is {self.outputs!r}."
+                )
             for name, value in case.inputs.items() if self._fills else ():
-                if name in as_tuple(self.outputs):
-                    raise ValueError(f"{where}: {name} is an output, which `check` makes itself.")
                 if not isinstance(value, np.ndarray | np.generic | int | float | tuple):
                     raise TypeError(f"{where}: {name} must be a NumPy array, a number or a tuple.")
 
@@ -138,6 +153,12 @@ class Exercise:
     def _fills(self) -> bool:
         return self.kind in ("cuda", "cpu")
 
+    def _overwritten(self, case: Case) -> tuple[str, ...]:
+        """Name the arrays that are both inputs and outputs of a kernel."""
+        if not self._fills:
+            return ()
+        return tuple(name for name in case.inputs if name in as_tuple(self.outputs))
+
     @functools.cached_property
     def trials(self) -> list[Trial]:
         return [self._work_out(case) for case in self.cases]
@@ -146,16 +167,44 @@ class Exercise:
         arrays = {name: a.copy() for name, a in case.inputs.items() if isinstance(a, np.ndarray)}
         arguments = {**case.inputs, **arrays}
         expected = self._results(copy.deepcopy(arguments), case)
+        in_place = self._overwritten(case)
+        for name in in_place:
+            expected[name] = self._as_stored(expected[name], arrays[name], name, case)
+        new_outputs = tuple(name for name in expected if name not in in_place)
         if self._fills:
-            outputs = {name: _blank(result, self.zeroed) for name, result in expected.items()}
+            outputs = {name: _blank(expected[name], self.zeroed) for name in new_outputs}
             arguments = arrays | outputs | arguments
         busy: tuple[int, ...] = ()
         launch, share = None, 1
         if case.block is not None:
             launch, busy, share = _launch(case, next(iter(expected.values())).shape)
-        unset = () if self.zeroed else tuple(expected)
-        shares = case.reads, case.writes or share, case.atomics, case.turns
-        return Trial(case.title, case.hint, arguments, expected, unset, launch, busy, *shares)
+        return Trial(
+            title=case.title,
+            hint=case.hint,
+            arguments=arguments,
+            expected=expected,
+            rubbish=() if self.zeroed else new_outputs,
+            in_place=in_place,
+            launch=launch,
+            busy=busy,
+            reads=case.reads,
+            writes=case.writes or share,
+            atomics=case.atomics,
+            turns=case.turns,
+        )
+
+    def _as_stored(
+        self, result: np.ndarray, array: np.ndarray, name: str, case: Case
+    ) -> np.ndarray:
+        """Convert a result to the type of the input array that it overwrites."""
+        loses_fractions = result.dtype.kind == "f" and array.dtype.kind != "f"
+        if result.shape != array.shape or loses_fractions:
+            raise ValueError(
+                f"{self}, case {case.title!r}: reference returns {result.dtype} of shape "
+                f"{result.shape}, which does not fit in {name}: {array.dtype} of shape "
+                f"{array.shape}."
+            )
+        return result.astype(array.dtype)
 
     def _results(self, inputs: dict[str, Any], case: Case) -> dict[str, np.ndarray]:
         if self.reference is None:

@@ -4,7 +4,6 @@ import builtins
 import functools
 import inspect
 import itertools
-import re
 import traceback
 import warnings
 from collections.abc import Callable
@@ -23,63 +22,25 @@ from ._diagnosis import (
     refuse_unfair_reads,
     refuse_unfair_writes,
 )
+from ._error_hints import hint_for_error
 from ._events import counted
 from ._gpu import gpu_name
 from ._host import Host
 from ._machine import KernelError, Mode, TooLong
 from ._memory import WholeArray
 from ._rebinding import Rebinding, python_function
-from ._rules import RULES, refuse_breaches
+from ._rules import refuse_breaches
 from ._scheduler import Stop
 from ._trace import Trace
 from ._tracer import Launcher
 from ._trials import Mistake, Trial
 from ._watchdog import watching
 
-LIMIT = 50_000  # of events, and of turns of loops, in one case
+LIMIT = 50_000  # of events, and of loop iterations, in one case
 _AS_ON_A_GPU = Mode(limit=LIMIT, as_compiled=True)
 
 _MORE = "Give learn.check the argument spoilers=True, and the hint spells it out."
-_ENDLESS = "Does every loop end? The condition of a `while` must change on every turn."
-_INTEGERS = (
-    "An index must be an integer. Divide with //, not /, and put int() around math.floor "
-    "and math.ceil, which give floats on a GPU."
-)
-_ROW = "That is a row or a slice, not one number: give the array an index for each of its axes. "
-_PLACES = (
-    "cuda.threadIdx, blockIdx, blockDim and gridDim need .x, .y or .z. cuda.grid(1) and "
-    "cuda.gridsize(1) are calls, and cuda.laneid is a number."
-)
-_ON_THE_HOST = (
-    "The host has cuda.to_device, cuda.device_array, an array's copy_to_host, and launches. "
-    "Only a kernel can compute with an array on the GPU, or ask which thread it is."
-)
-_LAUNCH = (
-    "A launch is kernel[blocks, threads], in integers. Pick a block of at most 1,024 threads, and "
-    "then work out how many blocks cover the output."
-)
-_ERROR_HINTS = {  # by a pattern in the error's text; the first that matches
-    "cannot return": RULES["return"],
-    "follow NumPy|TracedArray": _ROW + RULES["library"],
-    "sum cannot": "Loop over the elements, or call the slice's own .sum().",
-    "slice cannot": "Copy one element at a time, and let the threads share that work.",
-    "outside a kernel|_DeviceArray|_Launchable": _ON_THE_HOST,
-    "'function' object is not subscriptable": "Only a function under @cuda.jit can be launched.",
-    "trace: .*(refuse|limit|must be an int)": _LAUNCH,
-    "cannot follow": "Loop over the elements. " + RULES["library"],
-    "the float|as an integer|indices must be integers": _INTEGERS,
-    "not defined": "Check the spelling, and run the cell that defines or imports that name.",
-    "has no cuda": "Check the spelling, capitals too: cuda.threadIdx, cuda.syncthreads.",
-    "local variable": "Is this line outside the `if` that sets the variable? Check its indent.",
-    "too many for": "Give an array one index for each of its axes.",
-    "unpack|'tuple'": "cuda.grid(n) gives n numbers, and a shape has one for each axis.",
-    r"'_Index'|'Dim3'|grid(size)?\(\)|'method'|'int' object is not callable": _PLACES,
-    r"_array\(\)": "Give a shape and a type, as in cuda.shared.array(8, np.float32).",
-    "[ _]atomic": "Give the array and the index apart: cuda.atomic.add(array, index, value).",
-    r"_shuffle\(\)|cuda.shfl": "A shuffle takes a mask, a value and a distance, in that order.",
-    r"_vote\(\)": "A vote takes a mask and a condition, in that order.",
-    "bitwise_|for [&|]": "& and | bind more tightly than a comparison: write (a > b) | (a != a).",
-}
+_ENDLESS = "Does every loop end? The condition of a `while` must change in every iteration."
 
 
 @dataclass(frozen=True)
@@ -287,11 +248,8 @@ def _attempt(exercise: Exercise, trial: Trial, function: Any, *arguments: Any) -
         raise Mistake(problem, hint if exercise.kind in ("cuda", "host") else _ENDLESS) from None
     except Exception as error:
         text = str(error) if isinstance(error, KernelError) else f"{type(error).__name__}: {error}"
-        hints = [hint for pattern, hint in _ERROR_HINTS.items() if re.search(pattern, text)]
-        if type(error).__module__.startswith(("numba.", "numba_cuda")):
-            hints = ["It runs as Python, but Numba cannot compile it. Read the first lines above."]
-        problem = text.strip() + _last_line(error.__cause__ or error)
-        raise Mistake(problem, next(iter(hints), trial.hint or exercise.what)) from None
+        hint = hint_for_error(error, text) or trial.hint or exercise.what
+        raise Mistake(text.strip() + _last_line(error.__cause__ or error), hint) from None
 
 
 def _last_line(error: BaseException) -> str:

@@ -1,4 +1,8 @@
-"""Find what is wrong with one call of an answer, and choose the hint from the evidence."""
+"""Find what is wrong with one call of an answer, and choose the hint from the evidence.
+
+A built-in hint says what the evidence shows. If the exercise has a hint of its own for that kind of
+mistake, it follows the built-in one, and is never dropped.
+"""
 
 import math
 from collections import defaultdict
@@ -14,13 +18,18 @@ _WAIT = (
     "A thread can read what another wrote only if both have waited in between. "
     "||Put cuda.syncthreads() between writing shared memory and reading what others wrote.||"
 )
-_SLOTS = "Slots start afresh in each block: count from cuda.threadIdx, not from cuda.grid."
+_SLOTS = "Each block has its own shared array: count from cuda.threadIdx, not from cuda.grid."
+_IN_PLACE = (
+    "One thread overwrites an element that another thread also uses. Let one thread do both, or "
+    "put a barrier between them. A barrier orders only the threads of one block."
+)
+_WHOLE_NUMBER = "In Python, / always gives a float. To divide and round down, use //."
 _HINTS = {
     "barrier": (
         "Every thread of a block must reach the same cuda.syncthreads(): keep it out of any `if`, "
         "and let no thread return before it."
     ),
-    "race": "Every turn of a prange shares an array that is made before it. Make it in the loop.",
+    "race": "All iterations of a prange share an array made before it. Make it in the loop.",
     "warp": (
         "Every lane in the mask must make the same call, the spare ones too: keep it out of any "
         "`if`, and give a lane that has no element a value that does no harm."
@@ -44,7 +53,7 @@ def refuse_problems(run: Run) -> None:
                 raise Mistake(
                     f"{who(event.block, event.thread)} uses what {spell(name, event.element)} held "
                     "before the launch",
-                    f"{name} starts as rubbish. Work in a variable, and then write it once.",
+                    f"{name} starts uninitialised. Work in a variable, and then write it once.",
                 )
             written.add(event.element)
 
@@ -54,25 +63,41 @@ def _hint_for(problem: Problem, run: Run) -> str:
     if "with a mask" in problem.message:
         return "The mask has a bit for each lane that takes part. For all 32 it is 0xFFFFFFFF."
     if not problem.array:
-        return _HINTS[problem.kind]
+        return _joined(_HINTS[problem.kind], exercise.race if problem.kind == "race" else "")
     if is_global and problem.kind == "race":
         if problem.array in [run.names[name] for name in run.inputs]:
-            return _read_only(problem.array)
-        one_each = f"Give each element one thread that writes it. {exercise.who}"
-        return run.trial.hint or exercise.race or one_each
+            return _joined(_read_only(problem.array), exercise.race)
+        built_in = f"Give each element one thread that writes it. {exercise.who}"
+        if problem.array in [run.names[name] for name in run.trial.in_place]:
+            built_in = _IN_PLACE
+        return _joined(run.trial.hint, exercise.race) or built_in
     if is_global:
         strays = [stray.threads[0] for stray in run.trace.out_of_bounds]
         # A thread with no output may still have to load its part of a tile.
         loads = run.trace.shared and problem.array in [run.names[name] for name in run.inputs]
         if run.trial.busy and not loads and all(_is_spare(*thread, run) for thread in strays):
-            return _guard_hint(run)
+            return _joined(_guard_hint(run), exercise.edge)
         return _edge_hint(exercise)
     if problem.kind == "out of bounds":
-        return f"Is {problem.array} long enough, and the index right? {exercise.slots or _SLOTS}"
-    block = problem.threads[0][0]
-    writes = run.trace.select(problem.array, "write", element=problem.element, block=block)
-    if not writes:
-        return f"Shared memory starts as rubbish: fill all that is read. {exercise.slots or _SLOTS}"
+        slots = exercise.slots or _joined(_SLOTS, exercise.edge)
+        return f"Is {problem.array} long enough, and the index right? {slots}"
+    if problem.kind == "unwritten" and not _is_initialised(problem, run):
+        slots = exercise.slots or _SLOTS
+        return f"Shared memory starts uninitialised: write every slot that is read. {slots}"
+    return _joined(_shared_race_hint(problem), exercise.race)
+
+
+def _is_initialised(problem: Problem, run: Run) -> bool:
+    """Tell whether any thread writes a shared slot without reading it first, as ``+=`` does."""
+    events = run.trace.select(problem.array, element=problem.element, block=problem.threads[0][0])
+    return any(own[0].kind == "write" for own in by_thread(events).values())
+
+
+def _joined(*hints: str) -> str:
+    return " ".join(hint for hint in hints if hint)
+
+
+def _shared_race_hint(problem: Problem) -> str:
     if problem.kind == "unwritten":
         return _WAIT
     if "reads" not in problem.message:
@@ -118,6 +143,8 @@ def refuse_unfair_writes(run: Run) -> None:
             )
         _hold_to(trial.writes, writes, "writes", f"elements of {name}", hint)
         _hold_to(trial.atomics, atomics, "adds to", f"elements of {name}", hint)
+        if name in trial.in_place:
+            continue  # threads may overwrite each other's results, if a barrier orders them
         writers = defaultdict(set)
         for event in writes:
             writers[event.element].add((event.block, event.thread))
@@ -125,7 +152,7 @@ def refuse_unfair_writes(run: Run) -> None:
             if len(threads) > 1:
                 first, second, *_ = sorted(threads)
                 if trial.hint or run.exercise.race:
-                    hint = trial.hint or run.exercise.race
+                    hint = _joined(trial.hint, run.exercise.race)
                 elif first[1] == second[1]:
                     hint = f"Blocks repeat each other unless the index uses cuda.blockIdx. {hint}"
                 raise Mistake(
@@ -134,7 +161,8 @@ def refuse_unfair_writes(run: Run) -> None:
 
 
 def refuse_unfair_reads(run: Run) -> None:
-    reads = [event for name in run.inputs for event in run.events(name, "read")]
+    names = *run.inputs, *run.trial.in_place
+    reads = [event for name in names for event in run.events(name, "read")]
     if run.trial.reads is not None:
         _hold_to(run.trial.reads, reads, "reads", "elements of global memory", run.exercise.who)
 
@@ -144,8 +172,8 @@ def refuse_searches(trial: Trial, turns: int) -> None:
     name, result = next(iter(trial.expected.items()))
     if trial.turns is not None and turns > trial.turns * result.size:
         raise Mistake(
-            f"the result is right, but the loops take {math.ceil(turns / result.size)} turns for "
-            f"each element of {name}, and the goal is at most {trial.turns}",
+            f"the result is right, but the loops take {math.ceil(turns / result.size)} iterations "
+            f"for each element of {name}, and the goal is at most {trial.turns}",
             "Do not search: that takes longer for each element as the array grows. Work out where "
             "the loop should start and stop.",
         )
@@ -171,7 +199,8 @@ def compare(
         if actual.shape != expected.shape or actual.dtype.kind not in kinds:
             wanted = f"{'integers' if whole else 'numbers'} of shape {expected.shape}"
             problem = f"{name} is {actual.dtype} of shape {actual.shape}, not {wanted}"
-            raise Mistake(problem, exercise.what)
+            is_fraction = whole and actual.dtype.kind == "f"
+            raise Mistake(problem, _joined(_WHOLE_NUMBER if is_fraction else "", exercise.what))
         wrong = actual != expected if whole else _differ(actual, expected, exercise.tolerance)
         if not wrong.any():
             continue
@@ -179,7 +208,8 @@ def compare(
             hint = f"Numba counts a negative index from the far end. {_edge_hint(exercise)}"
             raise Mistake(repr(negative), hint, negative.threads[0][0])
         element = tuple(map(int, np.argwhere(wrong)[0]))
-        what, hint = f"is {actual[element]:.7g}", _symptom(actual, expected) or exercise.what
+        what = f"is {actual[element]:.7g}"
+        hint = _joined(_symptom(actual, expected), exercise.what)
         writes = _writes(run, name, element) if run else []
         if not writes if run else actual[element] == UNWRITTEN:
             what, hint = "was never written", _unwritten_hint(exercise, trial, name, run)
@@ -199,7 +229,7 @@ def _differ(actual: np.ndarray, expected: np.ndarray, tolerance: float) -> np.nd
 
 def _unwritten_hint(exercise: Exercise, trial: Trial, name: str, run: Run | None) -> str:
     hint = exercise.who
-    if name not in trial.rubbish:  # perhaps the data picks places
+    if name not in trial.rubbish:  # perhaps the data decides which elements are written
         hint = f"{exercise.what} {hint}"
     if run and not run.events(name, "write", "atomic"):
         return f"No line that assigns to {name}[...] is reached. {hint}"
@@ -218,7 +248,7 @@ def _symptom(actual: np.ndarray, expected: np.ndarray) -> str:
         return ""
     if np.isnan(actual).any():
         return "NaN comes from 0 / 0, or from a slot never filled: a local array is one thread's."
-    if actual.any() and (actual == actual.round()).all() and (abs(actual - expected) < 1).all():
+    if actual.any() and any((actual == whole(expected)).all() for whole in (np.floor, np.trunc)):
         return "The fractions are lost. Look for //, int() or an array of integers."
     ratios = actual[expected != 0] / expected[expected != 0]
     if np.unique(expected).size > 1 and ratios.all() and np.allclose(ratios, ratios[0], 1e-5):

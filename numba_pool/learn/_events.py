@@ -68,8 +68,14 @@ def spell(array: str, element: tuple[int, ...]) -> str:
     return f"{array}[{', '.join(map(str, element))}]"
 
 
+def on_lines(*lines: int) -> str:
+    """Say where in the code one or two accesses are, for the end of a message."""
+    first, *others = dict.fromkeys(lines)
+    return f"(lines {first} and {others[0]})" if others else f"(line {first})"
+
+
 def short(position: Triple) -> str:
-    """Write a thread's or a block's place without the axes that are 0 at its end."""
+    """Write a thread's or a block's position without the axes that are 0 at its end."""
     x, y, z = position
     return f"({x}, {y}, {z})" if z else f"({x}, {y})" if y else str(x)
 

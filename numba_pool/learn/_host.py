@@ -15,7 +15,7 @@ from ._diagnosis import refuse_problems, refuse_unfair_writes
 from ._machine import Mode
 from ._rules import refuse_breaches
 from ._trace import Trace
-from ._tracer import Launcher
+from ._tracer import Launcher, forall_sizes
 from ._trials import Mistake, Trial, rubbish
 
 MOST_LAUNCHES = 16
@@ -129,6 +129,13 @@ class _Launchable:
 
     def __getitem__(self, sizes: Any) -> Callable[..., None]:
         return functools.partial(self.launch, sizes)
+
+    def forall(
+        self, ntasks: int, tpb: int = 0, stream: int = 0, sharedmem: int = 0
+    ) -> Callable[..., None]:
+        if ntasks == 0:  # Numba launches nothing
+            return lambda *arguments: None
+        return self[(*forall_sizes(ntasks, tpb), stream, sharedmem)]
 
     def __call__(self, *arguments: Any) -> None:
         hint = "A launch is written kernel[blocks, threads](arguments)."

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..intervals import Triple
-from ._events import Event, Problem, places, spell
+from ._events import Event, Problem, on_lines, places, spell
 from ._memory import Memory, TracedArray
 from ._rebinding import Rebinding
 from ._scheduler import BARRIER, NeedsThreads, Scheduler, Stop, Thread, Wait
@@ -96,7 +96,7 @@ class Machine(Scheduler):
     def spend_turn(self) -> None:
         self.turns += 1
         if self.turns > self._most_turns:
-            raise _Limit(f"{self._most_turns:,} turns of a loop")
+            raise _Limit(f"{self._most_turns:,} loop iterations")
 
     # ---- Threads that meet
 
@@ -178,10 +178,12 @@ class Machine(Scheduler):
             shape = f"but {memory.name} has shape {data.shape}"
             if all(0 <= i < size for i, size in zip(index, data.shape, strict=True)):
                 shape = "which is outside the slice that it indexed"
-            self._fault("out of bounds", kind, memory, index, shape)
+            self._fault("out of bounds", kind, memory, index, shape, frame)
             return data.dtype.type(0)
         if wrapped:
-            self._fault("negative index", kind, memory, index, "by counting from the far end")
+            self._fault(
+                "negative index", kind, memory, index, "by counting from the far end", frame
+            )
 
         old = value = data[index]
         if change is not None:
@@ -193,7 +195,8 @@ class Machine(Scheduler):
         address = memory.address(index)
         if memory.space == "shared":
             if kind != "write" and address not in self._written:
-                self._fault("unwritten", kind, memory, index, "which no thread has written yet")
+                remark = "which no thread has written yet"
+                self._fault("unwritten", kind, memory, index, remark, frame)
             if change is not None:
                 self._written.add(address)
         elif change is not None:
@@ -218,9 +221,12 @@ class Machine(Scheduler):
         when = (place, visit), running.clock
         self._add(self.events, Event(kind, name, element, value, *where, address, *when, given))
 
-    def _fault(self, kind: str, verb: str, memory: Memory, index: Any, remark: str) -> None:
+    def _fault(
+        self, kind: str, verb: str, memory: Memory, index: Any, remark: str, frame: FrameType
+    ) -> None:
         verb = "updates" if verb == "atomic" else f"{verb}s"
-        self.blame(f"{verb} {spell(memory.name, index)}, {remark}", kind, memory.name, index)
+        deed = f"{verb} {spell(memory.name, index)}, {remark} {on_lines(frame.f_lineno)}"
+        self.blame(deed, kind, memory.name, index)
 
     def _add(self, records: list[Any], record: Event | Problem) -> None:
         if len(records) >= self._most_events:

@@ -9,7 +9,7 @@ import numpy as np
 from ._checker import Verdict
 from ._events import SECTOR, WARP, counted, places, short
 from ._figure import COLOURS, LINE, READ, WIDTH, WRITTEN, Picture, panels, subplots, tint
-from ._touches import bare, launch_in, nothing_to_draw
+from ._touches import launch_in, nothing_to_draw
 from ._trace import Trace
 
 _MOST_BLOCKS = 24
@@ -97,7 +97,8 @@ def draw_grid(trace: Trace | Verdict | None) -> Picture:
         if cell >= 0.24:
             for n in np.flatnonzero(~spare):
                 place = left + x[n] + 0.5, top + y[n] + 0.5
-                axes.text(*place, bare(threads[n]), ha="center", va="center", fontsize=7.5)
+                label = str(count * len(threads) + n)  # as `draw_touches` numbers it
+                axes.text(*place, label, ha="center", va="center", fontsize=7.5)
     height = math.ceil(len(blocks) / across) * step[1]
     axes.set(xlim=(-0.1, across * step[0]), ylim=(height - 0.3 / cell, -0.3 / cell), aspect=1)
     axes.set_axis_off()
@@ -156,15 +157,15 @@ def _side_by_side(sectors: list[int]) -> dict[int, int]:
 
 
 def draw_times(title: str, times: Mapping[str, float], floor: float) -> Picture:
-    """Draw labelled times in milliseconds as bars, and the least possible time as a line."""
+    """Draw times in milliseconds as bars, and the memory-bandwidth limit `floor` as a line."""
     figure, axes = subplots(size=(8, 1.2 + 0.42 * len(times)))
     bars = axes.barh(list(times), list(times.values()), color=COLOURS[4])
-    labels = [f"{value:.3g} ms, {value / floor:.2f} \u00d7 floor" for value in times.values()]
+    labels = [f"{value:.3g} ms, {value / floor:.2f} \u00d7 limit" for value in times.values()]
     backing = {"facecolor": "white", "linewidth": 0, "pad": 1}
     axes.bar_label(bars, labels, padding=4, fontsize=9, bbox=backing)
     axes.axvline(floor, color="black", linestyle="--")
     axes.invert_yaxis()
-    axes.set_xlabel(f"milliseconds (the dashed line is the floor, {floor:.3g} ms)")
+    axes.set_xlabel(f"milliseconds (the dashed line is the memory-bandwidth limit, {floor:.3g} ms)")
     axes.set_xlim(0, 1.4 * max(floor, *times.values()))
     axes.set_title(title, loc="left", fontsize=11)
     return figure

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..intervals import Triple
-from ._events import WARP, Event, Problem, number, spell, who
+from ._events import WARP, Event, Problem, number, on_lines, spell, who
 
 _VERBS = {"read": "reads", "write": "writes", "atomic": "atomically updates"}
 
@@ -55,7 +55,7 @@ def _describe(first: Event, second: Event) -> Problem:
     message = (
         f"{who(first.block, first.thread)} {_VERBS[first.kind]} "
         f"{spell(first.array, first.element)} and {who(second.block, second.thread)} "
-        f"{_VERBS[second.kind]} it, in no fixed order"
+        f"{_VERBS[second.kind]} it, in no fixed order {on_lines(first.line, second.line)}"
     )
     threads = (first.block, first.thread), (second.block, second.thread)
     return Problem("race", first.array, first.element, threads, message)

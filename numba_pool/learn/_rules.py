@@ -6,6 +6,7 @@ never runs counts too, as it does for the compiler.
 
 import builtins
 import dis
+import itertools
 import math
 import numbers
 import operator
@@ -44,6 +45,7 @@ RULES = {
     "global": "A kernel can read a global number, tuple or array, and can change none.",
     "none": "A variable keeps one type. Start it from a number, not from None.",
     "text": 'A kernel cannot build a string. Give print the pieces apart: print("i is", i).',
+    "call": "Naming a function does nothing. Call it, with brackets, as in cuda.syncthreads().",
     "syntax": "A kernel has no try, with, import, yield, generator expression or global statement.",
 }
 
@@ -110,6 +112,9 @@ def _breaches(function: Any, seen: list[Any]) -> Iterator[Breach]:
             yield Breach("allocation", deed)
     for line in _f_strings(function.__code__):  # Numba reads one as calls of `str`
         yield Breach("text", f"{function.__name__} has an f-string, on line {line}")
+    for name, line in _uncalled_barriers(function.__code__):
+        deed = f"{function.__name__} names cuda.{name} without calling it, on line {line}"
+        yield Breach("call", deed)
     try:
         reading = _Reading(function)
     except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
@@ -126,14 +131,26 @@ def _breaches(function: Any, seen: list[Any]) -> Iterator[Breach]:
             yield from _breaches(helper, seen)
 
 
-def _f_strings(code: types.CodeType) -> Iterator[int]:
+def _instructions(code: types.CodeType) -> Iterator[tuple[dis.Instruction, int]]:
+    """Yield each instruction of a function, and of the functions inside it, with its line."""
     line, starts = code.co_firstlineno, dict(dis.findlinestarts(code))
     for step in dis.get_instructions(code):
         line = starts.get(step.offset) or line
-        if step.opname.startswith("FORMAT_"):
-            yield line
-        elif isinstance(step.argval, types.CodeType):
-            yield from _f_strings(step.argval)
+        yield step, line
+        if isinstance(step.argval, types.CodeType):
+            yield from _instructions(step.argval)
+
+
+def _f_strings(code: types.CodeType) -> Iterator[int]:
+    return (line for step, line in _instructions(code) if step.opname.startswith("FORMAT_"))
+
+
+def _uncalled_barriers(code: types.CodeType) -> Iterator[tuple[str, int]]:
+    """Find statements such as ``cuda.syncthreads``, which compile and wait for nothing."""
+    for (step, line), (following, _) in itertools.pairwise(_instructions(code)):
+        is_discarded = step.opname in ("LOAD_ATTR", "LOAD_GLOBAL") and following.opname == "POP_TOP"
+        if is_discarded and step.argval.startswith(("syncthreads", "syncwarp", "threadfence")):
+            yield step.argval, line
 
 
 class _Reading:

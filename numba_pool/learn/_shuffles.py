@@ -4,8 +4,10 @@ import math
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
 from ._checker import Verdict
-from ._events import WARP, by_thread, number, short
+from ._events import WARP, Event, by_thread, number, short
 from ._figure import COLOURS, READ, WRITTEN, Panel, Picture, panels
 from ._touches import blamed_block, launch_in, nothing_to_draw
 from ._trace import Trace, as_place
@@ -52,6 +54,7 @@ def draw_shared(trace: Trace | Verdict | None, array: str, block: Any = None) ->
 def draw_shuffles(trace: Trace | Verdict | None, warp: int = 0, block: Any = None) -> Picture:
     """Draw what each lane of a warp brings to each shuffle, and which lane gets it.
 
+    The last row is what each lane writes to memory next, which is usually the result.
     The block is by default the one that is blamed, or else the first.
     """
     block = blamed_block(trace) or 0 if block is None else block
@@ -66,17 +69,16 @@ def draw_shuffles(trace: Trace | Verdict | None, warp: int = 0, block: Any = Non
     home = f"block {short(as_place('block', block, trace.grid))}"
     if not rounds:
         raise ValueError(f"draw_shuffles: warp {warp} of {home} made no shuffle.")
-    labels = [f"gives to shuffle {count + 1}" for count in range(len(rounds))]
-    caption = (
-        "A line leads to the lane that gets the value. Shaded: what reaches lane 0 in the end."
-    )
-    title, width = (
-        f"the values of warp {warp} of {home}, by lane",
-        min(WARP, math.prod(trace.block)),
-    )
-    figure, panel = _rows(title, [*labels, "gets from the last"], width, caption)
-    for lane, event in rounds[-1].items():
-        panel.write_number((_STEP * len(rounds), lane), event.value, faint=lane != 0)
+    labels = [f"before shuffle {count + 1}" for count in range(len(rounds))]
+    # The tracer does not see variables. So the result of the last round shows only in a write.
+    last_row = _next_writes(trace, rounds[-1]) if len(shuffles) <= _MOST_ROWS else {}
+    labels.append("then writes" if last_row else "only receives")
+    last_row = last_row or {lane: event.value for lane, event in rounds[-1].items()}
+    caption = "A line leads to the lane that receives the value. Shaded: what reaches lane 0."
+    title = f"the values of warp {warp} of {home}, by lane"
+    figure, panel = _rows(title, labels, min(WARP, math.prod(trace.block)), caption)
+    for lane, value in last_row.items():
+        panel.write_number((_STEP * len(rounds), lane), value, faint=lane != 0)
     panel.fill({(_STEP * len(rounds), 0): [READ]})
     needed = {0}
     for count, lanes in reversed(list(enumerate(rounds))):
@@ -88,6 +90,17 @@ def draw_shuffles(trace: Trace | Verdict | None, warp: int = 0, block: Any = Non
         for lane, event in lanes.items():
             panel.write_number((_STEP * count, lane), event.given, faint=lane not in needed)
     return figure
+
+
+def _next_writes(trace: Trace, shuffles: dict[int, Event]) -> dict[int, np.generic]:
+    """Find the first value that each lane writes to memory after its shuffle, if it writes one."""
+    histories, written = by_thread(trace.events), {}
+    for lane, shuffle in shuffles.items():
+        history = histories[shuffle.block, shuffle.thread]
+        position = next(n for n, event in enumerate(history) if event is shuffle)
+        if writes := [event for event in history[position:] if event.kind == "write"]:
+            written[lane] = writes[0].value
+    return written
 
 
 def _rows(title: str, labels: list[str], width: int, caption: str) -> tuple[Picture, Panel]:

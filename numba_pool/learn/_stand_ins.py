@@ -197,7 +197,9 @@ def parallel_range(machine: Any, *arguments: Any) -> Iterator[int]:
     thread, running.in_prange = running.thread, True
     running.barriers += 1  # what comes before and after the loop is in order with it
     # An array that the kernel made for itself is not traced, but its changes can be seen.
-    made = {n: a for n, a in sys._getframe(1).f_locals.items() if type(a) is np.ndarray}
+    kernel = sys._getframe(1)
+    loop = f"the loop on line {kernel.f_lineno}"
+    made = {n: a for n, a in kernel.f_locals.items() if type(a) is np.ndarray}
     changed = {name: np.zeros(array.shape, bool) for name, array in made.items()}
     try:
         for value in Range(machine, *arguments):
@@ -206,7 +208,9 @@ def parallel_range(machine: Any, *arguments: Any) -> Iterator[int]:
             for name, array in made.items():
                 now = ~np.isclose(array, before[name], 0, 0, equal_nan=True)
                 if (now & changed[name]).any():
-                    machine.blame(f"overwrites what another thread put in {name}", "race")
+                    machine.blame(
+                        f"overwrites what another thread put in {name}, in {loop}", "race"
+                    )
                 changed[name] |= now
     finally:
         running.thread, running.in_prange = thread, False

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..intervals import Triple
 from ._checker import Verdict
-from ._events import WARP, Event, Problem, counted, number, short, who
+from ._events import WARP, Event, Problem, counted, number, places, short, who
 from ._figure import COLOURS, READ, WRITTEN, Panel, Picture, note, panels, tint
 from ._trace import Trace, as_place, as_tuple
 
@@ -77,13 +77,13 @@ class _View(NamedTuple):
 def _lay_out(views: dict[str, _View], caption: str, trace: Trace) -> tuple[Picture, list[Panel]]:
     strays = [stray for view in views.values() for stray in view.strays]
     if strays:
-        caption += " Hatched: out of bounds."
+        caption += "\nHatched: out of bounds."
     for stray in strays[:1]:
-        caption += f"\nThe first: {stray.message}."
+        caption += f" For example,\n{stray.message}."
     if trace.out_of_bounds and not strays:
         caption += f"\nNot drawn: {trace.out_of_bounds[0].message}."
     for problem in [p for p in trace.problems if p.kind in ("barrier", "warp")][:1]:
-        caption += f"\nAmiss: {problem.message}."
+        caption += f"\nProblem: {problem.message}."
     figure, made = panels({title: view.extent() for title, view in views.items()}, caption)
     for panel, view in zip(made, views.values(), strict=True):
         view.frame(panel)
@@ -134,13 +134,13 @@ def draw_touches(
     Parameters
     ----------
     by : {"thread", "warp", "block", "turn"}
-        What to label an element with. Threads and blocks are numbered as in the messages, and
-        "1:3" is thread, or warp, 3 of block 1. A turn counts the elements of that array which the
-        thread had touched before.
+        What to label an element with. Threads, warps and blocks each get one number, counted
+        through the whole grid, so in a 1d launch a thread's label is its ``cuda.grid(1)``. "turn"
+        counts the elements of that array which the thread had touched before.
     plane : int or tuple
         Of an array with more than two axes, which plane to draw; missing indices are 0. By
         default, the first that has a problem, or that the blamed block touched. A shared array is
-        drawn for that block, or else the first, once for each stretch between barriers.
+        drawn for that block, or else the first, once for each phase between barriers.
     """
     blamed = blamed_block(trace)
     if (trace := launch_in(trace)) is None:
@@ -151,14 +151,11 @@ def draw_touches(
         )
     turns: dict[Any, dict[Any, int]] = defaultdict(dict)
 
-    def owner(name: str, element: Any, block: Any, thread: Any) -> _Owner:
+    def owner(name: str, element: tuple[int, ...], block: Triple, thread: Triple) -> int:
         if by == "turn":
             earlier = turns[name, block, thread]
-            return _Owner((), (earlier.setdefault(element, len(earlier)), 0, 0))
-        if by == "block":
-            return _Owner((), block)
-        place = (number(thread, trace.block) // WARP, 0, 0) if by == "warp" else thread
-        return _Owner(block if math.prod(trace.grid) > 1 and name in trace.arrays else (), place)
+            return earlier.setdefault(element, len(earlier))
+        return _owner(trace, by, block, thread)
 
     touched: list[Any] = [*trace.events, *trace.out_of_bounds]
     drawable = {*trace.arrays, *(name for own in trace.shared.values() for name in own)}
@@ -166,39 +163,36 @@ def draw_touches(
     views: dict[str, _View] = {}
     for name in arrays or names or trace.arrays:
         views |= _views_of(trace, name, plane, blamed)
-    owners: list[dict[tuple[int, int], set[_Owner]]] = []
+    owners: list[dict[tuple[int, int], set[int]]] = []
     for view in views.values():
         owners.append(defaultdict(set))
         accesses = [(e.array, e.element, e.block, e.thread) for e in view.events]
         for access in accesses + [(p.array, p.element, *p.threads[0]) for p in view.strays]:
             owners[-1][view.cell(access[1])].add(owner(*access))
 
-    ranked = sorted({one for cells in owners for ones in cells.values() for one in ones}, key=_rank)
+    ranked = sorted({one for cells in owners for ones in cells.values() for one in ones})
     colours = {one: tint(COLOURS[rank % len(COLOURS)]) for rank, one in enumerate(ranked)}
-    caption = f"Each element shows the {by}s that touched it."
-    if ranked and not (example := _label(ranked[-1:], "")).isdigit():
-        block, place = ranked[-1]
-        caption += f" {example} is {by} {short(place)}"
-        caption += f" of block {short(block)}." if block else "."
+    labels = [_label(sorted(ones)) for cells in owners for ones in cells.values()]
     if by == "turn":
         caption = "Each element shows how many others its thread had touched before it."
+    else:
+        caption = f"Each element shows the {by}s that touched it."
+        if counts := [label for label in labels if label.endswith("\u00d7")]:
+            caption += f" {counts[0]} stands for {counts[0][:-1]} different {by}s."
+        if ranked:
+            caption += _explain_numbers(trace, by, ranked[-1])
     kinds = Counter(problem.kind for view in views.values() for problem in view.problems)
     if outlined := [counted(kinds[kind], noun) for kind, noun in _OUTLINED.items() if kinds[kind]]:
         caption += f"\nOutlined: {', '.join(outlined)}."
     figure, made = _lay_out(views, caption, trace)
     for panel, view, cells in zip(made, views.values(), owners, strict=True):
         inside = {view.cell(event.element) for event in view.events}
-        panel.fill(
-            {
-                cell: [colours[one] for one in sorted(cells[cell], key=_rank)]
-                for cell in sorted(inside)
-            }
-        )
+        panel.fill({cell: [colours[one] for one in sorted(cells[cell])] for cell in sorted(inside)})
         faulty = {view.cell(p.element) for p in view.problems if p.kind in _OUTLINED}
         panel.divide(cell for cell in sorted(inside - faulty) if len(cells[cell]) > 1)
         panel.outline(sorted(faulty))
         for cell, ones in cells.items():
-            panel.write(cell, _label(sorted(ones, key=_rank)))
+            panel.write(cell, _label(sorted(ones)))
     return figure
 
 
@@ -247,29 +241,42 @@ def _title(name: str, plane: tuple[int, ...]) -> str:
     return f"{name}[{', '.join(map(str, plane))}]" if plane else name
 
 
-class _Owner(NamedTuple):
-    block: Any  # () where it goes without saying
-    place: Triple
+def _owner(trace: Trace, by: str, block: Triple, thread: Triple) -> int:
+    """Number a thread, warp or block through the whole grid, with x running fastest."""
+    if by == "block":
+        return number(block, trace.grid)
+    size = WARP if by == "warp" else 1
+    per_block = math.ceil(math.prod(trace.block) / size)
+    return number(block, trace.grid) * per_block + number(thread, trace.block) // size
 
 
-def _rank(owner: _Owner) -> Any:
-    return owner.block[::-1], owner.place[::-1]  # x runs fastest
+def _explain_numbers(trace: Trace, by: str, example: int) -> str:
+    """Say how to read a label, unless it is the same number that the messages use."""
+    threads, blocks = places(trace.block), places(trace.grid)
+    if by == "block":
+        meaning = f"block {short(blocks[example])}"
+    elif by == "warp":
+        block, warp = divmod(example, math.ceil(len(threads) / WARP))
+        meaning = f"warp {warp}"
+    else:
+        block, thread = divmod(example, len(threads))
+        meaning = f"thread {short(threads[thread])}"
+    if by != "block" and len(blocks) > 1:
+        meaning += f" of block {short(blocks[block])}"
+    if meaning.removesuffix(" of block 0") == f"{by} {example}":
+        return ""
+    order = "block by block" if by != "block" and len(blocks) > 1 else "row by row"
+    return f"\n{by.capitalize()}s are numbered {order}, so {example} is {meaning}."
 
 
-def bare(place: Triple) -> str:
-    """Write a place as the messages do, in less room."""
-    return short(place).strip("()").replace(" ", "")
-
-
-def _label(owners: list[_Owner], fold: str = "\n") -> str:
-    names = [(f"{bare(block)}:" if block else "") + bare(place) for block, place in owners]
-    (block, (x, _, _)), count = owners[0], len(owners)
-    if count == 1:
-        return names[0].replace(":", f":{fold}") if "," in names[0] else names[0]
-    if count > 2 and owners == [(block, (x + step, 0, 0)) for step in range(count)]:
-        return f"{names[0]}-{x + count - 1}"
+def _label(owners: list[int]) -> str:
+    """List up to four numbers on two lines. More become a range, or else a count."""
+    first, count = owners[0], len(owners)
+    if count > 2 and owners == list(range(first, first + count)):
+        return f"{first}-{owners[-1]}"
     if count > 4:
         return f"{count}\u00d7"
-    if count == 2 and max(map(len, names)) > 2:
+    names = list(map(str, owners))
+    if count == 2:  # side by side, "1 5" would read as 15
         return "\n".join(names)
-    return "\n".join(" ".join(pair) for pair in (names[:2], names[2:]) if pair)
+    return "\n".join(", ".join(pair) for pair in (names[:2], names[2:]) if pair)

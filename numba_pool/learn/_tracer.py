@@ -16,6 +16,7 @@ from ._trace import Trace, as_tuple
 
 MAX_THREADS = 100_000
 _CUDA_LIMITS = {"grid": (2**31 - 1, 65_535, 65_535), "block": (1024, 1024, 64)}
+_FORALL_BLOCK = 128
 _ORDERS = "forward", "backward", "lockstep"
 _SNAPSHOT_SIZE = 2**20  # a larger array is too large to draw, and is not copied
 
@@ -42,8 +43,8 @@ def trace(kernel: Any, order: str = "forward") -> Any:
     >>> trace(double)[1, 4](np.ones(3))
     double, grid (1, 1, 1), block (4, 1, 1)
     4 threads (0 idle): 3 reads, 3 writes, 0 atomics
-    out of bounds: thread 3 of block 0 reads array[3], but array has shape (3,)
-    out of bounds: thread 3 of block 0 writes array[3], but array has shape (3,)
+    out of bounds: thread 3 of block 0 reads array[3], but array has shape (3,) (line 3)
+    out of bounds: thread 3 of block 0 writes array[3], but array has shape (3,) (line 3)
     """
     function = python_function(kernel)
     if function is None:
@@ -74,6 +75,12 @@ class Launcher:
         grid, block = launch_sizes(*configuration[:2])
         shared_bytes = configuration[3] if len(configuration) == 4 else 0
         return functools.partial(self._launch, grid, block, shared_bytes)
+
+    def forall(
+        self, ntasks: int, tpb: int = 0, stream: int = 0, sharedmem: int = 0
+    ) -> Callable[..., Trace]:
+        """Launch at least `ntasks` threads, in blocks of `tpb`, as Numba's `forall` does."""
+        return self[(*forall_sizes(ntasks, tpb), stream, sharedmem)]
 
     def _launch(self, grid: Triple, block: Triple, shared_bytes: int, *arguments: Any) -> Trace:
         function = self._function
@@ -132,6 +139,12 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, int | float | complex | np.generic)
+
+
+def forall_sizes(tasks: int, threads_per_block: int) -> tuple[int, int]:
+    """Give the grid and block of ``kernel.forall``. A GPU picks its own default block size."""
+    block = threads_per_block or _FORALL_BLOCK
+    return (tasks + block - 1) // block, block
 
 
 def launch_sizes(grid: Any, block: Any) -> tuple[Triple, Triple]:

@@ -31,6 +31,7 @@ class Trial:
     arguments: dict[str, Any]
     expected: dict[str, np.ndarray]
     rubbish: tuple[str, ...]  # the outputs that may not be read before they are written
+    in_place: tuple[str, ...]  # the outputs that are inputs too
     launch: tuple[Any, ...] | None
     busy: tuple[int, ...]  # along each axis, the threads with work, if any others are spare
     reads: int | None
@@ -42,8 +43,9 @@ class Trial:
         return {name: copy.deepcopy(value) for name, value in self.arguments.items()}
 
     def describe(self) -> str:
+        blank = self.expected.keys() - self.in_place
         parts = [
-            f"{name} of shape {value.shape}" if name in self.expected else f"{name} {_brief(value)}"
+            f"{name} of shape {value.shape}" if name in blank else f"{name} {_brief(value)}"
             for name, value in self.arguments.items()
         ]
         launch = f"; grid {self.launch[0]}, block {self.launch[1]}" if self.launch else ""

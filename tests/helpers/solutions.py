@@ -36,7 +36,8 @@ def _answers(folder):
                     definitions[getattr(node, "name", node)] = "".join(lines).rstrip() + "\n"
             if check := CHECK.search(text):
                 found[check[1]] = check[2], "".join(definitions.values())
-                del definitions[check[2]]
+                if not definitions[check[2]].startswith("@register_jitable"):
+                    del definitions[check[2]]  # a helper stays, since a later answer may call it
     return found
 
 
@@ -48,7 +49,7 @@ def load(function, code):
     names = {"__name__": "answer", "intervals": intervals}
     names |= {"math": math, "np": np, "cuda": cuda, "register_jitable": register_jitable}
     names |= {"prange": numba.prange}
-    exec(code.replace("@njit(parallel=True)", ""), names)
+    exec(re.sub(r"@njit.*", "", code), names)
     return names[function]
 
 

@@ -69,7 +69,7 @@ def test_arrays_come_first_then_outputs_then_numbers():
 
 
 def test_a_given_grid_is_shared_evenly():
-    def leaps(input, output):
+    def strides(input, output):
         (x, y), (across, down) = cuda.grid(2), cuda.gridsize(2)
         for row in range(y, output.shape[0], down):
             for column in range(x, output.shape[1], across):
@@ -81,7 +81,7 @@ def test_a_given_grid_is_shared_evenly():
                 output[at] = -input[at]
 
     own = exercise(np.negative, np.ones((5, 7)), case={"grid": (1, 2), "block": (3, 2)})
-    assert learn.check(own, leaps)
+    assert learn.check(own, strides)
     assert "writes 35 elements of output, and its share is at most 6" in repr(
         learn.check(own, alone)
     )
@@ -100,6 +100,105 @@ def test_a_goal_sees_a_cpu_kernel_too():
     assert "21 reads of source\n  hint   Less.\n" in learn.check(own, kernel).message
 
 
+def in_place(reference, input=ROW, **options):
+    return exercise(reference, input, outputs="input", in_place=True, **options)
+
+
+def test_a_kernel_in_place_need_write_only_what_changes():
+    def clip(array):
+        index = cuda.grid(1)
+        if index < array.size and array[index] > 3:
+            array[index] = 3
+
+    own = in_place(lambda input: input.clip(max=3), row := ROW.copy())
+    assert learn.check(own, clip) and learn.check(own, clip)
+    np.testing.assert_array_equal(row, ROW)
+    untouched = learn.check(own, lambda array: None).message
+    assert "input = [3, 0, 4, 1, 5, 9, 2]" in untouched
+    assert "input[2] was never written, and should be 3" in untouched
+
+
+def test_a_kernel_in_place_is_checked_for_races_and_for_shared_work():
+    def make_reverse(wait):
+        def reverse(array):
+            value = array[6 - cuda.threadIdx.x]
+            array[6 - cuda.threadIdx.x] = 0  # another thread overwrites this after the barrier
+            if wait:
+                cuda.syncthreads()
+            array[cuda.threadIdx.x] = value
+
+        return reverse
+
+    def alone(array):
+        for index in range(3 if cuda.grid(1) == 0 else 0):
+            array[index], array[6 - index] = array[6 - index], array[index]
+
+    own = in_place(np.flip, case={"block": 7, "writes": 2})
+    assert learn.check(own, make_reverse(True))
+    assert "put a barrier between them" in learn.check(own, make_reverse(False)).message
+    assert "writes 6 elements" in learn.check(own, alone).message
+    no_reads = in_place(np.flip, case={"block": 7, "writes": 2, "reads": 0})
+    assert "reads 1 elements" in learn.check(no_reads, make_reverse(True)).message
+
+
+def test_a_cpu_kernel_in_place_can_have_another_output_too():
+    def kernel(array, was_large):
+        for index in prange(array.size):
+            was_large[index] = array[index] > 3
+            array[index] += 1
+
+    own = exercise(
+        lambda input: (input + 1, input > 3),
+        case={"hint": ""},
+        kind="cpu",
+        outputs=("input", "was_large"),
+        in_place=True,
+    )
+    assert learn.check(own, kernel)
+
+
+def unguarded(input, output):
+    output[cuda.grid(1)] = input[cuda.grid(1)] / 7
+
+
+def races_in_shared_memory(input, output):
+    tile = cuda.shared.array(1, np.float32)
+    tile[0] = cuda.threadIdx.x
+
+
+def reads_shared_memory_early(input, output):
+    tile = cuda.shared.array(4, np.float32)
+    tile[cuda.threadIdx.x] = tile[3 - cuda.threadIdx.x]
+
+
+def races_in_the_input(input, output):
+    input[0] = cuda.threadIdx.x
+
+
+def overruns_shared_memory(input, output):
+    tile = cuda.shared.array(1, np.float32)
+    tile[cuda.threadIdx.x] = 0
+
+
+@pytest.mark.parametrize(
+    ("kernel", "field", "built_in"),
+    [
+        (elementwise(lambda x: x / 14), "what", "0.5 times what it should be"),
+        (elementwise(lambda x: x // 7), "what", "The fractions are lost"),
+        (elementwise(lambda x: x * np.nan), "what", "NaN comes from"),
+        (unguarded, "edge", "spare thread"),
+        (overruns_shared_memory, "edge", "long enough"),
+        (races_in_shared_memory, "race", "only one thread may write"),
+        (reads_shared_memory_early, "race", "waited in between"),
+        (races_in_the_input, "race", "Only read input"),
+    ],
+)
+def test_a_built_in_hint_never_replaces_the_teachers(kernel, field, built_in):
+    own = exercise(lambda input: input / 7, **{field: "See page 12."})
+    message = learn.check(own, kernel).message
+    assert built_in in message and "See page 12." in message
+
+
 @pytest.mark.parametrize(
     ("mistake", "error", "words"),
     [
@@ -111,7 +210,12 @@ def test_a_goal_sees_a_cpu_kernel_too():
         (lambda: exercise(np.diff, case={"grid": 2}), ValueError, "'a': a block is needed"),
         (lambda: exercise(np.diff, kind="host"), ValueError, "and only for one"),
         (lambda: exercise(np.diff, [1, 2]), TypeError, "input must be a NumPy array"),
-        (lambda: exercise(np.diff, outputs="input"), ValueError, "input is an output"),
+        (lambda: exercise(np.diff, outputs="input"), ValueError, "input is an output.*in_place"),
+        (lambda: exercise(np.negative, in_place=True), ValueError, "must name the input array"),
+        (lambda: in_place(np.negative, 3.0), ValueError, "must name the input array"),
+        (lambda: in_place(np.negative, kind="host"), ValueError, "in_place is for the kinds"),
+        (lambda: in_place(np.diff), ValueError, r"shape \(6,\), which does not fit in input"),
+        (lambda: in_place(np.sqrt, np.arange(3)), ValueError, "does not fit in input: int"),
         (lambda: exercise(lambda input: None), TypeError, "must return real numbers for output"),
         (lambda: exercise(np.modf), TypeError, "must return real numbers for output"),
         (lambda: exercise(np.diff, case={"block": (2, 2)}), ValueError, "Give `threads`"),

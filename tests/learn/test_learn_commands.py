@@ -46,7 +46,7 @@ def test_copying_overwrites_nothing_and_gives_solutions_only_on_request(capsys):
     assert main(["copy", "my/course", "--solutions"]) == 0
     assert mine.read_text() == "my work"
     assert lost.read_bytes() == (FOLDER / lost.name).read_bytes()
-    assert re.search(rf"Kept .*{mine.name}.*Wrote 13 files", capsys.readouterr().out, re.DOTALL)
+    assert re.search(rf"Kept .*{mine.name}.*Wrote 15 files", capsys.readouterr().out, re.DOTALL)
     assert main(["copy", str(mine)]) == 1
     assert mine.name in capsys.readouterr().err and mine.read_text() == "my work"
 
@@ -226,7 +226,7 @@ def test_the_total_is_the_lessons_if_no_check_runs(can_grade, capsys):
     ("arguments", "words"),
     [
         ("--csv mine.ipynb", "File exists"),
-        ("--lesson 13", "from 1 to 12"),
+        ("--lesson 15", "from 1 to 14"),
         ("--feedback mine.ipynb", "must be a new or empty folder"),
         ("--feedback .", "must be a new or empty folder"),
         ("--timeout nan", "above 0 seconds"),

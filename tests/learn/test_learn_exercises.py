@@ -3,19 +3,26 @@
 An answer is a lesson's solution with some of its text replaced. On a GPU the right ones run there.
 """
 
+import itertools
 import re
 
 import numpy as np
 import pytest
-from solutions import ATTEMPTS, SOLUTIONS, answer, load
+from solutions import ATTEMPTS, CHECK, FOLDER, SOLUTIONS, answer, cells, load
 
 from numba_pool import learn
 from numba_pool.learn._exercises import COURSE
 
 
-def rows(table):
+def rows(table, quick):
+    """List a table's answers. After the first `quick` of an exercise, they are marked as slow."""
     return [
-        pytest.param(exercise, row, id=f"{exercise}-{number}")
+        pytest.param(
+            exercise,
+            row,
+            id=f"{exercise}-{number}",
+            marks=[] if number < quick else pytest.mark.slow,
+        )
         for exercise, listed in table.items()
         for number, row in enumerate(listed)
     ]
@@ -29,7 +36,7 @@ ONE_THREAD = f"{INDEX} => for index in range(output.size if cuda.grid(1) == 0 el
 GRID_STRIDE = f"{INDEX} => for index in range(cuda.grid(1), output.size, cuda.gridsize(1)):"
 FIRST_KERNEL = "if index < output.size:  # the last block has threads to spare"
 FIVE_SHUFFLES = "for distance in 16, 8, 4, 2, 1:"
-SHIFT = "    if math.isinf(largest):"
+SHIFT = "    total = 0.0"
 SCATTER = """thread = cuda.grid(1)
 if thread < output.size:
     _, height, width = output.shape
@@ -54,6 +61,32 @@ for plane in prange(len(output)):
 ON_THE_GPU = "    pool_cuda[blocks, threads](cuda.to_device(image), output)\n"
 SECOND_WAIT = "        cuda.syncthreads()  # all have read =>         # all have read"
 
+LOAD_TILE = """tile = cuda.shared.array(16, np.float32)
+row, t = cuda.blockIdx.x, cuda.threadIdx.x
+tile[t] = input[row, t]
+cuda.syncthreads()
+"""
+UP_SWEEP = """for stride in 1, 2, 4, 8:
+    slot = 2 * stride * (t + 1) - 1
+    if slot < 16: tile[slot] += tile[slot - stride]
+    cuda.syncthreads()
+"""
+BRENT_KUNG = f"""{LOAD_TILE}{UP_SWEEP}for stride in 4, 2, 1:
+    slot = 2 * stride * (t + 1) - 1
+    if slot + stride < 16: tile[slot + stride] += tile[slot]
+    cuda.syncthreads()
+output[row, t] = tile[t]"""
+BRENT_KUNG_WITH_TWO_BARRIERS = BRENT_KUNG.replace(
+    "    if slot", "    cuda.syncthreads()\n    if slot"
+)
+BLELLOCH = f"""{LOAD_TILE}{UP_SWEEP}if t == 0: tile[15] = 0
+for stride in 8, 4, 2, 1:
+    cuda.syncthreads()
+    slot = 2 * stride * (t + 1) - 1
+    if slot < 16: tile[slot - stride], tile[slot] = tile[slot], tile[slot] + tile[slot - stride]
+cuda.syncthreads()
+output[row, t] = tile[t] + input[row, t]"""
+
 
 def search(axis, number):
     """Make the capstone's gather look through the windows along one axis, up to its own."""
@@ -69,7 +102,7 @@ def search(axis, number):
 WRONG = {
     "window_count": [
         ("2 * padding => padding", "both ends"),
-        (" + 1 => ", "first window is free"),
+        (" + 1 => ", "first window takes"),
         ("// stride => / stride", "not integers.*with //"),
         ("return math.ceil((size + 2 * padding - kernel) / stride) + 1", "Round down"),
     ],
@@ -78,9 +111,8 @@ WRONG = {
         (f"{ROUND_UP} => int(np.ceil((index + 1) * (size / count)))", "Stay in integers"),
         ("index * size // count => int(index * (size / count))", "Stay in integers"),
         (f"{ROUND_UP} => start + -(-size // count)", "round the start down"),
-        ("row[start:stop].max() => max(row[start:stop])", "should be nan.*np.max passes"),
         ("row[start:stop].max() => row[start:stop].max(initial=0)", "not from 0"),
-        ("row.dtype => int", "negative|-inf|fraction"),
+        ("row.dtype => int", "negative|lowest|fraction"),
         ("return output => pass", "returned None"),
         ("return output => return output[1:]", r"not numbers of shape \(3,\)"),
         ("return output => row[0] = 0; return output", "row was changed"),
@@ -97,6 +129,10 @@ WRONG = {
         ("cuda.blockIdx.x => cuda.blockIdx", r"on line 14, in thread_number.*need \.x"),
         ("output[cuda.grid()] = 0", r"cuda.grid\(1\) and"),
         ("cuda.threadIdx => cuda.threadidx", "capitals"),
+        ("cuda.blockIdx => blockIdx", r"write cuda\.blockIdx"),
+        ("output[grid(1)] = 0", r"write cuda\.grid"),
+        ("output[0] = sqrt(4)", r"write math\.sqrt"),
+        ("output[0] = indx", "Check the spelling"),
         ("output[index] = index => output = index", r"assigns to output\["),
     ],
     "subsample": [
@@ -126,8 +162,8 @@ WRONG = {
         ("range(1, size) => range(1, size + 1)", r"out of bounds.*size - 1\]"),
         ("range(1, size) => range(1, min(size, 3))", "long windows.*size - 1"),
         ("= input[start]  => = max(input[start], 0) ", "is 0, and should be -3.*not from 0"),
-        ("= input[start]  => = max(input[start], -3.4e38) ", "no number is low enough"),
-        ("= input[start]  => = max(input[start], output[index]) ", "starts as rubbish"),
+        ("= input[start]  => = max(input[start], -3.4e38) ", "may not be low enough"),
+        ("= input[start]  => = max(input[start], output[index]) ", "starts uninitialised"),
         (f"{NAN} =>  ", "should be nan.*value != value"),
         ("= value\n => = value\n            best = max(best, value)\n", "passes over it"),
         ("= best\n => = input[start] = best\n", "input was changed"),
@@ -144,6 +180,12 @@ WRONG = {
         ("return output => output.copy_to_host(); return output", "from the GPU 2 times"),
         ("+ threads - 1) // threads => ) // threads + (output.size < 99)", "never written.*round"),
         ("+ threads - 1) // threads => ) // threads + 1", "1 block with nothing to do"),
+        (
+            "(output.size + threads - 1) // threads => output.size // 256 + 1",
+            "threads = 128 => threads = 256",
+            "1 block with nothing to do",
+        ),
+        ("[blocks, threads] => .forall(output.size // 2, 32)", "never written"),
         ("- 1) // threads => - 1) / threads", "grid must be an int.*in integers"),
         ("[blocks, threads] => [1, -(-output.size // 32) * 32]", "would refuse.*at most 1,024"),
         ("[blocks, threads] => [threads, blocks]", "a block has 1 thread.*multiple"),
@@ -185,7 +227,7 @@ WRONG = {
             "range(cuda.grid(1), output.size, cuda.gridsize(1)) => "
             "range(cuda.grid(1) * each, min(cuda.grid(1) * each + each, output.size))",
             "    for index =>     each = -(-output.size // cuda.gridsize(1))\n    for index",
-            "side by side.*leap",
+            "side by side.*grid-stride",
         ),
     ],
     "any_grid": [
@@ -251,7 +293,7 @@ WRONG = {
         ("total / size => total", "2 times what it should be"),
         ("total / size => total // size", "fractions are lost"),
         ("grad_input[position] = => if total: grad_input[position] =", "never written.*no window"),
-        ("grad_input[position] = => grad_input[position] +=", "starts as rubbish"),
+        ("grad_input[position] = => grad_input[position] +=", "starts uninitialised"),
         (
             "grad_input[position] = total / size => "
             "grad_input[position] = 0; cuda.atomic.add(grad_input, position, total / size)",
@@ -261,7 +303,7 @@ WRONG = {
             (
                 f"in range(first, stop): => in range({windows}):",
                 "total += grad => if first <= window < stop: total += grad",
-                "turns for each element of grad_input.*Do not search",
+                "iterations for each element of grad_input.*Do not search",
             )
             for windows in ("grad_output.size", "stop", "first, grad_output.size")
         ],
@@ -275,10 +317,12 @@ WRONG = {
         ),
         ("thread // channels % width => thread // channels", "out of bounds.*Unravel"),
         ("if thread < output.size: => for thread in range(output.size):", "writes 64 elements"),
-        (f"{NAN} => ", "value != value"),
     ],
     "reverse": [
         ("cuda.syncthreads() => pass", "Put cuda.syncthreads"),
+        ("cuda.syncthreads() => cuda.syncthreads", r"without calling it, on line \d+.*brackets"),
+        ("cuda.syncthreads() => cuda.syncwarp", "names cuda.syncwarp without calling it"),
+        ("cuda.syncthreads() => __syncthreads()", r"write cuda\.syncthreads"),
         ("tile[thread] = => tile[index] =", "count from cuda.threadIdx"),
         ("7 - thread => 8 - thread", "long enough"),
         ("np.float32 => np.int32", "floats of 32 bits"),
@@ -345,8 +389,8 @@ WRONG = {
         ("[: size % count] += 1 => [0] += size % count", "has length 3"),
     ],
     "region_max": [
-        ("edges[index + 1] => edges[index + 1] + 1", "but not with"),
-        ("edges[index + 1] => edges[index + 1] - 1", "but not with"),
+        ("edges[index + 1] => edges[index + 1] + 1", "but not including"),
+        ("edges[index + 1] => edges[index + 1] - 1", "but not including"),
         ("index < output.size => index < edges.size", "spare thread"),
         (EVERY_THREAD, "writes 4 elements"),
         ("edges[index + 1] => min(edges[index + 1], edges[index] + 3)", "long regions"),
@@ -375,7 +419,7 @@ WRONG = {
             "8, 4, 2, 1 => range(15, 0, -1)",
             "thread < half => thread == half - 1",
             "thread + half => half",
-            "16 stops at a barrier.*half of the threads",
+            "in 16 rounds.*half of the threads",
         ),
         ("thread < half => thread <= half", "out of bounds.*t < half"),
     ],
@@ -412,7 +456,7 @@ WRONG = {
     ],
     "global_average": [
         ("cuda.syncthreads() => cuda.syncwarp()", "Put cuda.syncthreads"),
-        ("cuda.blockDim.x // 32 => 8", "starts as rubbish"),
+        ("cuda.blockDim.x // 32 => 8", "starts uninitialised"),
         ("array(8 => array(4", "eight warps.*long enough"),
         ("array(8 => array(cuda.blockDim.x // 32", "not a constant"),
         ("/ input.shape[1] => / cuda.blockDim.x", "4 times what it should be"),
@@ -425,7 +469,7 @@ WRONG = {
             "plane, thread, threads = cuda.blockIdx.x, cuda.threadIdx.x, cuda.blockDim.x\n"
             "tile[thread] = input[plane, thread::threads].sum()\ncuda.syncthreads()\n"
             "if thread == 0: output[plane] = tile[:threads].sum() / input.shape[1]",
-            "hands on 32 sums.*with shuffles",
+            "passes 32 sums.*with shuffles",
         ),
         ("sums[thread // 32] => sums[thread % 32]", "one slot, cuda.threadIdx.x // 32"),
     ],
@@ -433,6 +477,7 @@ WRONG = {
         (SECOND_WAIT, "race.*slot that is changing"),
         ("1, 2, 4, 8 => 1, 2, 4", "twice as many"),
         ("thread >= distance => thread > distance", "t >= distance"),
+        (f"{LOAD_TILE}output[row, t] = tile[: t + 1].sum()", "reads 13 different slots"),
         ("thread >= distance => True", "negative index.*no slot that far back"),
         (
             "output[cuda.blockIdx.x, cuda.threadIdx.x] = input[0, : cuda.threadIdx.x + 1].sum()",
@@ -441,7 +486,7 @@ WRONG = {
         (
             "in 1, 2, 4, 8 => in range(1, 16)",
             "] = total\n        c => ] = input[row, thread]\n        c",
-            "reads of shared",
+            "13 different slots",
         ),
     ],
     "long_scan": [
@@ -452,14 +497,14 @@ WRONG = {
     ],
     "sliding_max": [
         ("            if index < output.size:\n     => ", "out of bounds.*fewer windows"),
-        ("index + size - 1] => index + size - 2]", "tail of one segment"),
+        ("index + size - 1] => index + size - 2]", "suffix of one segment"),
         ("larger(output[index], prefix) => max(output[index], prefix)", "for the merge too"),
         ("suffix = input[last] => suffix = 0.0", "not from 0"),
         (
             "for i in range(cuda.grid(1) * size, min(cuda.grid(1) * size + size, output.size)):\n"
             "    output[i] = input[i]\n"
             "    for value in input[i : i + size]: output[i] = larger(output[i], value)",
-            "long windows.*Carry a maximum",
+            "long windows.*Scan each segment once",
         ),
     ],
     "convolution": [
@@ -479,16 +524,47 @@ WRONG = {
             "goal is once",
         ),
     ],
+    "histogram": [
+        ("bins[slot] = 0 => pass", "uninitialised.*set to 0"),
+        ("bins[slot] = 0 => bins[slot] += 0", "uninitialised.*set to 0"),
+        ("cuda.syncthreads()  # every bin => # every bin", "Put cuda.syncthreads"),
+        ("cuda.syncthreads()  # every thread => # every thread", "race.*Put cuda.syncthreads"),
+        ("cuda.atomic.add(bins, values[index], 1) => bins[values[index]] += 1", "race.*atomically"),
+        ("cuda.atomic.add(counts, slot, bins[slot]) => counts[slot] += bins[slot]", "race.*blocks"),
+        ("BINS, cuda.blockDim.x => BINS, 32", "more bins than threads"),
+        ("add(bins, values => add(counts, values", "result is right.*goal is once"),
+    ],
+    "softmax_merge": [
+        ("maximum == -math.inf => False", "Two empty states"),
+        ("total *= math.exp(largest - maximum) => pass", "rescale both"),
+        ("exp(largest - maximum) => exp(largest) / np.float64(math.exp(maximum))", "below 0"),
+    ],
+    "softmax": [
+        ("shfl_xor_sync => shfl_down_sync", "Every lane needs"),
+        ("= -math.inf, 0.0 => = 0.0, 0.0", "very negative.*start the maximum from -inf"),
+        (
+            "        for distance in => "
+            "        for value in input[row, lane::32]: largest = max(largest, value)\n"
+            "        for distance in",
+            "3 times, and the goal is twice",
+        ),
+    ],
+    "row_order": [
+        ("+= input[row + tap => = input[row + tap", "is the sum of"),
+        (
+            "for row, column in np.ndindex(output.shape):\n"
+            "    output[row, column] = input[row : row + size, column].sum()",
+            "result is right.*innermost loop",
+        ),
+    ],
     "logsumexp_cpu": [
-        ("if math.isinf(largest) => if False", "is nan, and should be -inf.*inf - inf"),
         (f"{SHIFT} =>     largest = 0.0\n{SHIFT}", "large.*exp overflows"),
         (f"{SHIFT} =>     largest = plane[top, left]\n{SHIFT}", "maximum of this very window"),
         (f"{SHIFT} =>     largest = plane[row, column]\n{SHIFT}", "maximum of this very window"),
         (f"{SHIFT} =>     largest = plane.max()\n{SHIFT}", "maximum of this very window"),
         ("largest = plane[top, left] => largest = 0.0", "must not start from 0"),
-        ("largest = plane[top, left] => largest = -1e30", "infinities|lowest"),
+        ("largest = plane[top, left] => largest = -1e30", "lowest"),
         ("return largest + math => return math", r"log\(sum\(exp"),
-        (f"{NAN} => ", "NaN must win"),
         (SCRATCH, "race.*put in window.*Make it in the loop"),
     ],
     "logsumexp_cuda": [
@@ -537,6 +613,7 @@ WRONG = {
 RIGHT = {
     "window_count": ["return len(range(0, size + 2 * padding - kernel + 1, stride))"],
     "adaptive_max": [
+        "row[start:stop].max() => max(row[start:stop])",
         "return [row[i * len(row) // count : -(-(i + 1) * len(row) // count)].max() "
         "for i in range(count)]",
         f"{ROUND_UP} => math.ceil((index + 1) * size / count)",
@@ -558,13 +635,14 @@ RIGHT = {
         "cuda.grid(1) => cuda.gridsize(1) - 1 - cuda.grid(1)",
     ],
     "own_launch": [
+        "[blocks, threads] => .forall(output.size)",
         "@cuda.jit\ndef in_2d(image, output):\n    column, row = cuda.grid(2)\n"
         "    if row < len(output) and column < output.shape[1]:\n"
         "        output[row, column] = window_max(image, row, column)\n"
         "result = np.empty_like(image[1::2, 1::2], order='C')\n"
         "output, grid = cuda.to_device(result), [math.ceil(n / 8) for n in result.shape[::-1]]\n"
         "in_2d[tuple(grid), (8, 8)](cuda.to_device(image), output)\n"
-        "cuda.synchronize()\noutput.copy_to_host(result)\nreturn result"
+        "cuda.synchronize()\noutput.copy_to_host(result)\nreturn result",
     ],
     "planes": ["plane, index = cuda.blockIdx.y, cuda.grid(1) => index, plane = cuda.grid(2)"],
     "tiles": ["row // 2, column // 2 => row >> 1, int(column / 2)"],
@@ -670,15 +748,19 @@ RIGHT = {
         "if cuda.laneid == 0: cuda.atomic.add(output, plane, total)",
     ],
     "prefix_sum": [
+        BRENT_KUNG,
+        BRENT_KUNG_WITH_TWO_BARRIERS,
+        BLELLOCH,
         (
             SECOND_WAIT,
             "array(16, => array((2, 16),",
             "distance in 1, 2, 4, 8 => side, distance in (0, 1), (1, 2), (0, 4), (1, 8)",
             "tile[thread] => tile[side, thread]",
             "tile[thread - => tile[side, thread -",
-        )
+        ),
     ],
     "long_scan": [
+        "scan_blocks[blocks, BLOCK] => scan_blocks.forall(input.size, tpb=BLOCK)",
         "cuda.device_array(blocks, input.dtype) => cuda.to_device(np.full(blocks, 7, np.float32))",
         (
             "output, totals = cuda.device_array_like(input), => output, totals = input,",
@@ -705,7 +787,15 @@ RIGHT = {
             "(window, => (window[plane],",
         ),
     ],
-    "logsumexp_cuda": ["return np.float64(largest) => largest = np.float32(0)"],
+    "logsumexp_cuda": ["largest = plane[top, left] => largest = -math.inf"],
+    "histogram": ["cuda.atomic.add(counts => if bins[slot]: cuda.atomic.add(counts"],
+    "softmax_merge": [
+        "return maximum, total + other_total => return [maximum, other_total + total]"
+    ],
+    "softmax": ["16, 8, 4, 2, 1 => 1, 2, 4, 8, 16"],
+    "row_order": [
+        "for row in range(len(output)):\n    output[row] = input[row : row + size].sum(axis=0)"
+    ],
     "logsumexp_backward_cpu": [WHOLE_WINDOWS],
     "logsumexp_backward_cuda": [SCATTER],
 }
@@ -715,13 +805,13 @@ def test_every_exercise_has_a_lesson_a_solution_and_answers_of_both_kinds():
     assert set(COURSE) == set(ATTEMPTS) == set(SOLUTIONS) == set(WRONG) == set(RIGHT)
 
 
-@pytest.mark.parametrize(("exercise", "edits"), rows(RIGHT))
+@pytest.mark.parametrize(("exercise", "edits"), rows(RIGHT, quick=2))
 def test_another_right_answer_passes(exercise, edits):
     verdict = learn.check(exercise, answer(exercise, *np.atleast_1d(edits)))
     assert verdict, verdict.message
 
 
-@pytest.mark.parametrize(("exercise", "row"), rows(WRONG))
+@pytest.mark.parametrize(("exercise", "row"), rows(WRONG, quick=2))
 def test_a_wrong_answer_gets_a_hint_that_fits(exercise, row):
     *edits, words = row
     verdict = learn.check(exercise, answer(exercise, *edits), spoilers=True)
@@ -763,6 +853,35 @@ def test_the_first_hint_keeps_the_answer_back(exercise, secret):
     assert secret not in first
     assert re.search(r"\n  hint   \w.*\n  stuck  .*spoilers=True", first)
     assert secret in learn.check(exercise, attempt, spoilers=True).message
+
+
+@pytest.mark.parametrize("body", ["return size // stride", "return size / stride", "return 0"])
+def test_the_first_exercise_suggests_integer_division_without_spoilers(body):
+    assert "//" in learn.check("window_count", answer("window_count", body)).message
+
+
+def test_the_hint_for_a_sliding_maximum_leads_to_the_two_scans():
+    message = learn.check("sliding_max", load(*ATTEMPTS["sliding_max"])).message
+    assert "suffix of one segment followed by a prefix of the next" in message
+
+
+def tasks():
+    """Give the text that sets each exercise: the end of the Markdown cell before its attempt."""
+    found = {}
+    for lesson in sorted(FOLDER.glob("*.ipynb")):
+        texts = ["".join(cell["source"]) for cell in cells(lesson)]
+        for before, text in itertools.pairwise(texts):
+            if check := CHECK.search(text):
+                found[check[1]] = re.split(r"(?m)^#+ ", before)[-1]
+    return found
+
+
+def test_a_case_has_nan_or_infinity_only_if_its_task_says_so():
+    for name, task in tasks().items():
+        inputs = [value for case in COURSE[name].cases for value in case.inputs.values()]
+        numbers = [value for value in inputs if isinstance(value, np.ndarray | float)]
+        assert "NaN" in task or not any(np.isnan(value).any() for value in numbers), name
+        assert "inf" in task or not any(np.isinf(value).any() for value in numbers), name
 
 
 def test_an_unknown_exercise_or_answer_is_refused():

@@ -1,13 +1,15 @@
-"""Every CUDA solution of the course is right on a real GPU. This needs no Jupyter or Matplotlib."""
+"""Every CUDA solution of the course is right on a real GPU. This needs no Jupyter."""
 
-import runpy
+import json
 
 import numpy as np
 import pytest
 from numba import cuda
-from solutions import FOLDER, answer
+from solutions import answer
+from time_lessons import run_experiments
 
 from numba_pool import learn
+from numba_pool.learn import _gpu
 from numba_pool.learn._exercises import COURSE
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:.*Grid size")]
@@ -35,7 +37,10 @@ def test_cuda_solution(name):
     assert verdict and f"on the {learn.gpu_name()}" in verdict.message, verdict.message
 
 
-def test_cuda_rungs_are_checked_and_timed():
-    script = runpy.run_path(str(FOLDER.parent / "tests" / "benchmarks" / "lesson_rungs.py"))
-    for times in script["time_the_ladder"](copies=1), script["time_the_means"](128, 7):
-        assert len(times) >= 4 and min(times.values()) > 0
+@pytest.mark.slow
+def test_the_lessons_experiments_run_and_measure_what_is_saved():
+    pytest.importorskip("matplotlib")
+    saved = json.loads(_gpu.SAVED_RESULTS.read_text(encoding="utf-8"))["results"]
+    measured = run_experiments()
+    assert measured.keys() == saved.keys()
+    assert all(value > 0 for results in measured.values() for value in results.values())

@@ -1,6 +1,7 @@
 """The pictures say what the trace says."""
 
 import io
+import re
 
 import numpy as np
 import pytest
@@ -35,13 +36,13 @@ def outlined(axes):
 
 def test_touches(launch):
     source, target = learn.draw_touches(launch, "source", "target").axes
-    assert (labels(source), outlined(source)) == (["0:0", "0:1", "1:0"], [])
-    assert (labels(target), outlined(target)) == (["0:0", "0:0\n0:1", "0:1\n1:0", "1:0"], [1, 2])
-    for by, last in ("block", ["0 1", "1"]), ("warp", ["0:0\n1:0", "1:0"]):
-        assert labels(learn.draw_touches(launch, "target", by=by).axes[0])[2:] == last
+    assert (labels(source), outlined(source)) == (["0", "1", "2"], [])
+    assert (labels(target), outlined(target)) == (["0", "0\n1", "1\n2", "2"], [1, 2])
+    for by in "block", "warp":
+        assert labels(learn.draw_touches(launch, "target", by=by).axes[0])[2:] == ["0\n1", "1"]
 
 
-def test_pictures_number_threads_as_messages_do():
+def test_every_thread_has_one_number_and_the_caption_ties_it_to_the_messages():
     def kernel(array):
         column, row = cuda.grid(2)
         array[row, column] = 1
@@ -49,10 +50,19 @@ def test_pictures_number_threads_as_messages_do():
     launch = learn.trace(kernel)[(1, 2), (2, 2)](np.zeros((4, 2)))
     assert repr(launch.events[-1]).startswith("thread (1, 1) of block (0, 1) writes")
     figure = learn.draw_touches(launch)
-    assert labels(figure.axes[0])[:4] == ["0:0", "0:1", "0:\n0,1", "0:\n1,1"]
-    assert labels(figure.axes[0])[-1] == "0,1:\n1,1"
-    assert "0,1:1,1 is thread (1, 1) of block (0, 1)" in figure.texts[0].get_text()
-    assert labels(learn.draw_grid(launch).axes[0])[-5:] == ["block (0, 1)", "0", "1", "0,1", "1,1"]
+    assert labels(figure.axes[0]) == list("01234567")
+    assert "7 is thread (1, 1) of block (0, 1)" in figure.texts[0].get_text()
+    assert "1 is block (0, 1)" in learn.draw_touches(launch, by="block").texts[0].get_text()
+    assert labels(learn.draw_grid(launch).axes[0])[-5:] == ["block (0, 1)", "4", "5", "6", "7"]
+
+
+def test_many_threads_on_one_element_are_a_range_or_a_count():
+    def kernel(array):
+        return array[0] + array[1 + cuda.grid(1) % 2]
+
+    figure = learn.draw_touches(learn.trace(kernel)[2, 5](np.zeros(3)))
+    assert labels(figure.axes[0]) == ["0-9", "5\u00d7", "5\u00d7"]
+    assert "5\u00d7 stands for 5 different threads" in figure.texts[0].get_text()
 
 
 @pytest.mark.parametrize(
@@ -98,7 +108,7 @@ def test_touches_of_one_plane_and_of_shared_memory():
         array[cuda.blockIdx.x, 0, cuda.threadIdx.x] = 1
 
     tile, array = learn.draw_touches(learn.trace(kernel)[2, 2](np.zeros((2, 1, 2))), plane=1).axes
-    assert (labels(tile), labels(array)) == (["0", "1"], ["1:0", "1:1"])
+    assert (labels(tile), labels(array)) == (["0", "1"], ["2", "3"])
 
 
 def test_one_thread(launch):
@@ -188,9 +198,28 @@ def test_shuffles(tree):
     assert all(source ^ target in (1, 2) for source, target in (n.get_xdata() for n in axes.lines))
 
 
+def test_a_shuffle_picture_ends_on_the_result_that_is_written():
+    def warp_sum(values, output):
+        total = values[cuda.laneid]
+        for distance in 2, 1:
+            total += cuda.shfl_down_sync(0xF, total, distance)
+        if cuda.laneid == 0:
+            output[0] = total
+
+    launch = learn.trace(warp_sum)[1, 4](np.array([1, 2, 4, 8]), np.zeros(1, int))
+    [axes] = learn.draw_shuffles(launch).axes
+    assert (axes.get_yticklabels()[-1].get_text(), labels(axes)[8:]) == ("then writes", ["15"])
+
+
+def test_the_diagram_of_a_gpu_goes_from_warps_down_to_global_memory():
+    [axes] = learn.draw_gpu().axes
+    order = "multiprocessor.*block 0.*warp.*registers.*shared memory.*L2 cache.*global memory"
+    assert re.search(order, " ".join(labels(axes)), re.DOTALL)
+
+
 def test_times():
-    [axes] = learn.draw_times("A card", {"rung": 6.0}, 3.0).axes
-    assert axes.texts[0].get_text() == "6 ms, 2.00 \u00d7 floor"
+    [axes] = learn.draw_times("A card", {"version": 6.0}, 3.0).axes
+    assert axes.texts[0].get_text() == "6 ms, 2.00 \u00d7 limit"
 
 
 def test_the_grid_crosses_out_idle_threads(launch):

@@ -192,7 +192,7 @@ def spin_in_python(row, count):
 @pytest.mark.parametrize(
     ("exercise", "answer"),
     [
-        ("guard", spin_at_a_barrier),
+        pytest.param("guard", spin_at_a_barrier, marks=pytest.mark.slow),
         ("adaptive_max", spin_in_python),
         ("adaptive_max", lambda row, count: spin()),
         ("random_edges", lambda size, count, rng: [0 for _ in iter(int, 1)]),

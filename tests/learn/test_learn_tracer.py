@@ -28,6 +28,7 @@ def traced(choice, name, arguments):
         return trace_call(getattr(pool, name), **arguments)
 
 
+@pytest.mark.slow  # it compiles a kernel for every operator
 @pytest.mark.parametrize("direction", DIRECTIONS)
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_results_equal_the_compiled_kernels(case, direction):
@@ -171,6 +172,23 @@ def test_what_is_a_race():
 
     kernels = same_value, own_value, atomics, atomic_and_read, across_blocks
     assert [len(run(kernel, 2, 1, np.zeros(4)).races) for kernel in kernels] == [0, 1, 0, 1, 2]
+
+
+def test_a_problem_names_its_lines():
+    def kernel(array):
+        array[cuda.threadIdx.x] = 1
+        array[2] = array[1 - cuda.threadIdx.x]
+
+    first = kernel.__code__.co_firstlineno
+    launch = trace(kernel)[1, 2](np.zeros(2))
+    assert launch.races[0].message.endswith(f"(lines {first + 1} and {first + 2})")
+    assert launch.out_of_bounds[0].message.endswith(f"(line {first + 2})")
+
+
+def test_forall_launches_enough_threads():
+    launch = trace(count).forall(70, tpb=32)(np.zeros(1))
+    assert (launch.grid, launch.block) == ((3, 1, 1), (32, 1, 1))
+    assert 130 <= trace(count).forall(130)(np.zeros(1)).threads < 2 * 130
 
 
 def test_a_race_through_two_names_for_one_array():
@@ -321,6 +339,7 @@ def test_helpers_of_every_kind_are_followed():
     assert array.tolist() == [16, 26]
 
 
+@pytest.mark.slow
 def test_it_needs_no_simulator():
     script = """
         import numpy as np
@@ -378,7 +397,7 @@ def test_an_endless_while_that_touches_nothing_is_stopped(monkeypatch):
 
     monkeypatch.setattr(_machine, "MAX_TURNS", 100)
     before = sys.gettrace()
-    with pytest.raises(ValueError, match="limit of 100 turns"):
+    with pytest.raises(ValueError, match="limit of 100 loop iterations"):
         run(kernel, 1, 2)
     assert sys.gettrace() is before
 

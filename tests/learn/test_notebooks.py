@@ -1,6 +1,7 @@
 """The lessons come with the package, run when copied out, and are saved ready to read."""
 
 import csv
+import itertools
 import json
 import os
 import re
@@ -12,7 +13,8 @@ import pytest
 from backends import ROOT
 from solutions import ATTEMPTS, CHECK, FOLDER, SOLUTIONS, cells
 
-from numba_pool.learn import _lessons
+from numba_pool import learn
+from numba_pool.learn import _gpu, _lessons
 
 LESSONS = sorted(FOLDER.glob("*.ipynb"))
 each_lesson = pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
@@ -33,8 +35,11 @@ def python(*arguments, **options):
     return done.stdout
 
 
-def install_a_wheel(folder):
-    """Build from a copy, so as to leave nothing in the checkout, and install without a network."""
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Build a wheel from a copy of the checkout, and install it elsewhere without a network."""
+    pytest.importorskip("setuptools", "77")
+    folder = tmp_path_factory.mktemp("wheel")
     source = folder / "source"
     for name in "numba_pool", "notebooks":
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -46,13 +51,33 @@ def install_a_wheel(folder):
     return folder / "site"
 
 
-def test_installed_lessons_score_nothing_untouched_and_their_solutions_everything(tmp_path):
-    pytest.importorskip("IPython")
-    pytest.importorskip("setuptools", "77")
-    site, course = install_a_wheel(tmp_path), tmp_path / "course"
+def readers_environment(site):
     environment = os.environ | {"PYTHONPATH": str(site)}
     del environment["NUMBA_ENABLE_CUDASIM"]  # a reader sets nothing
-    outside = {"cwd": tmp_path, "env": environment}
+    return environment
+
+
+@pytest.mark.slow
+@each_lesson
+def test_an_installed_lesson_runs_in_jupyter(site, lesson):
+    pytest.importorskip("ipykernel")
+    pytest.importorskip("nbclient")
+    import nbformat
+    from refresh_lessons import run_in_jupyter
+
+    notebook = nbformat.read(site / "numba_pool/learn/lessons" / lesson.name, as_version=4)
+    saved_pictures = json.dumps(notebook).count('"image/png"')
+    notebook.cells.append(nbformat.v4.new_code_cell("print(learn.__file__)"))
+    run_in_jupyter(notebook, readers_environment(site))  # it raises if a cell does
+    assert notebook.cells[-1].outputs[0].text.startswith(str(site))
+    assert json.dumps(notebook).count('"image/png"') == saved_pictures
+
+
+@pytest.mark.slow
+def test_installed_lessons_score_nothing_untouched_and_their_solutions_everything(site, tmp_path):
+    pytest.importorskip("IPython")
+    course = tmp_path / "course"
+    outside = {"cwd": tmp_path, "env": readers_environment(site)}
 
     plain_install = """if True:
         import runpy, sys
@@ -67,11 +92,11 @@ def test_installed_lessons_score_nothing_untouched_and_their_solutions_everythin
     """
     said = python("-c", plain_install, "copy", course, "--solutions", **outside)
     assert said.startswith(f"{site / 'numba_pool' / 'learn' / '__init__.py'} False")
-    assert re.search(r"draw_grid needs .*\[plot\].*\nWrote 25 files.*\n.*\[course\]", said)
+    assert re.search(r"draw_grid needs .*\[plot\].*\nWrote 29 files.*\n.*\[course\]", said)
     for path in FOLDER / "README.md", *LESSONS, *FOLDER.glob("solutions/*.ipynb"):
         assert (course / path.relative_to(FOLDER)).read_bytes() == path.read_bytes()
 
-    # One notebook of them all spares eleven processes. Ruff sees that each has its own imports.
+    # One notebook of them all spares a process for each. Ruff sees that each has its own imports.
     every = [cell for path in sorted(course.glob("solutions/*.ipynb")) for cell in cells(path)]
     (tmp_path / "all.ipynb").write_text(json.dumps({"cells": every}))
     shutil.rmtree(course / "solutions")
@@ -101,24 +126,49 @@ def test_lesson_is_saved_ready_to_read(lesson):
     outputs = [output for cell in code for output in cell["outputs"]]
     pictures = [output.get("data", {}).pop("image/png", None) for output in outputs]
     assert any(pictures)
-    assert "pip install" in "".join(cells(lesson)[0]["source"])
+    assert re.search(r"\*About \d+ minutes\.\*", "".join(cells(lesson)[0]["source"]))
     assert not [o for o in outputs if o["output_type"] == "error" or o.get("name") == "stderr"]
     assert not re.search(r"/(home|tmp|usr|work|Users)/| at 0x", json.dumps(outputs))
     assert lesson.stat().st_size < 150_000
 
 
-@each_lesson
-def test_links_lead_somewhere(lesson):
-    assert f"({lesson.name})" in (FOLDER / "README.md").read_text(encoding="utf-8")
-    for path in lesson, FOLDER / "solutions" / lesson.name:
-        prose = re.sub("`[^`]*`", "", text_of(path, "markdown"))
-        links = re.findall(r"\]\((?!https:)([^)# ]+)#?([^) ]*)\)", prose)
+def test_links_lead_somewhere_in_a_copy_of_the_course(tmp_path):
+    """A link into the rest of the repository would be dead for someone who has only the wheel."""
+    _lessons.copy(tmp_path, solutions=True)
+    contents = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert all(f"({lesson.name})" in contents for lesson in LESSONS)
+    pages = {path: text_of(path, "markdown") for path in tmp_path.rglob("*.ipynb")}
+    for path, text in (pages | {tmp_path / "README.md": contents}).items():
+        links = re.findall(r"\]\((?!https:)([^) ]+)\)", re.sub("`[^`]*`", "", text))
         assert links
-        for target, anchor in links:
-            page = (path.parent / target).read_text(encoding="utf-8")
-            assert not anchor or f"# {anchor}\n" in page.lower().replace(" ", "-").replace(
-                "#-", "# "
-            )
+        for target in links:
+            assert (path.parent / target).is_file(), f"{path.name} links to {target}"
+
+
+@each_lesson
+def test_headings_skip_no_level(lesson):
+    prose = re.sub("(?s)```.*?```", "", text_of(lesson, "markdown"))
+    levels = [len(marks) for marks in re.findall(r"(?m)^(#+) ", prose)]
+    assert levels[0] == 1 and levels.count(1) == 1
+    assert all(after <= before + 1 for before, after in itertools.pairwise(levels))
+
+
+def test_without_a_gpu_an_experiment_shows_saved_results_and_names_their_card(monkeypatch, capsys):
+    monkeypatch.setattr(_gpu, "gpu_name", lambda: None)
+    saved = json.loads(_gpu.SAVED_RESULTS.read_text(encoding="utf-8"))
+    code = "\n".join(text_of(lesson, "code") for lesson in LESSONS)
+    assert re.findall(r'gpu_results\("(.+?)"', code) == list(saved["results"])
+    for name, results in saved["results"].items():
+        assert learn.gpu_results(name, pytest.fail) == results
+        assert re.match(f"No GPU here.*{saved['card']}", capsys.readouterr().out)
+    with pytest.raises(ValueError, match="no GPU to run 'mine' on"):
+        learn.gpu_results("mine", pytest.fail)
+
+
+def test_with_a_gpu_an_experiment_is_run(monkeypatch, capsys):
+    monkeypatch.setattr(_gpu, "gpu_name", lambda: "test card")
+    assert learn.gpu_results("four versions", lambda: {"mine": 1.0}) == {"mine": 1.0}
+    assert "Measured just now on your test card" in capsys.readouterr().out
 
 
 def test_the_readmes_count_the_exercises():

@@ -18,8 +18,8 @@ ROOT = Path(__file__).resolve().parents[2]
 README_PICTURE = ROOT / "docs" / "images" / "course.png"  # of the cell tagged "readme"
 
 
-def refresh(lesson):
-    notebook = nbformat.read(lesson, as_version=4)
+def run_in_jupyter(notebook: nbformat.NotebookNode, environment: dict[str, str]) -> None:
+    """Run a notebook in a new Jupyter kernel, and replace its outputs."""
     with tempfile.TemporaryDirectory() as empty:
         client = nbclient.NotebookClient(
             notebook,
@@ -28,7 +28,12 @@ def refresh(lesson):
             coalesce_streams=True,
             resources={"metadata": {"path": empty}},
         )
-        client.execute(env=os.environ | {"PYTHONPATH": str(ROOT)})
+        client.execute(env=environment)
+
+
+def refresh(lesson: str | Path) -> None:
+    notebook = nbformat.read(lesson, as_version=4)
+    run_in_jupyter(notebook, os.environ | {"PYTHONPATH": str(ROOT)})
     notebook.metadata["language_info"] = {"name": "python"}
     for cell in notebook.cells:
         for output in cell.get("outputs", ()):

@@ -9,9 +9,31 @@ from typing import Any
 from .._cases import Exercise
 from .._checker import Verdict, judge
 from .._rebinding import python_function
-from . import beyond, capstone, coalescing, first_kernels, geometry, gradients, scans, teams
+from . import (
+    beyond,
+    capstone,
+    classics,
+    coalescing,
+    cpu,
+    first_kernels,
+    geometry,
+    gradients,
+    reductions,
+    scans,
+)
 
-_TOPICS = first_kernels, geometry, gradients, coalescing, teams, scans, beyond, capstone
+_TOPICS = (
+    first_kernels,
+    geometry,
+    gradients,
+    coalescing,
+    reductions,
+    scans,
+    beyond,
+    capstone,
+    classics,
+    cpu,
+)
 COURSE = {exercise.name: exercise for topic in _TOPICS for exercise in topic.EXERCISES}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._cases import Case, Exercise
-from .data import ALL_BITS, INF, ONE_EACH_2D, floats, shuffled, windows
+from .data import ALL_BITS, ONE_EACH_2D, floats, shuffled, windows
 from .goals import reads_once, x_along_rows
 
 _BLOCK = 4, 4
@@ -28,9 +28,6 @@ def _convolved(image: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _matrix_product() -> Iterator[Case]:
-    stale = "Past the end of a row or column, both tiles need zeros: 0 times an old inf is NaN."
-    infinite, other = shuffled(2, 6), shuffled(6, 2)
-    infinite[0, 3] = other[3, 1] = INF
     for title, left, right, hint in [
         ("one tile", shuffled(4, 4), shuffled(4, 4)[::-1], ""),
         ("several tiles along the sum", shuffled(4, 12), shuffled(12, 4), ""),
@@ -38,7 +35,6 @@ def _matrix_product() -> Iterator[Case]:
         ("ragged all round", shuffled(5, 7), shuffled(7, 6), ""),
         ("one row and one column", shuffled(1, 9), shuffled(9, 1), ""),
         ("fractions", shuffled(3, 6) / 7.3, shuffled(6, 2) / 1.7, ALL_BITS),
-        ("infinities", infinite, other, stale),
     ]:
         share = 2 * (len(right) // 4 + 1)
         yield Case(title, {"left": left, "right": right}, block=_BLOCK, hint=hint, reads=share)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._cases import Case, Exercise
-from .data import INF, NAN, NAN_HINT, floats, shuffled, windows
+from .data import floats, shuffled, windows
 from .goals import x_along_rows
 
 
@@ -21,22 +21,14 @@ def _inputs(backward: bool) -> Iterator[tuple[str, Any, str, int, int]]:
     yield "large numbers", shuffled(1, 2, 4) + 1000, large, 2, 2
     low = large if backward else f"{large} A maximum must not start from 0."
     yield "very negative numbers", shuffled(1, 2, 4) - 1000, low, 2, 2
-    # The peak is at each place of a window in turn, and the windows are on different levels.
+    # The peak is at each position of a window in turn, and the windows are on different levels.
     peaks = np.eye(9).reshape(9, 3, 3) * 1500 - np.resize([0, 2500, 900, 1500], (9, 1, 1))
     yield "one element far above the rest", [np.hstack(peaks)], large if backward else spread, 3, 3
-    spoilt = [[[1, NAN, 3, 4, NAN, 2], [5, 6, 7, 8, 1, 3]]]
-    yield "NaN", spoilt, "NaN spoils its own window, and no other.", 2, 2
     if backward:
         yield "many windows in a row", shuffled(1, 2, 160) / 64, "", 2, 2
         yield "many windows in a column", shuffled(1, 160, 2) / 64, "", 2, 2
     else:
-        infinite = "inf - inf is NaN. If the maximum is infinite, it is the answer."
-        edge = [[[-INF, -INF, 1, INF, -INF, 2], [-INF, -INF, 2, 3, 1, -INF]]]
-        yield "infinities", edge, infinite, 2, 2
-        both = [[[INF, 1, -INF, -INF], [2, NAN, NAN, -INF]]]
-        wins = f"NaN must win the maximum, and .max() misses it under parallel=True. {NAN_HINT}"
-        yield "NaN beside infinities", both, wins, 2, 2
-        lowest = "Start the maximum from an element of the window: no number is low enough."
+        lowest = "Start the maximum from an element of the window: a guess may not be low enough."
         yield "the lowest numbers", np.full((1, 2, 2), -3.4e38), lowest, 2, 2
 
 
@@ -85,7 +77,7 @@ def _exercise(backward: bool, kind: str, **rest: Any) -> Exercise:
     )
 
 
-_PRANGE = "Two turns of a prange loop may not write one element. Which axis has no overlap?"
+_PRANGE = "Two iterations of a prange loop may not write one element. Which axis has no overlap?"
 _UNRAVEL = (
     "Each thread takes one element of {}, in whichever plane it lies. "
     "||Unravel cuda.grid(1) into one (plane, row, column), with that array's shape.||"

@@ -1,4 +1,4 @@
-"""Lessons 6 and 7: sectors, shared memory, banks, and threads that keep in step."""
+"""Lessons 6 and 7: sectors, shared memory, banks, and divergence."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import numpy as np
 from .._cases import Case, Exercise, Run
 from .._events import by_thread, who
 from .._trials import Mistake
-from .data import INF, ONE_EACH, awkward, fractions, negatives, shuffled, windows
+from .data import INF, ONE_EACH, awkward, fractions, negatives, shuffled, windows, with_nan
 from .goals import coalesced, own_elements, reads_once
 
 
@@ -68,15 +68,15 @@ def _shared_tile() -> Iterator[Case]:
         yield Case(title, {"input": input, "size": size}, block=16, hint=hint, reads=17)
 
 
-_STRETCH = "Copy the block's stretch of input to a shared array, and take windows from there."
+_LOAD_ONCE = "Copy the block's part of input to a shared array, and take windows from there."
 
 
-def _reads_its_own_stretch(run: Run) -> None:
+def _reads_its_own_part(run: Run) -> None:
     for event in run.events("input", "read"):
         block, element = event.block[0], event.element[0]
         if not 0 <= element - block * run.trace.block[0] < 2 * run.trace.block[0]:
             problem = f"block {block} reads input[{element}], which is in none of its windows"
-            raise Mistake(problem, _STRETCH, event.block)
+            raise Mistake(problem, _LOAD_ONCE, event.block)
 
 
 def _clamp_row() -> Iterator[Case]:
@@ -99,6 +99,7 @@ def _clamp() -> Iterator[Case]:
         ("a rising image", np.sort(shuffled(35)).reshape(7, 5), ""),
         ("a falling image", np.sort(shuffled(35))[::-1].reshape(5, 7), ""),
         *awkward(5, 6),
+        *with_nan(5, 6),
     ]:
         inputs = {"input": input.ravel(), "height": input.shape[0], "width": input.shape[1]}
         yield Case(title, inputs, block=4, hint=hint, reads=9)
@@ -110,7 +111,7 @@ def _padded_max(input: np.ndarray) -> np.ndarray:
     return taps.reshape(-1, 3**input.ndim).max(axis=1)
 
 
-def _keeps_in_step(run: Run) -> None:
+def _does_not_diverge(run: Run) -> None:
     hint = (
         "Read each tap once, outside any `if`. Do not skip one, in the padding or after a NaN. "
         "||Move a tap in the padding onto the nearest real element.||"
@@ -124,7 +125,7 @@ def _keeps_in_step(run: Run) -> None:
             raise Mistake(f"{who(*one)} and {who(*other)} read in different branches", hint)
 
 
-_LOAD = "Each thread loads an element or two of the block's stretch, and then writes one output."
+_LOAD = "Each thread loads an element or two of the block's tile, and then writes one output."
 _HALO = (
     "Which elements do a block's windows cover, and who loads each? ||A block needs its own "
     "elements and a halo of {} more, as far as input goes. That is further than output goes, so a "
@@ -168,7 +169,7 @@ EXERCISES = [
         who=_LOAD,
         edge=_HALO.format("one"),
         slots=_HALO.format("one") + _FROM_THE_BLOCK,
-        goals=[reads_once(_STRETCH, "input"), _reads_its_own_stretch],
+        goals=[reads_once(_LOAD_ONCE, "input"), _reads_its_own_part],
     ),
     Exercise(
         "shared_tile",
@@ -178,7 +179,7 @@ EXERCISES = [
         who=_LOAD,
         edge=_HALO.format("size - 1"),
         slots=_HALO.format("size - 1") + _FROM_THE_BLOCK,
-        goals=[reads_once(_STRETCH, "input"), _reads_its_own_stretch],
+        goals=[reads_once(_LOAD_ONCE, "input"), _reads_its_own_part],
     ),
     Exercise(
         "clamp_row",
@@ -187,7 +188,7 @@ EXERCISES = [
         what="Output i is the largest of input[2 * i - 1] to input[2 * i + 1], where they exist.",
         who=ONE_EACH,
         edge="A window can hang over either end. ||Clamp each tap to 0 .. input.size - 1.||",
-        goals=[_keeps_in_step],
+        goals=[_does_not_diverge],
     ),
     Exercise(
         "clamp",
@@ -202,6 +203,6 @@ EXERCISES = [
             "A window can hang over any of the four edges. ||Clamp a tap's row to 0 .. height - 1, "
             "and its column to 0 .. width - 1. A row of the output has (width + 1) // 2 elements.||"
         ),
-        goals=[_keeps_in_step],
+        goals=[_does_not_diverge],
     ),
 ]

@@ -36,18 +36,23 @@ def negatives(*shape: int) -> Iterator[tuple[str, np.ndarray, str]]:
     """Yield the inputs that catch a maximum which starts from a guess."""
     start = "Start from an element of the window"
     yield "negative numbers", -shuffled(*shape), f"{start}, not from 0."
-    yield "nothing but -inf", np.full(shape, -INF, np.float32), f"{start}: no number is low enough."
+    lowest = np.full(shape, np.finfo(np.float32).min)
+    yield "the lowest float32", lowest, f"{start}: a guess may not be low enough."
 
 
-def awkward(*shape: int, nan_hint: str = NAN_HINT) -> Iterator[tuple[str, np.ndarray, str]]:
-    """Yield all the inputs that catch a maximum out. NaN comes at every place in a window."""
+def awkward(*shape: int) -> Iterator[tuple[str, np.ndarray, str]]:
+    """Yield the finite inputs that catch mistakes in a maximum."""
     yield from negatives(*shape)
     title, input, hint = fractions(*shape)
     yield title, abs(input), hint
+
+
+def with_nan(*shape: int, hint: str = NAN_HINT) -> Iterator[tuple[str, np.ndarray, str]]:
+    """Yield inputs with NaN at every position of a window, for a task that mentions NaN."""
     for step in 5, 7:
         input = shuffled(*shape)
         input.flat[step % 5 :: step] = NAN
-        yield "NaN", input, nan_hint
+        yield "NaN", input, hint
 
 
 def windows(array: np.ndarray, size: int, stride: int, rank: int) -> np.ndarray:

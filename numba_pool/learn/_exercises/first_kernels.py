@@ -9,12 +9,15 @@ import numpy as np
 
 from .._cases import Case, Exercise
 from .._trials import Mistake
-from .data import INF, ONE_EACH, awkward, floats, shuffled
+from .data import INF, ONE_EACH, awkward, floats, shuffled, with_nan
 
 
 def _window_count() -> Iterator[Case]:
     both = "The padding is on both ends."
-    whole = "The last window must fit whole. ||Round down what is left after the first `kernel`.||"
+    whole = (
+        "The last window must fit whole, so divide with //. "
+        "||Round down what is left after the first `kernel` elements.||"
+    )
     for title, hint, size, kernel, stride, padding in [
         ("windows that tile the row", "", 12, 2, 2, 0),
         ("overlapping windows", "", 11, 3, 2, 0),
@@ -35,7 +38,6 @@ def _starts_counted(size: int, kernel: int, stride: int, padding: int) -> int:
 
 
 def _adaptive_max() -> Iterator[Case]:
-    nan = "np.max passes NaN on, but Python's max and `>` do not."
     exact = "Stay in integers. ||ceil(a / b) is -(-a // b).||"
     for title, values, hint, count in [
         ("equal windows", [3, 1, 4, 1, 5, 9], "", 3),
@@ -44,7 +46,7 @@ def _adaptive_max() -> Iterator[Case]:
         ("a rising row", range(1, 13), "", 8),
         ("more outputs than inputs", [2, 8, 5], "", 5),
         ("one window", [2, 8, 5], "", 1),
-        *[(*case, 4) for case in awkward(14, nan_hint=nan)],
+        *[(*case, 4) for case in awkward(14)],
         ("an end that floats miss", range(58), exact, 14),
         ("a start that floats miss", range(30, 0, -1), exact, 22),
     ]:
@@ -119,7 +121,7 @@ def _fractional_max() -> Iterator[Case]:
         ("not square, larger windows", shuffled(1, 8, 13), "", (4, 7), 3),
         ("several planes", shuffled(3, 7, 9), own, (4, 5), 2),
         ("a single row of windows", shuffled(1, 5, 8), single, (1, 5), 2),
-        *[(*case, (4, 5), 2) for case in awkward(1, 6, 8)],
+        *[(*case, (4, 5), 2) for case in (*awkward(1, 6, 8), *with_nan(1, 6, 8))],
     ]:
         yield Case(
             title,
@@ -148,8 +150,9 @@ EXERCISES = [
         _window_count(),
         kind="function",
         what=(
-            "The first window is free. Each further one needs `stride` more of the padded row. "
-            "||Divide what the first leaves over, with //.||"
+            "The first window takes `kernel` elements of the padded row, and each further one "
+            "needs `stride` more. Count those with //, which divides and rounds down. "
+            "||The count is (size + 2 * padding - kernel) // stride + 1.||"
         ),
     ),
     Exercise(
@@ -158,7 +161,7 @@ EXERCISES = [
         _adaptive_max(),
         kind="function",
         what=(
-            "Return `count` maxima. A window has every element that its stretch touches. "
+            "Return `count` maxima. A window has every element that its interval touches. "
             "||Window i runs from floor(i * n / m) up to ceil((i + 1) * n / m): round the start "
             "down and the end up.||"
         ),
@@ -177,7 +180,7 @@ EXERCISES = [
         _region_max(),
         what=(
             "Regions differ in length. Where does this one start, and where the next? ||Output i "
-            "is the largest of input[edges[i]] up to, but not with, input[edges[i + 1]].||"
+            "is the largest of input[edges[i]] up to, but not including, input[edges[i + 1]].||"
         ),
         who=ONE_EACH,
     ),

@@ -8,7 +8,7 @@ import numpy as np
 from .._cases import Case, Exercise, Run
 from .._events import WARP, by_thread, counted
 from .._trials import Mistake
-from .data import ONE_EACH, ONE_EACH_2D, awkward, floats, fractions, shuffled, windows
+from .data import ONE_EACH, ONE_EACH_2D, awkward, floats, fractions, shuffled, windows, with_nan
 from .goals import own_elements, x_along_rows
 
 
@@ -44,9 +44,9 @@ def _first_kernel() -> Iterator[Case]:
         ("several blocks", shuffled(16), "", 2, 2),
         ("a ragged grid", shuffled(11), "", 3, 2),
         ("gaps between the windows", shuffled(40), "", 2, 3),
-        ("windows of one", shuffled(5), "Write after the loop, which may have no turns.", 1, 1),
+        ("windows of one", shuffled(5), "Write after the loop, which may not run at all.", 1, 1),
         ("long windows", shuffled(41), "", 6, 5),
-        *[(*case, 3, 3) for case in awkward(15)],
+        *[(*case, 3, 3) for case in (*awkward(15), *with_nan(15))],
     ]:
         inputs = {"input": input, "size": size, "stride": stride}
         yield Case(title, inputs, block=4, hint=hint, reads=2 * size)
@@ -58,6 +58,8 @@ def _own_launch() -> Iterator[Case]:
         ("odd sizes", shuffled(7, 11), ""),
         ("more outputs than a block can hold", shuffled(58, 74), ""),
         fractions(16, 32),
+        # 48 x 64 outputs fill their blocks exactly, for all the usual sizes in 1d and in 2d.
+        ("outputs that fill the last block", shuffled(96, 128), ""),
     ]:
         yield Case(title, {"image": image}, hint=hint, writes=2)
 
@@ -71,7 +73,7 @@ _ROUND_UP = (
 def _wastes_no_threads(run: Run) -> None:
     threads, blocks = math.prod(run.trace.block), math.prod(run.trace.grid)
     if threads % WARP:
-        hint = f"A GPU runs threads in groups of {WARP}. Make a block a multiple of that."
+        hint = f"A GPU runs threads in warps of {WARP}. Make a block a multiple of that."
         raise Mistake(f"a block has {counted(threads, 'thread')}", hint)
     if idle := blocks - len({event.block for event in run.trace.events}):
         raise Mistake(f"the grid has {counted(idle, 'block')} with nothing to do", _ROUND_UP)
@@ -111,13 +113,14 @@ def _grid_stride() -> Iterator[Case]:
         yield Case(title, {"input": input}, grid=grid, block=block, hint=hint, reads=reads)
 
 
-def _leaps(run: Run) -> None:
+def _strides_by_the_grid(run: Run) -> None:
     writes = by_thread(run.events("output", "write")).get(((0, 0, 0), (0, 0, 0)), [])
     own = sorted({event.element[0] for event in writes})
     if run.trace.threads > 1 and 1 in np.diff(own):
         raise Mistake(
             f"thread 0 takes the outputs {own}, which lie side by side",
-            "That suits a CPU. Here neighbouring threads should take neighbours: leap by the grid.",
+            "That suits a CPU. On a GPU, neighbouring threads should take neighbouring elements: "
+            "use a grid-stride loop.",
         )
 
 
@@ -227,7 +230,7 @@ EXERCISES = [
             "There may be fewer threads than outputs. Which should a thread take next? "
             "||Loop from cuda.grid(1) up to output.size, in steps of cuda.gridsize(1).||"
         ),
-        goals=[_leaps],
+        goals=[_strides_by_the_grid],
     ),
     Exercise(
         "any_grid",

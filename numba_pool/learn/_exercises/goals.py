@@ -1,6 +1,6 @@
 """What several exercises ask of a kernel, beyond the right result."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from .._cases import Run
@@ -56,6 +56,29 @@ def reads_once(hint: str, *names: str) -> Callable[[Run], None]:
                     raise Mistake(f"{deed} from global memory, and the goal is once", hint, block)
 
     return fetches_once
+
+
+def works_in_parallel(limit: int, hint: str) -> Callable[[Run], None]:
+    """Refuse a serial algorithm in shared memory, and accept any tree.
+
+    A serial algorithm either has one thread read every slot, or takes a round for every slot. Reads
+    and barriers are not counted as such, because correct trees differ widely in both.
+    """
+
+    def is_not_serial(run: Run) -> None:
+        for thread, reads in by_thread(run.in_shared("read")).items():
+            if (slots := len({event.address for event in reads})) > limit:
+                problem = f"{who(*thread)} reads {slots} different slots of shared memory"
+                raise Mistake(f"{problem}, and the goal is at most {limit}", hint, thread[0])
+        rounds = defaultdict(set)
+        for event in run.in_shared("write"):
+            rounds[event.block].add((event.barriers, event.clock))
+        for block, own in rounds.items():
+            if len(own) > limit:
+                problem = f"block {short(block)} writes to shared memory in {len(own)} rounds"
+                raise Mistake(f"{problem}, and the goal is at most {limit}", hint, block)
+
+    return is_not_serial
 
 
 def at_most(count: int, kinds: tuple[str, ...], noun: str, hint: str) -> Callable[[Run], None]:

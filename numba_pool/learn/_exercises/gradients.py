@@ -6,7 +6,18 @@ import numpy as np
 
 from .._cases import Case, Exercise
 from .._trials import Mistake
-from .data import INF, NAN, NAN_HINT, ONE_EACH_2D, awkward, floats, fractions, shuffled, windows
+from .data import (
+    INF,
+    NAN,
+    NAN_HINT,
+    ONE_EACH_2D,
+    awkward,
+    floats,
+    fractions,
+    shuffled,
+    windows,
+    with_nan,
+)
 
 _TIES = "The first of equals wins, row by row. ||So use >, not >=.||"
 _FIRST = (
@@ -67,7 +78,7 @@ def _indices() -> Iterator[Case]:
         ("gaps between the windows", shuffled(8, 9), "", 2, 3),
         ("ties", [[1, 5, 2, 2], [5, 5, 2, 2]], _TIES, 2, 2),
         ("a window of -inf", [[1, 2, -INF, -INF], [3, 4, -INF, -INF]], _FIRST, 2, 2),
-        *[(*case, 2, 2) for case in awkward(4, 8, nan_hint=_LAST_NAN)],
+        *[(*case, 2, 2) for case in (*awkward(4, 8), *with_nan(4, 8, hint=_LAST_NAN))],
         ("several NaNs", [[1, NAN, NAN, 9], [NAN, 4, NAN, 2]], _LAST_NAN, 2, 2),
     ]:
         inputs = {"input": floats(values), "size": size, "stride": stride}

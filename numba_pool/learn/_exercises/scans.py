@@ -6,18 +6,15 @@ import numpy as np
 
 from .._cases import Case, Exercise, Run
 from .._trials import Mistake
-from .data import ALL_BITS, NAN, NAN_HINT, awkward, floats, shuffled, windows
-from .goals import at_most
+from .data import ALL_BITS, NAN_HINT, awkward, floats, shuffled, windows, with_nan
+from .goals import at_most, works_in_parallel
 
 
 def _prefix_sum() -> Iterator[Case]:
-    spoilt = shuffled(1, 16)
-    spoilt[0, 9] = NAN
     for title, input, hint in [
         ("one row", shuffled(1, 16), ""),
         ("several rows", shuffled(3, 16), ""),
         ("fractions", shuffled(2, 16) / 7.3, ALL_BITS),
-        ("NaN", spoilt, "A NaN spoils only the totals after it. Add: never subtract, or multiply."),
     ]:
         yield Case(title, {"input": input}, block=16, hint=hint, reads=1)
 
@@ -45,10 +42,18 @@ def _sliding_max() -> Iterator[Case]:
         ("one window", shuffled(6), "", 6),
         ("windows of one", shuffled(5), "", 1),
         ("long windows", shuffled(100), "", 24),
-        *[(*case, 4) for case in awkward(22, nan_hint=f"{NAN_HINT} That goes for the merge too.")],
+        *[(*case, 4) for case in awkward(22)],
+        *[(*case, 4) for case in with_nan(22, hint=f"{NAN_HINT} That goes for the merge too.")],
     ]:
         inputs, segments = {"input": input, "size": size}, input.size // size
         yield Case(title, inputs, block=4, threads=segments, hint=hint, writes=size, reads=2 * size)
+
+
+_TWO_SCANS = (
+    "A window is a suffix of one segment followed by a prefix of the next. ||Scan your segment "
+    "backward, and store each suffix maximum in output. Then scan the next segment forward, and "
+    "merge the prefix maximum up to input[i + size - 1] into output[i].||"
+)
 
 
 def _reads_little(run: Run) -> None:
@@ -56,7 +61,7 @@ def _reads_little(run: Run) -> None:
     if reads > 8 * size:
         raise Mistake(
             f"it reads input {reads} times, and the goal is at most {8 * size}",
-            "Neighbouring windows share all but one element. Carry a maximum from one to the next.",
+            f"Scan each segment once in each direction, and read no window in full. {_TWO_SCANS}",
         )
 
 
@@ -75,8 +80,7 @@ EXERCISES = [
         edge=f"The first threads have no slot that far back. {_DOUBLE}",
         slots=_DOUBLE,
         goals=[
-            at_most(13, ("read",), "reads of shared memory", _DOUBLE),
-            at_most(10, ("barrier", "syncwarp"), "stops at a barrier", _DOUBLE),
+            works_in_parallel(12, _DOUBLE),
             at_most(0, ("shuffle", "atomic"), "shuffles or atomics", "Use the shared array."),
         ],
     ),
@@ -97,11 +101,7 @@ EXERCISES = [
         "sliding_max",
         lambda input, size: windows(input, size, 1, 1).max(axis=-1),
         _sliding_max(),
-        what=(
-            "A window is the tail of one segment and the head of the next. ||Walk back through "
-            "your segment, leaving the running maximum in output. Then walk on through the next: "
-            "output i takes in the running maximum up to input[i + size - 1].||"
-        ),
+        what=_TWO_SCANS,
         who="Thread t takes the windows that start in segment t, as far as there are any.",
         edge="The last segment with a window in it is whole, but has fewer windows than elements.",
         goals=[_reads_little],

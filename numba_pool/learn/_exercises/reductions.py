@@ -10,7 +10,7 @@ from .._cases import Case, Exercise, Run
 from .._events import WARP
 from .._trials import Mistake
 from .data import floats, fractions, negatives, shuffled
-from .goals import at_most, coalesced
+from .goals import at_most, coalesced, works_in_parallel
 
 
 def _partial_sums() -> Iterator[Case]:
@@ -27,11 +27,11 @@ def _partial_sums() -> Iterator[Case]:
 
 
 def _maxima(width: int, block: int) -> Iterator[Case]:
-    """Give each element a thread. In the second lot of rows, every place holds the maximum."""
+    """Give each element a thread. In the second lot of rows, every position holds the maximum."""
     peaks = 9 * np.eye(width, dtype=np.float32)
     for title, input, hint in [
         ("two rows", shuffled(2, width), ""),
-        ("the maximum at every place", shuffled(width, width) % 7 + peaks, ""),
+        ("the maximum at every position", shuffled(width, width) % 7 + peaks, ""),
         *negatives(1, width),
         fractions(3, width),
     ]:
@@ -74,15 +74,15 @@ def _merges_warps_not_threads(run: Run) -> None:
     sums = {(event.block, event.element, event.value) for event in handed if event.value != 0}
     for block, count in Counter(block for block, _, _ in sums).most_common(1):
         if count > 2 * warps + 1:
-            problem = f"block {block[0]} hands on {count} sums through memory"
+            problem = f"block {block[0]} passes {count} sums through memory"
             raise Mistake(problem, _BY_SHUFFLES, block)
 
 
 _TREE = "In each round, half of the threads that are left take in the other half's values."
 _BALLOT = "cuda.ballot_sync gives a bit for each lane, and cuda.popc counts the bits."
 _FIRST_LANE = "and only lane 0 writes the warp's result. ||That is output[cuda.grid(1) // 32].||"
-_LEAP = (
-    "A block's threads leap through its plane. "
+_BLOCK_STRIDE = (
+    "A block's threads stride through its plane together. "
     "||Loop from cuda.threadIdx.x up to input.shape[1], in steps of cuda.blockDim.x.||"
 )
 
@@ -102,7 +102,7 @@ EXERCISES = [
             "||Thread t adds up input[plane, t], and every cuda.blockDim.x-th element after it.||"
         ),
         who="A thread writes output[plane, t]: plane is cuda.blockIdx.x and t is cuda.threadIdx.x.",
-        edge=_LEAP,
+        edge=_BLOCK_STRIDE,
     ),
     Exercise(
         "tree_max",
@@ -115,9 +115,8 @@ EXERCISES = [
             "||In rounds of half = 8, 4, 2 and 1, thread t < half takes in slot t + half.||"
         ),
         goals=[
-            at_most(14, ("read",), "reads of shared memory", _TREE),
-            at_most(0, ("atomic",), "atomics, which take turns", _TREE),
-            at_most(10, ("barrier", "syncwarp"), "stops at a barrier", _TREE),
+            works_in_parallel(12, _TREE),
+            at_most(0, ("atomic",), "atomic updates", _TREE),
         ],
     ),
     Exercise(
@@ -148,7 +147,7 @@ EXERCISES = [
             "block's warps. ||There are cuda.blockDim.x // 32. Divide by input.shape[1].||"
         ),
         who="All of a block's threads share the reading of its plane. Only one writes the result.",
-        edge=_LEAP,
+        edge=_BLOCK_STRIDE,
         slots=(
             "How many warps has this block, and where does each leave its sum? "
             "||Each of the cuda.blockDim.x // 32 warps has one slot, cuda.threadIdx.x // 32.||"
