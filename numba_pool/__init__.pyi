@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol, TypeVar, overload
 from numpy.typing import NDArray
 
 from numba_pool._engine.checks import OutputSize, Padding, Size
-from numba_pool._engine.windows import Edges
+from numba_pool._engine.placing import Edges
 from numba_pool._engine.control import explain as explain
 from numba_pool.region_pool import fractional_edges as fractional_edges
 from numba_pool._statistics.moving import moving as moving

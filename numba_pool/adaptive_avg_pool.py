@@ -26,9 +26,10 @@ from ._engine.checks import OutputSize
 from ._engine.devices.cuda import cuda
 from ._engine.layout import Planes
 from ._engine.operator import Family, Job, Operator
+from ._engine.placing import adaptive
 from ._engine.public import each_rank
 from ._engine.reduction import averages
-from ._engine.windows import Adaptive, adaptive
+from ._engine.windows import Windows
 from .intervals import Triple, adaptive_box, volume
 from .launch import Buffer
 from .per_window import spread, spread_atomically, window_sum
@@ -67,7 +68,7 @@ def _plane_sweep(shape: tuple[int, ...]) -> tuple[Triple, Triple]:
     return (batches * channels, blocks_per_plane, 1), launch.TILE_BLOCK
 
 
-def _launch_forward(input: Buffer, output: Buffer, windows: Adaptive) -> None:
+def _launch_forward(input: Buffer, output: Buffer, windows: Windows) -> None:
     if launch.on_cpu(input):
         launch.run_cpu(adaptive_avg_pool_cpu, input, output)
     else:
@@ -111,7 +112,7 @@ def make_adaptive_avg_pool_backward_cuda(atomic: bool) -> Any:
     return adaptive_avg_pool_backward_cuda
 
 
-def _launch_backward(grad_output: Buffer, grad_input: Buffer, windows: Adaptive) -> None:
+def _launch_backward(grad_output: Buffer, grad_input: Buffer, windows: Windows) -> None:
     launch.fill_zero(grad_input)
     if launch.on_cpu(grad_output):
         launch.run_cpu(adaptive_avg_pool_backward_cpu, grad_output, grad_input)

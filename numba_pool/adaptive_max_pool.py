@@ -15,8 +15,8 @@ from ._engine import checks as check
 from ._engine.checks import OutputSize
 from ._engine.layout import Planes
 from ._engine.operator import Job
+from ._engine.placing import adaptive
 from ._engine.public import each_rank
-from ._engine.windows import adaptive
 from .max_pool import MAX_BACKWARD
 from .region_pool import LISTED_MAX
 

@@ -28,9 +28,10 @@ from ._engine.devices.cuda import cuda
 from ._engine.errors import Refusal
 from ._engine.layout import Planes
 from ._engine.operator import Family, Job, Operator
+from ._engine.placing import strided
 from ._engine.public import each_rank
 from ._engine.reduction import averages
-from ._engine.windows import Strided, strided
+from ._engine.windows import Windows
 from .intervals import Box, Triple, strided_box, unravel, volume
 from .launch import Buffer, thread_point
 from .per_window import spread, spread_atomically, window_sum
@@ -86,14 +87,15 @@ def avg_pool_cuda(
 
 
 def _launch_forward(
-    input: Buffer, output: Buffer, windows: Strided, count_padding: bool, divisor: float
+    input: Buffer, output: Buffer, windows: Windows, count_padding: bool, divisor: float
 ) -> None:
     arguments = input, output, _geometry(windows, count_padding), divisor
     launch.run_twins(avg_pool_cpu, avg_pool_cuda, output.shape, *arguments)
 
 
-def _geometry(windows: Strided, count_padding: bool) -> tuple[Any, ...]:
-    return *windows.geometry, *windows.counted(count_padding)
+def _geometry(windows: Windows, count_padding: bool) -> tuple[Any, ...]:
+    counted = windows.with_padding() if count_padding else windows
+    return *windows.geometry, counted.shape, counted.each("before")
 
 
 @njit(parallel=True)
@@ -131,7 +133,7 @@ def avg_pool_backward_cuda(
 
 
 def _launch_backward(
-    gradient: Buffer, grad_input: Buffer, windows: Strided, count_padding: bool, divisor: float
+    gradient: Buffer, grad_input: Buffer, windows: Windows, count_padding: bool, divisor: float
 ) -> None:
     launch.fill_zero(grad_input)
     arguments = gradient, grad_input, _geometry(windows, count_padding), divisor

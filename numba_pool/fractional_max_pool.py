@@ -27,9 +27,10 @@ from ._engine.checks import Size
 from ._engine.devices.cuda import cuda
 from ._engine.layout import Planes
 from ._engine.operator import Family, Job, Operator
+from ._engine.placing import fractional
 from ._engine.public import each_rank
 from ._engine.reduction import maxima
-from ._engine.windows import Fractional, fractional
+from ._engine.windows import Windows
 from .intervals import Triple, fractional_corner, unravel
 from .launch import Buffer
 from .max_pool import MAX_BACKWARD
@@ -89,7 +90,7 @@ def make_fractional_max_pool_cuda(unrolled_width: int) -> Any:
 
 
 def _launch_forward(
-    input: Buffer, samples: Buffer, output: Buffer, indices: Buffer, windows: Fractional
+    input: Buffer, samples: Buffer, output: Buffer, indices: Buffer, windows: Windows
 ) -> None:
     arguments = input, samples, output, indices, windows.kernel
     if launch.on_cpu(input):

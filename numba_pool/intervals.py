@@ -126,23 +126,25 @@ def strided_box(
 
 
 @register_jitable
-def adaptive_window(index: Any, size: int, count: int) -> tuple[Any, Any]:
+def adaptive_window(index: Any, size: int, count: int, phase: int = 0) -> tuple[Any, Any]:
     """Find window `index` of the `count` that share an axis as evenly as whole elements can.
 
-    `index` is an int or, outside a kernel, an array of them.
+    `index` is an int or, outside a kernel, an array of them. A `phase` moves all the windows along
+    by ``phase / count`` elements.
 
     >>> [adaptive_window(i, 5, 3) for i in range(3)]
     [(0, 2), (1, 4), (3, 5)]
     """
-    return index * size // count, ((index + 1) * size + count - 1) // count
+    start = index * size + phase
+    return start // count, (start + size + count - 1) // count
 
 
 @register_jitable
 def adaptive_box(position: Triple, shape: Triple, out_shape: Triple) -> Box:
     """Find the elements that the adaptive output at `position` reads from a plane."""
-    front, back = adaptive_window(position[0], shape[0], out_shape[0])
-    top, bottom = adaptive_window(position[1], shape[1], out_shape[1])
-    left, right = adaptive_window(position[2], shape[2], out_shape[2])
+    front, back = adaptive_window(position[0], shape[0], out_shape[0], 0)
+    top, bottom = adaptive_window(position[1], shape[1], out_shape[1], 0)
+    left, right = adaptive_window(position[2], shape[2], out_shape[2], 0)
     return range(front, back), range(top, bottom), range(left, right)
 
 

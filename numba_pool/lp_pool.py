@@ -29,9 +29,10 @@ from ._engine.devices.cuda import cuda
 from ._engine.errors import Refusal
 from ._engine.layout import Planes
 from ._engine.operator import Family, Job, Operator
+from ._engine.placing import strided
 from ._engine.public import each_rank
 from ._engine.reduction import norms
-from ._engine.windows import Strided, strided
+from ._engine.windows import Windows
 from .intervals import Box, Triple, strided_box, unravel, volume
 from .launch import Buffer, thread_point
 
@@ -102,7 +103,7 @@ def lp_pool_cuda(
         target[position] = window_norm(source, box, whole, power)
 
 
-def _launch_forward(input: Buffer, output: Buffer, windows: Strided, power: float) -> None:
+def _launch_forward(input: Buffer, output: Buffer, windows: Windows, power: float) -> None:
     arguments = input, output, windows.geometry, float(math.prod(windows.kernel)), power
     launch.run_twins(lp_pool_cpu, lp_pool_cuda, output.shape, *arguments)
 
@@ -184,7 +185,7 @@ def lp_pool_backward_cuda(
 
 
 def _launch_backward(
-    gradient: Buffer, input: Buffer, grad_input: Buffer, windows: Strided, power: float
+    gradient: Buffer, input: Buffer, grad_input: Buffer, windows: Windows, power: float
 ) -> None:
     launch.fill_zero(grad_input)
     whole = float(math.prod(windows.kernel))

@@ -26,9 +26,10 @@ from ._engine.checks import Padding, Size
 from ._engine.devices.cuda import cuda
 from ._engine.layout import Planes
 from ._engine.operator import Family, Job, Operator
+from ._engine.placing import strided
 from ._engine.public import each_rank
 from ._engine.reduction import maxima
-from ._engine.windows import Strided, Windows, strided
+from ._engine.windows import Windows
 from .intervals import Triple, strided_box, unravel
 from .launch import Buffer
 from .per_window import window_max
@@ -82,7 +83,7 @@ def max_pool_cuda(
             indices[batch, channel][position] = index
 
 
-def _launch_forward(input: Buffer, output: Buffer, indices: Buffer, windows: Strided) -> None:
+def _launch_forward(input: Buffer, output: Buffer, indices: Buffer, windows: Windows) -> None:
     arguments = input, output, indices, *windows.geometry
     if launch.on_cpu(input):
         launch.run_cpu(max_pool_cpu, *arguments)

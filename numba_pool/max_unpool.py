@@ -28,8 +28,9 @@ from ._engine.checks import Padding, Size
 from ._engine.devices.cuda import cuda
 from ._engine.layout import Planes
 from ._engine.operator import Family, Job, Operator
+from ._engine.placing import plain, unpooled
 from ._engine.public import each_rank
-from ._engine.windows import Windows, plain, unpooled
+from ._engine.windows import Windows
 from .intervals import Triple, unravel
 from .launch import Buffer
 

@@ -29,15 +29,14 @@ from ._engine.devices.cuda import cuda
 from ._engine.errors import Refusal
 from ._engine.layout import Planes
 from ._engine.operator import Family, Job, Operator
+from ._engine.placing import Edges, regions
 from ._engine.public import each_rank
 from ._engine.reduction import averages, maxima
-from ._engine.windows import Adaptive, Edges, Regions, regions
+from ._engine.windows import Windows
 from .intervals import Triple, unravel, volume
 from .launch import Buffer, thread_point
 from .max_pool import MAX_BACKWARD
 from .per_window import listed_box, spread, spread_atomically, window_max, window_sum
-
-Listed = Regions | Adaptive
 
 
 @njit(parallel=True)
@@ -73,7 +72,7 @@ def region_max_pool_cuda(
             indices[batch, channel][position] = index
 
 
-def _launch_max(input: Buffer, output: Buffer, indices: Buffer, windows: Listed) -> None:
+def _launch_max(input: Buffer, output: Buffer, indices: Buffer, windows: Windows) -> None:
     arrays = input, launch.beside(input, windows.bounds()), output, indices
     launch.run_twins(region_max_pool_cpu, region_max_pool_cuda, output.shape, *arrays)
 
@@ -101,7 +100,7 @@ def region_avg_pool_cuda(
         target[position] = window_sum(source, box) / volume(box)
 
 
-def _launch_average(input: Buffer, output: Buffer, windows: Listed) -> None:
+def _launch_average(input: Buffer, output: Buffer, windows: Windows) -> None:
     arrays = input, launch.beside(input, windows.bounds()), output
     launch.run_twins(region_avg_pool_cpu, region_avg_pool_cuda, output.shape, *arrays)
 
@@ -133,7 +132,7 @@ def region_avg_pool_backward_cuda(
         spread_atomically(target, box, np.float64(source[position]) / volume(box))
 
 
-def _launch_backward(gradient: Buffer, grad_input: Buffer, windows: Listed) -> None:
+def _launch_backward(gradient: Buffer, grad_input: Buffer, windows: Windows) -> None:
     launch.fill_zero(grad_input)
     twins = region_avg_pool_backward_cpu, region_avg_pool_backward_cuda
     launch.run_twins(

@@ -1,69 +1,78 @@
-"""The first and last steps of every reducer's kernel: what counts, and what is written."""
+"""The first and last steps of every reducer's kernel: which elements count, and what is stored."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numba.extending import register_jitable
 
-from .arrays.dtypes import FLOATS
+from ..reducers import Number
+from .arrays.dtypes import FLOATS, HALVES, like
 from .arrays.rounding import converter
-from .elementwise import like, where, widened
 from .reduction import Numbers
 
 
 @register_jitable
-def is_left_out(value: Any, numbers: Numbers) -> Any:
-    """Tell whether an element, or each lane of a vector, is `nodata` or a NaN to skip."""
+def is_left_out(value: Number, numbers: Numbers) -> bool:
+    """Tell whether an element is `nodata`, or a NaN that is to be skipped."""
     is_nodata = (value == like(numbers.nodata, value)) & (numbers.skips_nodata != 0)
-    return is_nodata | (value != value) & (numbers.skips_nan != 0)
+    return is_nodata | ((value != value) & (numbers.skips_nan != 0))
 
 
 @register_jitable
-def is_uncounted(value: Any, numbers: Numbers) -> Any:
-    """Tell whether an element is a NaN that spoils its window, and yet is not there."""
+def is_second_left_out(second: Number, is_weight: bool, numbers: Numbers) -> bool:
+    """Tell whether an element's weight, or its partner in `other`, leaves it out."""
+    absent = (second == 0) if is_weight else (second == numbers.second_nodata)
+    return absent | ((second != second) & (numbers.skips_nan != 0))
+
+
+@register_jitable
+def is_uncounted(value: Number, numbers: Numbers) -> bool:
+    """Return True for a NaN that makes the result NaN but does not count towards `min_count`."""
     return (value != value) & (numbers.counts_nan == 0)
 
 
 @register_jitable
-def unsigned_zero(value: Any) -> Any:
+def unsigned_zero(value: Number) -> Number:
     """Turn -0.0 into 0.0. The two tie, so which of them a sort puts first must not show."""
-    return where(value == 0, 0, value)
+    return like(0, value) if value == 0 else value
 
 
 @functools.cache
-def writer(target: np.dtype, shuns: bool) -> Any:
-    """Give ``written(value, fill, numbers)``, which converts a result or a vector of them.
+def writer(target: np.dtype, avoids_nodata: bool) -> Callable[[Number, Number, Numbers], Number]:
+    """Give ``written(value, fill, numbers)``, which converts a result to the type it is stored in.
 
-    `fill` is ``numbers.fill`` in the stored type. With `shuns`, a result that would be rounded or
-    saturated onto `nodata` takes the nearest other value instead.
+    `fill` is ``numbers.fill`` in that type. With `avoids_nodata`, a result that would read as
+    `nodata` takes the nearest other value instead.
     """
-    convert, is_float = converter(target), target in FLOATS
+    convert, as_bits = converter(target), target in HALVES
 
     @register_jitable
-    def written(value: Any, fill: Any, numbers: Numbers) -> Any:
-        if not shuns:
-            return convert(value, fill)
-        wide, shunned = widened(value), numbers.shunned
-        if is_float:
-            wide = where((wide > numbers.below) & (wide < shunned), numbers.below, wide)
-            wide = where((wide < numbers.above) & (wide > shunned), numbers.above, wide)
-            return convert(wide, fill)
+    def written(value: Number, fill: Number, numbers: Numbers) -> Number:
         result = convert(value, fill)
-        result = where((result == fill) & (wide < shunned), numbers.below, result)
-        return where((result == fill) & (wide > shunned), numbers.above, result)
+        if not avoids_nodata:
+            return result
+        lands = result == fill
+        if as_bits:  # the two zeros are equal, though their bits differ
+            lands |= (np.uint16(result) | np.uint16(fill)) & 0x7FFF == 0
+        wide = np.float64(value)
+        other = numbers.above if wide > numbers.avoided else numbers.exact
+        other = numbers.below if wide < numbers.avoided else other
+        return like(other, fill) if lands else result
 
     return written
 
 
 @functools.cache
-def rank_writer(source: np.dtype, target: np.dtype, shuns: bool) -> Any:
+def rank_writer(source: np.dtype, target: np.dtype, avoids_nodata: bool) -> Callable[..., Number]:
     """Give ``between(low, high, fraction, fill, numbers)``, which writes a rank from two values."""
-    written = writer(target, shuns)
+    written = writer(target, avoids_nodata)
     exact = source.itemsize == 8 and source not in FLOATS and target not in FLOATS
 
     @register_jitable
-    def between(low: Any, high: Any, fraction: float, fill: Any, numbers: Numbers) -> Any:
+    def between(
+        low: Number, high: Number, fraction: float, fill: Number, numbers: Numbers
+    ) -> Number:
         low, high = unsigned_zero(low), unsigned_zero(high)
         if fraction == 0 or low == high:
             return written(low, fill, numbers)
@@ -77,15 +86,14 @@ def rank_writer(source: np.dtype, target: np.dtype, shuns: bool) -> Any:
 
 
 @register_jitable
-def interpolated(below: Any, above: Any, fraction: Any) -> Any:
+def interpolated(below: Number, above: Number, fraction: Number) -> Number:
     """Mix float64s without their difference, which could overflow, or be NaN at an infinity."""
     mixed = below * (1 - fraction) + above * fraction
-    mixed = where(mixed < below, below, mixed)
-    return where(mixed > above, above, mixed)
+    return below if mixed < below else above if mixed > above else mixed
 
 
 @register_jitable
-def _integer_between(low: Any, high: Any, fraction: float) -> Any:
+def _integer_between(low: Number, high: Number, fraction: float) -> Number:
     """Interpolate 64-bit integers, which no float holds. Round to nearest, ties to even."""
     gap = np.uint64(high) - np.uint64(low)
     odd_bits = gap & np.uint64(2**11 - 1)  # without which it is a float64

@@ -36,7 +36,7 @@ def find_on_gpu(search: Callable[..., None], *arrays: View) -> int:
 
 def checking(kernel: Callable[..., Any], request: Request, afterwards: bool) -> Callable[..., None]:
     """Check a kernel's second array: first, or `afterwards` if the kernel reports a stray index."""
-    points, count = math.prod(request.job.windows.shape), request.arrays[1].spec.size
+    points, count = math.prod(request.job.windows.shape), request.inputs[1].spec.size
 
     def check(indices: View) -> None:
         if request.on_gpu:

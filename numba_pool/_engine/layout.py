@@ -43,6 +43,7 @@ class Planes:
     rank: int
     channels_last: bool
     chosen: Shape = ()
+    on_gpu: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -96,6 +97,19 @@ class Planes:
         moving = [axis for axis in spec.order if spec.shape[axis] > 1 and spec.strides[axis]]
         slowest_first = iter(moving)
         return tuple(next(slowest_first) if a in moving else a for a in range(len(self.shape)))
+
+    def runs(self, order: Shape) -> list[Shape]:
+        """Group the axes in `order` into seven runs: three pooled axes, and the others around them.
+
+        If fewer than three are pooled, the spare runs come after the first, and are empty.
+        """
+        runs: list[Shape] = [()]
+        for axis in order:
+            if axis in self.pooled_axes:
+                runs += [(axis,), ()]
+            else:
+                runs[-1] += (axis,)
+        return [runs[0], *[()] * (7 - len(runs)), *runs[1:]]
 
     def shape_with(self, pooled: Shape) -> Shape:
         """Give the shape of an array with the same planes and other pooled sizes."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..intervals import Triple
 from .reduction import Reduction
 from .windows import Windows
 
@@ -52,6 +53,7 @@ class Operator:
         `launch` takes its windows from ``windows.bounds()``, so Dask may cut them anywhere.
     takes
         The arrays that `launch` takes, by name, if a call may lack some. Those are then empty.
+        Such a launch also takes `broadcast`, which says how to read the one called "second".
     index_hint
         Advice for a caller whose `indices` point outside the plane.
     tuned
@@ -84,6 +86,8 @@ class Job:
     options: tuple[Any, ...] = ()
     return_indices: bool | None = None  # None if the kernels have no array for indices
     dtype: np.dtype | None = None  # of the result, if the caller chooses it
+    # For `keep_missing`: the tap of each window that lies on the result's own element.
+    anchor: Triple | None = None
 
     @property
     def reduction(self) -> Any:

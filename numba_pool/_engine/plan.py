@@ -8,93 +8,119 @@ import importlib.machinery
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .. import launch
-from ..reducers import Whole
-from . import outs, samples
+from . import samples
+from .arrays import outs
 from .arrays.dtypes import BITS, FLOAT32, HALVES, INT64
-from .arrays.libraries import Description, Place, too_large
+from .arrays.libraries import Described, Place, too_large
 from .arrays.transfer import Copy, plan_copy
 from .arrays.views import NOTHING, Shape, Spec, View, packed
+from .broadcasting import Broadcast, along_runs, stored_shape
 from .devices.signals import uninterrupted
 from .errors import Refusal
+from .holes import keeping_missing
 from .indices import checking
-from .layout import Planes
 from .operator import Family
+from .placing import plain
 from .problem import KernelProblem, restated
-from .request import Request
-from .run import Feed, Plan, Result
-from .windows import plain
-
-Kernel = Callable[..., Any]
+from .request import SECOND, Request
+from .run import Kernel, Plan
+from .storage import Storage
 
 # Below both of these, "auto" keeps a CPU call on the reference kernel, which compiles sooner.
 TOY_SIZE = 2**12  # elements in the largest array
 TOY_READS = 2**15  # elements in all the windows together
 
 
-def plan(
-    request: Request, choice: str, out: Sequence[Description] = (), interleaved: bool | None = None
-) -> Plan:
-    """Results go to arrays described by `out`, or are stored `interleaved`, or like the input."""
+def plan(request: Request, choice: str, out: Sequence[Described] = ()) -> Plan:
+    """`choice` is that of `use_kernels`. The first results go to arrays like those in `out`."""
     try:
-        return _plan(request, choice, out, interleaved)
+        return _plan(request, choice, out)
     except Refusal as refusal:
         raise refusal.error(*request.subject) from None
 
 
-def _plan(
-    request: Request, choice: str, out: Sequence[Description], interleaved: bool | None
-) -> Plan:
-    job, first = request.job, request.arrays[0]
-    results = request.results(first.interleaved if interleaved is None else interleaved)
+def _plan(request: Request, choice: str, out: Sequence[Described]) -> Plan:
+    job, first, results = request.job, request.first, request.results()
     output, targets = results["output"], list(results.values())
-    if out:  # a mask is always made afresh
-        targets[: len(out)] = outs.checked(out, targets[: len(targets) - request.masked])
+    if out:
+        fillable = targets[:1] if request.masked else targets  # a mask is always made afresh
+        targets[: len(out)] = outs.checked(out, fillable)
     if output.size * max(spec.dtype.itemsize for spec in targets) >= 2**62:
-        raise too_large(list(results.values())[bool(job.return_indices)])
+        raise too_large(results.get("indices", output))
 
-    arrays = {each.name: INT64 if each.name == "indices" else each.dtype for each in request.arrays}
-    if request.extra:
-        arrays[request.extra] = samples.working_type(first) if request.sampled else INT64
-    arrays |= {name: spec.dtype for name, spec in results.items()}
-    aligned = not any(spec.misalignment for spec in (*(a.spec for a in request.arrays), *targets))
-
+    arrays = _kernel_arrays(request)
+    aligned = not any(spec.misalignment for spec in (*(a.spec for a in request.inputs), *targets))
     kernel, reason = None, "there is nothing to pool"
-    orders = _orders(request, output, interleaved)
-    for order in orders if first.spec.size and output.size else ():
+    orders, is_empty = _orders(request, output), not (first.spec.size and output.size)
+    for order in () if is_empty else orders:
         problem = restated(request, arrays, order, aligned)
         kernel, reason = tuned_kernel(problem, choice, max(first.spec.size, output.size))
         if kernel:
             break
-    tuned = kernel is not None
+
+    tuned, second_runs = kernel is not None, first.runs(order if kernel else orders[0])
+    second_order = order if kernel else first.axes
     if kernel is None:
-        kernel, order = _twins(request, list(arrays)), _order_for_twins(request, orders, output)
+        order = _order_for_twins(request, orders, output)
+        second_runs = [first.axes[: -first.rank], *[()] * (3 - first.rank), *zip(first.pooled_axes)]
+        kernel = _twins(request, list(arrays), second_runs)
         if not job.operator.moves_bits:  # they read no 16-bit floats, and only some write any
-            kept = ["output"] * (job.dtype is not None)
+            kept = () if job.dtype is None else ("output",)
             arrays |= {n: FLOAT32 for n, d in arrays.items() if d in HALVES and n not in kept}
     if request.check_indices:
         # A tuned CPU kernel notices stray indices as it goes, which saves a pass over them. That
         # is too late for `out`, which a refused call must leave untouched.
         kernel = checking(kernel, request, afterwards=tuned and not (request.on_gpu or out))
+    if job.anchor and not is_empty:
+        kernel = keeping_missing(kernel, request, arrays, order)
 
-    # So must a user's function that raises halfway.
-    risky = bool(out) and not request.on_gpu and request.extra == "words"
-    storage = _Storage(request, order, choice if tuned else "reference", risky)
-    feeds = [storage.feed(array, arrays[array.name]) for array in request.arrays]
+    holds_function = request.extra == "packed_args"
+    storage = Storage(
+        request,
+        order,
+        functools.partial(_copy, choice if tuned else "reference", request.on_gpu),
+        any_strides=not (tuned or job.anchor),
+        # A user's function that raises halfway must leave `out` untouched too.
+        stands_in=bool(out) and holds_function,
+    )
+    feeds = [
+        storage.feed_second(array, arrays["second"], second_runs, second_order)
+        if array.name in SECOND
+        else storage.feed(array, arrays[array.name])
+        for array in request.inputs
+    ]
+    return Plan(
+        feeds=tuple(feeds),
+        feed_extra=_feed_extra(request),
+        results=tuple(map(storage.result, targets, map(arrays.__getitem__, results))),
+        kernel=kernel,
+        reason=reason,
+        subject=request.subject,
+        warning=request.warning,
+        holds_function=holds_function,
+    )
+
+
+def _kernel_arrays(request: Request) -> dict[str, np.dtype]:
+    """Give the name and the dtype of each array that the kernel is called with."""
+    arrays = {}
+    for array in request.inputs:
+        name = "second" if array.name in SECOND else array.name
+        arrays[name] = INT64 if name == "indices" else array.dtype
     if request.extra:
-        feeds.append(functools.partial(samples.feed, first) if request.sampled else _feed_words)
-    written = tuple(map(storage.result, targets, map(arrays.__getitem__, results)))
-    return Plan(tuple(feeds), written, kernel, reason, request.subject, request.warning)
+        arrays[request.extra] = samples.working_type(request.first) if request.sampled else INT64
+    return arrays | {name: spec.dtype for name, spec in request.results().items()}
 
 
-def _orders(request: Request, output: Spec, interleaved: bool | None) -> list[Shape]:
+def _orders(request: Request, output: Spec) -> list[Shape]:
     """List the memory orders that a kernel could work in, those which need least copying first."""
-    first, spreads = request.arrays[0], request.job.operator.spreads
+    first, spreads, interleaved = request.first, request.job.operator.spreads, request.interleaved
     # Kernels work in the order of the larger side, so that a copy is of the smaller one.
     if interleaved is None or not spreads:
         interleaved = first.interleaved
@@ -102,7 +128,7 @@ def _orders(request: Request, output: Spec, interleaved: bool | None) -> list[Sh
     shrinks = 2 * output.size * output.dtype.itemsize <= first.spec.size * first.dtype.itemsize
     dense = first.spec.stored_like(packed(first.shape, first.dtype, first.own_order))
     usual = first.spec.stored_like(packed(first.shape, first.dtype, orders[0]))
-    lone = len(request.arrays) == 1 and not spreads
+    lone = len(request.inputs) == 1 and not spreads
     if request.keeps_order or (lone and shrinks and dense and not usual):
         orders.insert(0, first.own_order)
     return list(dict.fromkeys(orders))
@@ -110,7 +136,7 @@ def _orders(request: Request, output: Spec, interleaved: bool | None) -> list[Sh
 
 def _order_for_twins(request: Request, orders: list[Shape], output: Spec) -> Shape:
     """The twins read any strides, so long as the axes that are not pooled make a batch."""
-    first = request.arrays[0]
+    first = request.first
     for order in orders:
         given, made = (packed(shape, output.dtype, order) for shape in (first.shape, output.shape))
         if first.five_axes(given) and first.five_axes(made) and made.stored_like(output):
@@ -127,8 +153,8 @@ def tuned_kernel(
     if problem is None:
         return None, "this operator has no tuned kernels"
     toy = size < TOY_SIZE and problem.planes * problem.windows.reads < TOY_READS
-    # A user's function is never on disk, and should not be compiled into two kernels.
-    if choice == "auto" and toy and not problem.on_gpu and not isinstance(problem.reducer, Whole):
+    # A user's function should not be compiled into two kernels.
+    if choice == "auto" and toy and not problem.on_gpu and "packed_args" not in problem.arrays:
         return None, "a toy input is not worth a longer compile"
     # The package is slower without that folder, but still right.
     if not importlib.machinery.PathFinder.find_spec("tuned", [os.path.dirname(launch.__file__)]):
@@ -139,73 +165,47 @@ def tuned_kernel(
     return choose(problem) or (None, "no tuned kernel takes these windows")
 
 
-def _twins(request: Request, names: list[str]) -> Kernel:
-    job, inputs = request.job, names.index("output")
-    takes = job.operator.takes or [*names, *["indices"] * (job.return_indices is False)]
-    places = [names.index(name) if name in names else -1 for name in takes]
+def _twins(request: Request, names: list[str], second_runs: list[Shape]) -> Kernel:
+    """Give the kernel that calls an operator's `launch`, which runs one of its twins."""
+    job, first, inputs = request.job, request.first, names.index("output")
+    takes = job.operator.takes or names
+    if job.return_indices is False:
+        takes = [*takes, "indices"]
+    picks = [names.index(name) if name in names else -1 for name in takes]
+    options = job.options
+    if "second" in takes:
+        broadcast = (Broadcast(),) * len(second_runs)
+        if second := request.second:
+            shape = stored_shape(first.shape, second.spec, second_runs)
+            spec = packed(shape, second.dtype, first.axes)
+            broadcast = along_runs(first.shape, spec, second_runs)
+        options = *options, broadcast
 
     def run(*views: View) -> None:
         arrays: list[Any] = [*views, NOTHING]
         if not request.on_gpu:
-            arrays = [view.numpy(read_only=place < inputs) for place, view in enumerate(arrays)]
+            arrays = [view.numpy(read_only=index < inputs) for index, view in enumerate(arrays)]
         if views[0].size and views[inputs].size:
-            job.operator.launch(*[arrays[place] for place in places], job.windows, *job.options)
+            job.operator.launch(*[arrays[index] for index in picks], job.windows, *options)
         elif views[inputs].size:
             launch.fill_zero(arrays[inputs])
 
     return run
 
 
-def _feed_words(place: Place, arguments: Any, owner: object) -> View:
-    return arguments.words(place)
+def _feed_extra(request: Request) -> Callable[[Place, Any], View] | None:
+    if request.sampled:
+        return functools.partial(samples.feed, request.first)
+    return (lambda place, arguments: arguments.pack(place)) if request.extra else None
 
 
-@dataclass(frozen=True)
-class _Storage:
-    """How arrays reach a kernel that works in the axis `order`: as they are, or as a copy."""
-
-    request: Request
-    order: Shape
-    choice: str
-    stands_in: bool  # for every result, even one that the kernel could write
-
-    def feed(self, array: Planes, dtype: np.dtype) -> Feed:
-        given, is_data = array.spec, array.name != "indices"
-        if given.dtype == np.uint64 and not is_data:  # those past 2**63 are outside either way
-            given = replace(given, dtype=INT64)
-        clean = packed(given.shape, dtype, self.order)
-        # The twins read any strides, but a GPU's check of indices does not.
-        any_strides = self.choice == "reference" and (is_data or not self.request.on_gpu)
-        readable = given.regular and given.dtype == dtype and array.five_axes(given)
-        if given.stored_like(clean) or (any_strides and readable):
-            return functools.partial(View, self._seen(given, is_data))
-        seen, copy = self._seen(clean, is_data), self._copy(given, clean)
-
-        def feed_a_copy(place: Place, pointer: int, owner: object) -> View:
-            scratch = place.scratch(clean)
-            copy(View(given, place, pointer, owner), scratch)
-            return scratch.seen_as(seen)
-
-        return feed_a_copy
-
-    def result(self, target: Spec, dtype: np.dtype) -> Result:
-        clean = packed(target.shape, dtype, self.order)
-        if target.stored_like(clean) and not self.stands_in:
-            return Result(target, self._seen(clean))
-        return Result(target, self._seen(clean), clean, self._copy(clean, target))
-
-    def _seen(self, spec: Spec, is_data: bool = True) -> Spec:
-        """Give five axes. An array may have none such, if its kernel wants only memory."""
-        if is_data and self.request.job.operator.moves_bits:
-            spec = replace(spec, dtype=BITS[spec.dtype.itemsize])
-        return self.request.arrays[0].five_axes(spec) or packed((spec.size,), spec.dtype)
-
-    def _copy(self, source: Spec, target: Spec) -> Copy:
-        bits, on_gpu, size = BITS[source.dtype.itemsize], self.request.on_gpu, source.size
-        arrays, windows = {"input": bits, "output": bits}, plain((size,), (size,))
-        problem = KernelProblem(Family.COPY, on_gpu, arrays, windows, copied=(source, target))
-        transpose = tuned_kernel(problem, self.choice, size)[0]
-        if transpose is None:
-            return plan_copy(source, target, on_gpu)
-        read, written = replace(source, dtype=bits), replace(target, dtype=bits)
-        return lambda source, target: transpose(source.seen_as(read), target.seen_as(written))
+def _copy(choice: str, on_gpu: bool, source: Spec, target: Spec) -> Copy:
+    """Plan a copy into another order or type, with a tuned kernel if one applies."""
+    bits, size = BITS[source.dtype.itemsize], source.size
+    arrays, windows = {"input": bits, "output": bits}, plain((size,), (size,))
+    problem = KernelProblem(Family.COPY, on_gpu, arrays, windows, copied=(source, target))
+    transpose = tuned_kernel(problem, choice, size)[0]
+    if transpose is None:
+        return plan_copy(source, target, on_gpu)
+    read, written = replace(source, dtype=bits), replace(target, dtype=bits)
+    return lambda source, target: transpose(source.seen_as(read), target.seen_as(written))

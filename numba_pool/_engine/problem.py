@@ -1,27 +1,33 @@
 """A request as tuned kernels see it: on arrays without gaps, in the order of memory.
 
-In that order the axes that are not pooled merge into four *runs*, around the three that are::
+In that order, the axes that are not pooled merge into four runs, around the three that are::
 
-    sheets   depth   gap   height   gap   width   inner
+    outer   depth   gap   height   gap   width   inner
 
-Planar data has only sheets, and channels-last data has `inner` too. In a Fortran-ordered
-``(C, H, W)`` the slowest axis is W and the fastest C, so that is one sheet of W by H points with C
-inner elements, and the windows' axes change places to match.
+Contiguous data has only `outer`, and channels-last data has `inner` too. In a Fortran-ordered
+``(C, H, W)`` the slowest axis is W and the fastest is C. So that is one image of W by H points with
+C inner elements, and the windows' axes change places to match.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..intervals import Triple
+from ..reducers import FoldReducer, WindowFunction
 from .arrays.dtypes import BITS
-from .arrays.views import Shape, Spec
+from .arrays.views import Shape, Spec, packed
+from .axes import OMIT, PADDING, Axis, unpooled_axis
+from .broadcasting import Broadcast, along_runs, stored_shape
+from .layout import triple
 from .operator import Family
 from .reduction import Numbers
 from .request import Request
-from .windows import Footprint, rearranged
+from .windows import Windows
+
+OUTER, DEPTH, HEIGHT, WIDTH, INNER = 0, 1, 3, 5, 6  # among the seven axes
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,18 @@ class KernelProblem:
     ----------
     arrays
         The dtype of each array that the kernel is called with, in order, by name. Going forward
-        these are "input", maybe "mask" and "samples" or "words", "output", and maybe "indices"
-        or "vacant", which is the result's mask.
+        these are "input", maybe "second" and "mask", maybe "samples" or "packed_args", "output",
+        and maybe "indices" or "output_mask".
+    windows
+        In the order of memory. Only a user's function gets an OMIT border. For other reducers it
+        has become padding.
+    broadcast
+        How the second input is read along each of the seven axes.
+    position_steps, position_origin
+        The position of an element, for a fold that carries one, is `position_origin` plus its
+        index along depth, height and width times these steps. An index into a border is not mapped
+        onto the array first. Positions increase through a window in the caller's row-major order,
+        and are not negative. In max pooling they are the indices.
     trusted
         Indices that are read may be taken to lie in their windows.
     aligned
@@ -49,16 +65,20 @@ class KernelProblem:
     family: Family
     on_gpu: bool
     arrays: dict[str, np.dtype]
-    windows: Any
+    windows: Windows
     reduction: Any = None
-    sheets: int = 1
+    outer: int = 1
     gaps: tuple[int, int] = (1, 1)
     inner: int = 1
+    broadcast: tuple[Broadcast, ...] = (Broadcast(),) * 7
+    position_steps: Triple = (0, 0, 1)
+    position_origin: int = 0
     trusted: bool = True
     aligned: bool = False
     scan: Triple = (0, 1, 2)
     copied: tuple[Spec, ...] = ()
     part_of: "KernelProblem | None" = None
+    asked: Windows | None = None  # the windows as the request has them
 
     @property
     def source(self) -> np.dtype:
@@ -74,7 +94,8 @@ class KernelProblem:
 
     @property
     def numbers(self) -> Numbers:
-        return self.reduction.typed_numbers(self.source, self.target)
+        whole = self.part_of or self
+        return self.reduction.typed_numbers(whole.source, whole.target, whole.windows.most_taps)
 
     @property
     def interleaved(self) -> bool:
@@ -82,7 +103,7 @@ class KernelProblem:
 
     @property
     def planes(self) -> int:
-        return self.sheets * math.prod(self.gaps) * self.inner
+        return self.outer * math.prod(self.gaps) * self.inner
 
     @property
     def with_indices(self) -> bool:
@@ -100,9 +121,19 @@ class KernelProblem:
 
     @property
     def footprint(self) -> np.ndarray | None:
-        return self.windows.picked if isinstance(self.windows, Footprint) else None
+        return self.windows.footprint
 
-    def places(self, *names: str) -> tuple[int | None, ...]:
+    @property
+    def has_border(self) -> bool:
+        return any(axis.overhangs for axis in self.windows.axes)
+
+    def seven_axes(self) -> tuple[list[Axis], np.ndarray]:
+        """List the axes in the order of memory, as kernels take them, and give their table."""
+        (depth, height, width), table = self.windows.for_kernels()
+        outer, slow, fast, inner = map(unpooled_axis, (self.outer, *self.gaps, self.inner))
+        return [outer, depth, slow, height, fast, width, inner], table
+
+    def find(self, *names: str) -> tuple[int | None, ...]:
         """Find some arrays among the kernel's arguments. One that the call lacks is at None."""
         given = list(self.arrays)
         return tuple(given.index(name) if name in given else None for name in names)
@@ -111,42 +142,66 @@ class KernelProblem:
 def restated(
     request: Request, arrays: dict[str, np.dtype], order: Shape, aligned: bool
 ) -> KernelProblem | None:
-    """Describe a request for arrays that are stored in `order`, unless that would show."""
-    job, first = request.job, request.arrays[0]
+    """Describe a request for arrays that are stored in `order`, unless that order would show."""
+    job, first, reduction = request.job, request.first, request.job.reduction
     if job.operator.family is None:
         return None
-    runs, turned = [1], []
-    for axis in order:
-        if axis in first.pooled_axes:
-            runs.append(1)
-            turned.append(3 - first.rank + first.pooled_axes.index(axis))
-        else:
-            runs[-1] *= first.shape[axis]
-    sheets, *gaps, inner = runs[0], *[1] * (3 - first.rank), *runs[1:]
-    turned = [*range(3 - first.rank), *turned]
+    runs, spare = first.runs(order), 3 - first.rank
+    outer, slow, fast, inner = (math.prod(first.shape[axis] for axis in run) for run in runs[::2])
+    pooled = [spare + first.pooled_axes.index(axis) for axis in order if axis in first.pooled_axes]
+    stored = [*range(spare), *pooled]  # the windows' axes, in the order of memory
 
     # Indices and samples belong to the caller's order of the axes, and so do the ties of floats.
-    spanned = [axis for axis in turned if job.windows.kernel[axis] > 1]
-    if (turned != [0, 1, 2] or gaps != [1, 1]) and (job.return_indices or request.sampled):
+    spanned = [axis for axis in stored if job.windows.kernel[axis] > 1]
+    if (stored != [0, 1, 2] or slow * fast > 1) and (job.return_indices or request.sampled):
         return None
     planes = [axis for axis in order if axis not in first.pooled_axes and first.shape[axis] > 1]
     if request.sampled and planes != sorted(planes):
         return None
-    if spanned != sorted(spanned) and job.reduction.ordered and first.dtype.kind not in "iub":
+    if spanned != sorted(spanned) and reduction.ordered and first.dtype.kind not in "iub":
         return None
+
     if job.operator.moves_bits:
         arrays = arrays | dict.fromkeys((first.name, "output"), BITS[first.dtype.itemsize])
-    depth, height, width = map(turned.index, range(3))
-    return KernelProblem(
+    reducer = reduction and reduction.reducer
+    steps, origin = _positions(
+        job.windows, isinstance(reducer, FoldReducer) and reducer.gives_position
+    )
+    windows = job.windows if isinstance(reducer, WindowFunction) else _plain_borders(job.windows)
+    problem = KernelProblem(
         family=job.operator.family,
         on_gpu=request.on_gpu,
         arrays=arrays,
-        windows=rearranged(job.windows, turned),
-        reduction=job.reduction,
-        sheets=sheets,
-        gaps=(gaps[0], gaps[1]),
+        windows=windows.transposed(stored),
+        reduction=reduction,
+        outer=outer,
+        gaps=(slow, fast),
         inner=inner,
+        position_steps=triple(tuple(steps[axis] for axis in stored)),
+        position_origin=origin,
         trusted=not request.check_indices,
         aligned=aligned,
-        scan=(depth, height, width),
+        scan=triple(tuple(map(stored.index, range(3)))),
+        asked=job.windows,
     )
+    if second := request.second:
+        spec = packed(stored_shape(first.shape, second.spec, runs), second.dtype, order)
+        return replace(problem, broadcast=along_runs(first.shape, spec, runs))
+    return problem
+
+
+def _positions(windows: Windows, in_window: bool) -> tuple[Triple, int]:
+    """Number the elements by rows as long as the plane's, or else as long as a window's."""
+    _, height, width = windows.each("span" if in_window else "size")
+    steps = height * width, width, 1
+    origin = sum(before * step for before, step in zip(windows.each("before"), steps, strict=True))
+    return steps, origin if in_window else 0
+
+
+def _plain_borders(windows: Windows) -> Windows:
+    """Treat a border as padding if it is left out, or if no window reaches it."""
+    depth, height, width = (
+        axis if axis.overhangs and axis.border != OMIT else axis._replace(border=PADDING)
+        for axis in windows.axes
+    )
+    return replace(windows, axes=(depth, height, width))

@@ -6,39 +6,58 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..reducers import (
-    EUCLIDEAN_NORM,
-    EXTREME_SIZE,
-    MAXIMUM,
-    MEAN,
-    NORM,
-    Demand,
-    Fold,
-    Reducer,
-    State,
-)
-from .arrays.dtypes import FLOAT32, FLOAT64, FLOATS, HALVES, INT64, highest_value, lowest_value
-from .windows import Footprint, Windows
+from .. import reducers
+from ..reducers import Fold, Reducer, State, WindowFunction
+from .arrays.dtypes import FLOAT64, FLOATS, HALVES, INT64, highest_value, lowest_value
+from .axes import OMIT
+from .windows import Windows
 
-# A number as kernels are passed it: a float64, or the bits of any integer in an int64.
-Word = Any
-FUNCTIONS = 16  # of the user's own, for which a kernel keeps its builds
+# An element as a kernel is passed it: a float64, or the bits of any integer in an int64.
+Scalar = Any
+FUNCTIONS = 16  # the number of users' functions for which a kernel keeps its builds
 
 
 class Numbers(NamedTuple):
-    """All that a kernel learns of a reduction at run time, so that new values compile nothing."""
+    """All that a kernel learns of a reduction at run time, so that new values compile nothing.
+
+    Attributes
+    ----------
+    least
+        A window with fewer valid elements than this is missing.
+    skips_nan, skips_nodata
+        Whether such elements are left out.
+    counts_nan
+        Whether a NaN that is not left out counts towards `least`.
+    nodata, cval
+        As elements of the input.
+    second_nodata, second_cval
+        The same for the second input. `second_nodata` is NaN if no element of it is `nodata`.
+    scale
+        A power of two that is small enough to keep the sum of a window's float32 values finite.
+    fill
+        What a missing window is stored as.
+    avoided
+        The `nodata` that results must not land on, or NaN if there is none.
+    below, above, exact
+        What is stored instead for a result that would, if it is less than `avoided`, greater, or
+        equal.
+    """
 
     parameter: float = 0.0
-    least: int = 1  # elements, with fewer than which a window is missing
+    least: int = 1
     skips_nan: int = 0
-    counts_nan: int = 1  # whether a NaN that is not skipped counts towards `least`
     skips_nodata: int = 0
-    nodata: Word = 0  # as an element of the input
-    fill: Word = 0  # as it is stored in the result, for a missing window
-    # What no result may be rounded onto, and the nearest other values on each side.
-    shunned: float = math.nan
-    below: Word = 0
-    above: Word = 0
+    counts_nan: int = 1
+    nodata: Scalar = 0
+    cval: Scalar = 0
+    second_nodata: float = math.nan
+    second_cval: float = 1.0
+    scale: float = 1.0
+    fill: Scalar = 0
+    avoided: float = math.nan
+    below: Scalar = 0
+    above: Scalar = 0
+    exact: Scalar = 0
 
 
 @dataclass(frozen=True)
@@ -49,19 +68,25 @@ class Reduction:
     ----------
     falls_short
         A window may have fewer taps on the array than ``numbers.least``.
-    marks
+    has_nodata
         The caller has named a `nodata`, which for a user's function turns into NaN and back.
+    second
+        What the second input is to the first: "weights" or "other". It is "" if there is none.
+    by_area
+        Each tap is weighted by how much of its element the window covers.
     ordered
         Ties and NaNs must be settled in row-major order, to the bit.
     count_padding, divisor, unit
-        The count that a fold is finished with: `divisor` unless that is 0, or else the taps on the
-        array, and on its padding if that counts, in so many of `unit`.
+        These give the count that a fold is finished with. It is `divisor`, unless that is 0. Then
+        it is the number of taps, with any on the padding if that counts, divided by `unit`.
     """
 
     reducer: Reducer
     numbers: Numbers = Numbers()  # noqa: RUF009 (it is immutable)
     falls_short: bool = False
-    marks: bool = False
+    has_nodata: bool = False
+    second: str = ""
+    by_area: bool = False
     ordered: bool = False
     count_padding: bool = False
     divisor: float = 0.0
@@ -69,34 +94,50 @@ class Reduction:
 
     @property
     def skips(self) -> bool:
-        """Whether an element's value can keep it from counting."""
+        """Whether an element's value or its weight can keep it from counting."""
         numbers = self.numbers
-        return bool(numbers.skips_nan or numbers.skips_nodata or not numbers.counts_nan)
+        by_value = numbers.skips_nan or numbers.skips_nodata or not numbers.counts_nan
+        return bool(by_value) or self.second == "weights" or not math.isnan(numbers.second_nodata)
 
-    def typed_numbers(self, source: np.dtype, target: np.dtype) -> Numbers:
-        """Give each word the type that kernels for these arrays are compiled for."""
+    @property
+    def avoids_nodata(self) -> bool:
+        return not math.isnan(self.numbers.avoided)
+
+    def typed_numbers(self, source: np.dtype, target: np.dtype, taps: int) -> Numbers:
+        """Give the numbers in the types that kernels for these arrays are compiled for."""
         given = self.numbers
-        read, real = (float if dtype in FLOATS else np.int64 for dtype in (source, target))
-        stored = np.int64 if target in HALVES else real
-        near: Any = {"below": real(given.below), "above": real(given.above)}
-        return given._replace(nodata=read(given.nodata), fill=stored(given.fill), **near)
+        read = float if source in FLOATS else np.int64
+        stored = float if target in FLOATS - HALVES else np.int64
+        return given._replace(
+            nodata=read(given.nodata),
+            cval=read(given.cval),
+            scale=0.5 ** (taps - 1).bit_length(),
+            fill=stored(given.fill),
+            below=stored(given.below),
+            above=stored(given.above),
+            exact=stored(given.exact),
+        )
 
 
 def maxima(windows: Windows) -> Reduction:
     """Describe max pooling."""
-    return Reduction(MAXIMUM, ordered=True)
+    return Reduction(reducers.MAXIMUM, ordered=True)
 
 
 def averages(windows: Windows, count_padding: bool = False, divisor: float = 0.0) -> Reduction:
     """Describe average pooling."""
-    return Reduction(MEAN, count_padding=count_padding, divisor=divisor)
+    return Reduction(reducers.MEAN, count_padding=count_padding, divisor=divisor)
 
 
 def norms(windows: Windows, power: float) -> Reduction:
     """Describe Lp pooling, which scales a window that is cut short up to a whole one."""
-    special = {1: MEAN, 2: EUCLIDEAN_NORM, math.inf: EXTREME_SIZE, -math.inf: EXTREME_SIZE}
-    whole = float(math.prod(windows.kernel))
-    return Reduction(special.get(power, NORM), Numbers(power), unit=whole)
+    if math.isinf(power):
+        reducer = reducers.EXTREME_MAGNITUDE
+    elif power in (1, 2):
+        reducer = reducers.MEAN if power == 1 else reducers.EUCLIDEAN_NORM
+    else:
+        reducer = reducers.WHOLE_NORM if power in range(16) else reducers.NORM
+    return Reduction(reducer, Numbers(power), unit=float(math.prod(windows.kernel)))
 
 
 def start_of(fold: Fold, working: np.dtype) -> State:
@@ -105,30 +146,23 @@ def start_of(fold: Fold, working: np.dtype) -> State:
     return tuple(limits[part] if part in limits else working.type(part) for part in fold.start)
 
 
-def counting_type(working: np.dtype, demand: Demand) -> np.dtype:
-    """Choose the float that a fold's count and parameter come in."""
-    if working.kind == "f":
-        return FLOAT32 if working == FLOAT32 and demand.taps <= 2**24 else FLOAT64
-    # Below this, float32 cannot round a quotient of integers onto a tie or across one.
-    small = demand.taps << 8 * demand.source.itemsize <= 2**22
-    return (
-        FLOAT32 if small and (demand.target.kind in "iu" or demand.target == FLOAT32) else FLOAT64
-    )
-
-
 def compiled_function(
     reduction: Reduction, windows: Windows, source: np.dtype, masked: bool, on_gpu: bool = False
 ) -> Any:
     """Compile a user's function for these windows. With a footprint they have one axis."""
-    dtype = window_type(source, masked or reduction.marks, on_gpu)
-    rank = 1 if isinstance(windows, Footprint) else windows.rank
-    return reduction.reducer.function.compiled(dtype, rank, on_gpu)  # type: ignore[union-attr]
+    assert isinstance(reduction.reducer, WindowFunction)
+    dtype = window_type(source, has_holes(reduction, windows, masked))
+    rank = windows.rank if windows.footprint is None else 1
+    return reduction.reducer.function.compiled(dtype, rank, on_gpu)
 
 
-def window_type(source: np.dtype, skips: bool, on_gpu: bool) -> np.dtype:
+def has_holes(reduction: Reduction, windows: Windows, masked: bool) -> bool:
+    """Tell whether a user's function gets missing elements as NaN, and may return one as NaN."""
+    return masked or reduction.has_nodata or any(axis.border == OMIT for axis in windows.axes)
+
+
+def window_type(source: np.dtype, holes: bool) -> np.dtype:
     """Give the type in which a user's function gets its window: one that its sums stay in."""
-    if source in FLOATS:
-        return FLOAT32 if on_gpu and source != FLOAT64 else FLOAT64
-    if skips:  # a missing element arrives as NaN
+    if source in FLOATS or holes:
         return FLOAT64
     return source if source in (np.uint64, np.bool_) else INT64

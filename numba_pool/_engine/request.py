@@ -1,189 +1,85 @@
-"""What a call asks for, and how a pooling function's arguments are checked to give that."""
+"""What a call asks for, once its arguments have been checked."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from . import checks as check
-from .arrays.dtypes import BOOL, FLOATS, INT64, describe
-from .arrays.libraries import Array, Description
+from .arrays.dtypes import BOOL, INT64
+from .arrays.libraries import Described
 from .arrays.views import Spec, packed
-from .errors import SHAPE, Refusal, show
 from .layout import Planes
 from .operator import Job
 
 Subject = tuple[Any, ...]  # for an error message: the function's name, an array's, and its shape
+SECOND = "weights", "other"  # the names of a second input that broadcasts to the first
 
 
 @dataclass(frozen=True)
 class Request:
     """A call whose arguments are all in order. Every public function makes one.
 
-    The results' axes are stored in the input's order if it `keeps_order`, as NumPy's would be.
+    Attributes
+    ----------
+    inputs
+        The arrays that the kernel reads. A mask, if there is one, comes last.
+    extra
+        What the kernel takes after those, made anew at each call: "samples" for fractional
+        pooling, or the "packed_args" of a user's function.
+    keeps_order
+        The results' axes are stored in the input's order, as NumPy's would be.
+    interleaved
+        Otherwise, whether they are stored channels-last. None means that they follow the input.
     """
 
     job: Job
-    arrays: tuple[Planes, ...]
+    inputs: tuple[Planes, ...]
     on_gpu: bool
     subject: Subject
     warning: str = ""
-    # What the kernels take after those arrays, anew at each call: "samples", or the "words" that
-    # spell a function's `args`.
     extra: str = ""
     check_indices: bool = False
     keeps_order: bool = False
+    interleaved: bool | None = None
+
+    @property
+    def first(self) -> Planes:
+        return self.inputs[0]
+
+    @property
+    def second(self) -> Planes | None:
+        return next((array for array in self.inputs if array.name in SECOND), None)
+
+    @property
+    def masked(self) -> bool:
+        return self.inputs[-1].name == "mask"
 
     @property
     def sampled(self) -> bool:
         return self.extra == "samples"
 
-    @property
-    def masked(self) -> bool:
-        return self.arrays[-1].name == "mask"
-
-    def results(self, interleaved: bool = False) -> dict[str, Spec]:
+    def results(self) -> dict[str, Spec]:
         """Describe the values and, if there are any, their indices or their mask."""
-        first, job = self.arrays[0], self.job
+        first, job = self.first, self.job
         shape = first.shape_with(job.windows.plane if job.operator.spreads else job.windows.pooled)
+        interleaved = first.interleaved if self.interleaved is None else self.interleaved
         order = first.own_order if self.keeps_order else first.order(interleaved)
-        dtypes = {
-            "output": job.operator.result_type(first.dtype) if job.dtype is None else job.dtype
-        }
+        dtype = job.operator.result_type(first.dtype) if job.dtype is None else job.dtype
+        dtypes = {"output": dtype}
         if job.return_indices:
             dtypes["indices"] = INT64
         if self.masked:
-            dtypes["vacant"] = BOOL
+            dtypes["output_mask"] = BOOL
         return {name: packed(shape, dtype, order) for name, dtype in dtypes.items()}
 
-    def applied_to(self, specs: Sequence[Spec]) -> "Request":
-        """Ask the same of other arrays. If there is one more of them, it is the first's mask."""
-        names = [*(array.name for array in self.arrays), "mask"]
-        first, each = self.arrays[0], zip(names, specs, strict=False)
-        return replace(self, arrays=tuple(replace(first, name=n, spec=spec) for n, spec in each))
+    def applied_to(self, arrays: Mapping[str, Described]) -> "Request":
+        """Ask the same of other arrays, such as the chunks of lazy ones."""
+        first = self.first
+        inputs = [
+            replace(first, name=name, spec=each.spec, on_gpu=each.on_gpu)
+            for name, each in arrays.items()
+        ]
+        return replace(self, inputs=tuple(inputs), on_gpu=inputs[0].on_gpu)
 
 
-class Function:
-    """An operator's ``pool_nd`` for one rank.
-
-    Its leading parameters of type `Planes` are the arrays, and so is `input_shape` to `pool_nd`.
-    `check_indices`, `channels_last` and `out` are the same for all, and are added here.
-    """
-
-    def __init__(self, pool_nd: Callable[..., Job], rank: int) -> None:
-        self.pool_nd, self.rank = pool_nd, rank
-        self.name = pool_nd.__name__.replace("_nd", f"{rank}d")
-        own = inspect.signature(pool_nd, eval_str=True).parameters
-        described = [name for name in own if own[name].annotation is Planes]
-        self.arrays = tuple(name for name in described if name != "input_shape")
-        self.sampled = "random_samples" in own
-        self.bulky = "edges" in own
-
-        public = dict(own)
-        for name in described:
-            public[name] = own[name].replace(
-                annotation=Array if name in self.arrays else check.Size
-            )
-        shared = [("check_indices", True, bool)] * ("indices" in own)
-        for name, default, kind in (
-            *shared,
-            ("channels_last", None, bool | None),
-            ("out", None, Any),
-        ):
-            public[name] = inspect.Parameter(
-                name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
-            )
-        self.signature = inspect.Signature(list(public.values()), return_annotation=Array)
-
-    def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-        try:
-            return self.signature.bind(*args, **kwargs).arguments
-        except TypeError as mismatch:
-            raise TypeError(f"{self.name}: {mismatch}.") from None
-
-    def read(
-        self, descriptions: Sequence[Description], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Request:
-        """`args` and `kwargs` are what follows the arrays."""
-        arguments = self.bind([*descriptions, *args], kwargs)
-        fields, on_gpu, has_bands = descriptions[0]
-        spec, name, warning = Spec(*fields), self.arrays[0], ""
-        subject = self.name, name, spec.shape
-        try:
-            channels_last = arguments.pop("channels_last", None)
-            if channels_last is None:
-                channels_last = bool(has_bands)
-                if self.rank == 1 and has_bands is None:
-                    problem = f"{name} is a DataFrame, whose columns would be pooled together"
-                    hint = "Pass channels_last=True to keep them apart, or False if you mean it."
-                    raise Refusal(ValueError, problem, hint)
-                if self.rank == 2 and not has_bands and looks_like_photo(spec):
-                    warning = (
-                        f"{self.name}: {name} of shape {spec.shape} looks like a photo, whose "
-                        "colours would be pooled. Pass channels_last=True, or False if you mean it."
-                    )
-            first = Planes(name, spec, self.rank, check.flag("channels_last", channels_last))
-            _check_first(first)
-            arguments[name] = whole = first
-            for other in self.arrays[1:]:
-                arguments[other] = _beside(first, other, Spec(*arguments[other][0]))
-            if "input_shape" in arguments:
-                shape = packed(_shape(arguments["input_shape"]), first.dtype)
-                arguments["input_shape"] = _beside(first, "input_shape", shape)
-            whole = arguments.get("input_shape") or arguments.get("input") or first
-            if 0 in whole.pooled:
-                raise Refusal(
-                    ValueError, f"{whole.name} has a pooled axis of length 0: {whole.shape}"
-                )
-            if whole is not first:
-                subject = self.name, "the input", whole.shape
-
-            checked = check.flag("check_indices", arguments.pop("check_indices", True))
-            job = self.pool_nd(**arguments)
-            arrays = tuple(arguments[each] for each in self.arrays)
-            if job.operator.spreads:
-                _check_spreading(job, *arrays)
-        except Refusal as refusal:
-            raise refusal.error(*subject) from None
-        checked = checked and "indices" in self.arrays
-        return Request(job, arrays, on_gpu, subject, warning, "samples" * self.sampled, checked)
-
-
-def looks_like_photo(spec: Spec) -> bool:
-    return len(spec.shape) >= 3 and spec.shape[-1] in (3, 4) and min(spec.shape[-3:-1]) >= 16
-
-
-def _check_first(first: Planes) -> None:
-    if len(first.shape) < first.rank + first.channels_last:
-        needs = f"{first.rank} to pool" + (" and one of channels" if first.channels_last else "")
-        raise Refusal(ValueError, f"{first.name} of {SHAPE} has too few axes: it needs {needs}")
-    if first.name == "grad_output" and first.dtype not in FLOATS:
-        raise Refusal(TypeError, f"grad_output must hold floats, not {describe(first.dtype)}")
-
-
-def _shape(input_shape: Any) -> tuple[int, ...]:
-    if not check.is_sequence(input_shape):
-        raise Refusal(TypeError, f"input_shape must be a whole shape, not {show(input_shape)}")
-    return tuple(check.integer("input_shape", size, 0, check.MAX_SIZE) for size in input_shape)
-
-
-def _beside(first: Planes, name: str, spec: Spec) -> Planes:
-    """Read another array, which must have the first one's planes."""
-    other = replace(first, name=name, spec=spec)
-    if len(other.shape) != len(first.shape) or other.planes != first.planes:
-        problem = f"{name} has shape {other.shape}, which must match {first.name} of {SHAPE}"
-        raise Refusal(ValueError, f"{problem} outside the pooled axes")
-    if name == "indices" and other.dtype.kind not in "iu":
-        raise Refusal(TypeError, f"indices must hold integers, not {describe(other.dtype)}")
-    return other
-
-
-def _check_spreading(job: Job, first: Planes, other: Planes | None = None) -> None:
-    """Refuse arrays that do not have an element for each window."""
-    if first.pooled != job.windows.pooled:
-        wanted = first.shape_with(job.windows.pooled)
-        problem = f"{first.name} has shape {first.shape}, but pooling {SHAPE} gives {wanted}"
-        raise Refusal(ValueError, problem, "Pass the arguments that the forward call had.")
-    if other is not None and other.name == "indices" and other.shape != first.shape:
-        problem = f"indices has shape {other.shape}, which must match {first.name}"
-        raise Refusal(ValueError, f"{problem} of shape {first.shape}")
+# Checks a call's arguments against its arrays, which it is given by name, and makes the request.
+Reader = Callable[[Mapping[str, Described]], Request]

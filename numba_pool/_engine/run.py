@@ -1,17 +1,20 @@
-"""A plan, and running it: allocate, launch, and hand back."""
+"""A plan, and running it: allocate the results, and launch the kernel."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .arrays.libraries import Place
+from .arrays.libraries import Found, Place
 from .arrays.transfer import Copy
 from .arrays.views import Spec, View
 from .errors import Refusal
 from .settings import settings
 
+# Takes a view of each input and then of each result. One that follows indices may return how many
+# of them were outside their plane.
+Kernel = Callable[..., Any]
 # From a place, an address and its owner to what a kernel reads. Few feeds need to copy.
-Feed = Callable[[Place, Any, Any], View]
+Feed = Callable[[Place, int, object], View]
 
 
 class Result(NamedTuple):
@@ -22,41 +25,47 @@ class Result(NamedTuple):
     copy: Copy | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Plan:
     """All that a call does, decided before any array is touched."""
 
     feeds: tuple[Feed, ...]
+    feed_extra: Callable[[Place, Any], View] | None
     results: tuple[Result, ...]
-    kernel: Callable[..., Any]  # of the inputs and then the results
+    kernel: Kernel
     reason: str
     subject: tuple[Any, ...]  # for an error message
     warning: str
+    holds_function: bool  # whether the reducer is the user's own
 
-    def run(
-        self, place: Place, sources: Sequence[tuple[Any, Any]], outs: Sequence[Any] = ()
-    ) -> Any:
-        """`sources` are each input's address and owner. `outs` are the first results, likewise."""
+    def run(self, inputs: Sequence[Found], extra: Any, outs: Sequence[Found]) -> Any:
+        """Give the result, or the pair of them. The first results go to `outs`."""
         if settings.launches is not None:
             settings.reason = self.reason
+        place = inputs[0][0]
+        arrays: list[Any] = []
+        views: list[View] = []
+        copies = []
         try:
-            arrays: list[Any] = []
-            views: list[View] = []
-            owed = []
-            for pointer, owner in sources:
+            for _, pointer, owner, _ in inputs:
                 views.append(self.feeds[len(views)](place, pointer, owner))
+            if self.feed_extra:
+                views.append(self.feed_extra(place, extra))
             for spec, written, stand_in, copy in self.results:
-                array, pointer = outs[len(arrays)] if len(arrays) < len(outs) else place.empty(spec)
-                arrays.append(array)
-                if stand_in is None:
-                    views.append(View(written, place, pointer, array))
+                if len(arrays) < len(outs):
+                    _, pointer, array, _ = outs[len(arrays)]
                 else:
+                    array, pointer = place.empty(spec)
+                arrays.append(array)
+                if stand_in and copy:
                     scratch = place.scratch(stand_in)
                     views.append(scratch.seen_as(written))
-                    owed.append((copy, scratch, View(spec, place, pointer, array)))
+                    copies.append((copy, scratch, View(spec, place, pointer, array)))
+                else:
+                    views.append(View(written, place, pointer, array))
             self.kernel(*views)
-            for copy, scratch, target in owed:
-                copy(scratch, target)  # type: ignore[misc]
+            for copy, scratch, target in copies:
+                copy(scratch, target)
         except Refusal as refusal:
             raise refusal.error(*self.subject) from None
         return arrays[0] if len(arrays) == 1 else tuple(arrays)

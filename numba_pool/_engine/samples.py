@@ -1,16 +1,16 @@
 """The random samples of fractional pooling: drawn or checked, and laid out for a kernel."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import checks as check
 from .arrays.dtypes import BFLOAT16, FLOAT32, FLOAT64, convert_on_host
-from .arrays.libraries import Array, Place, adopt, view_of
+from .arrays.libraries import Array, Found, Place, adopt, view_of
 from .arrays.transfer import plan_copy, to_numpy, upload
 from .arrays.views import Shape, Spec, View, packed
-from .errors import SHAPE, Refusal
+from .errors import Refusal
 from .layout import Planes
 
 # Unlike a seed, these give other samples at each call.
@@ -21,9 +21,20 @@ def working_type(input: Planes) -> np.dtype:
     return FLOAT64 if input.dtype == FLOAT64 else FLOAT32
 
 
-def feed(input: Planes, place: Place, given: Array, rng: Any) -> View:
+class Samples(NamedTuple):
+    """The arguments `random_samples` and `rng`, which a call takes as its extra input."""
+
+    given: Array
+    rng: Any = None
+
+    @property
+    def arrays(self) -> dict[str, Found]:
+        return {} if self.given is None else {"random_samples": adopt("random_samples", self.given)}
+
+
+def feed(input: Planes, place: Place, samples: Samples) -> View:
     """Give samples of shape (batch, channels, rank), beside `input` and in its working type."""
-    working = working_type(input)
+    (given, rng), working = samples, working_type(input)
     planes, shape = input.planes, (*input.planes, input.rank)
     seen = packed((math.prod(planes[:-1]), *(planes[-1:] or (1,)), input.rank), working)
     if given is not None and place.gpu is not None:
@@ -69,6 +80,6 @@ def _broadcast_strides(given: Shape, strides: Shape, shape: Shape) -> Shape:
     sizes, strides = (1,) * lacking + given[surplus:], (0,) * lacking + strides[surplus:]
     fits = all(size in (1, wanted) for size, wanted in zip(sizes, shape, strict=True))
     if not fits or any(size != 1 for size in given[:surplus]):
-        problem = f"random_samples has shape {given}, but an input of {SHAPE} needs {shape}"
+        problem = f"random_samples has shape {given}, but the input needs {shape}"
         raise Refusal(ValueError, problem, f"Shape {shape[-1:]} gives all planes the same windows.")
     return tuple([0 if size == 1 else step for size, step in zip(sizes, strides, strict=True)])

@@ -1,39 +1,34 @@
-"""A call in NumPy's words: describe the arrays, get the plan, and run it."""
+"""`reduce_windows` or `moving` on an array without labels: from its arguments to a request."""
 
-import math
 import sys
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._engine import masks, memo, outs
-from .._engine.arrays.dtypes import native
-from .._engine.arrays.libraries import Array, Description, Found
+from .._engine.arrays import masks, outs
+from .._engine.arrays.libraries import Array, Described, adopt
 from .._engine.arrays.protocols import has_palette
 from .._engine.arrays.views import Spec
+from .._engine.call import call as call_engine
+from .._engine.call import is_lazy
 from .._engine.errors import Refusal, show
-from .._engine.layout import Planes
+from .._engine.layout import Planes, triple
 from .._engine.operator import Job
-from .._engine.plan import plan
-from .._engine.public import check_one_device, hand_back, is_lazy
-from .._engine.reduction import FUNCTIONS
+from .._engine.reduction import compiled_function
 from .._engine.request import Request, Subject
-from .._engine.run import Plan
-from .._engine.settings import settings
-from ..reducers import Commonest, Fold, Reducer, Whole
-from . import borders
-from .placement import MOST_AXES, Placed, stacked
-from .reducer_arguments import Statistic, read_reduction, resolved
+from .._engine.windows import Windows
+from ..reducers import Mode, Rank, Reducer, WindowFunction
+from .placement import MOST_AXES, Placed
+from .reducer_arguments import Statistic, resolved
+from .reduction import read_reduction
 from .reference import ANY_REDUCER
 
 MOST_SORTED = 2**16  # elements in a window that one GPU thread has to sort
 
-# Places windows on an array, given its description, the arguments for that, and whether the
-# reducer is the user's own function.
-Placer = Callable[[Description, Any, bool], Placed]
+# Places windows on an array, given its description, the arguments for that, and the reducer.
+Placer = Callable[[Described, Any, Reducer], Placed]
 
 
 def call(
@@ -45,113 +40,123 @@ def call(
     out: Any,
     called: str = "array",
 ) -> Array:
-    """Apply a statistic to the windows of an array without labels, on behalf of function `name`."""
-    reducer, given, values = resolved(given)
-    if (
-        given.dtype == "bfloat16"
-        and "ml_dtypes" not in sys.modules
-        and not hasattr(array, "data_ptr")
-    ):
-        raise Refusal(TypeError, "dtype bfloat16 needs a tensor, or ml_dtypes to be imported")
-    if isinstance(reducer, Commonest) and has_palette(array):  # of colours or of labels alike
-        array = sys.modules["PIL.Image"].fromarray(np.asarray(array))
+    """Apply a statistic to the windows of an array, on behalf of the function `name`."""
+    arrays, own, args = {called: array}, None, None
+    if given.weights is not None or given.other is not None:
+        arrays |= _second_input(given)
+        given = given._replace(weights=None, other=None)
+    # A name is checked when the plan is made. Anything else must first become part of its key.
+    if type(given.reducer) is not str or given.dtype is not None:
+        reducer, given, args = resolved(given)
+        own = None if args is None else reducer
+        if given.dtype == "bfloat16" and not _has_bfloat16(array):
+            raise Refusal(TypeError, "dtype bfloat16 needs a tensor, or ml_dtypes to be imported")
+    if given.reducer == "mode" and has_palette(array):  # of colours or of labels alike
+        arrays[called] = sys.modules["PIL.Image"].fromarray(np.asarray(array))
 
-    def read(descriptions: list[Description]) -> tuple[Request, list[borders.Bordered]]:
-        """`descriptions` are those of the array and, if it has one, of its mask."""
-        specs, on_gpu = [Spec(*each[0]) for each in descriptions], descriptions[0][1]
-        subject = name, called, specs[0].shape
+    def read(described: Mapping[str, Described]) -> Request:
+        subject = name, called, described[called].spec.shape
         try:
-            placed = place(descriptions[0], arguments, isinstance(reducer, Whole))
-            copies = borders.bordered(specs, placed, given.nodata)
-            specs = [copy.spec for copy in copies] or specs
-            return _request(subject, specs, on_gpu, placed, reducer, given), copies
+            reducer = own or resolved(given)[0]
+            placed = place(described[called], arguments, reducer)
+            return _request(subject, described, placed, reducer, given)
         except Refusal as refusal:
             raise refusal.error(*subject) from None
 
-    if is_lazy(array):
-        from .._engine.dask import graph
-
-        request, copies = read(graph.describe((called,), (array,), out, masks=True)[0])
-        _warn(request.warning)
-        source = borders.lazily(array, copies) if copies else array
-        return graph.pool_lazily(request, [source], values, array.chunks if copies else None)
-
-    inputs = masks.split(array, called)
-    targets = (
-        [] if out is None else _targets(array, inputs | (values.arrays if values else {}), out)
-    )
-    descriptions, choice = [found[3] for found in (*inputs.values(), *targets)], settings.choice
-
-    def make() -> Plan:
-        request, copies = read(descriptions[: len(inputs)])
-        planned = plan(request, choice, descriptions[len(inputs) :])
-        feeds = map(borders.feed, copies, [request.on_gpu] * 2, planned.feeds)
-        return replace(planned, feeds=(*feeds, *planned.feeds[len(copies) :]))
-
-    head, key = (place, reducer, called, choice, len(inputs), *descriptions), (arguments, (*given,))
-    known = None if arguments.get("edges") is not None else memo.recall(head, key)
-    # A plan keeps its function and all that this reads, so only a few such may stay.
-    weight = 0 if values is None else memo.MOST_BYTES // FUNCTIONS
-    planned = known or memo.remember(head, key, make, weight)
-    _warn(planned.warning)
-
-    sources = [found[1:3] for found in inputs.values()] + [(values, None)] * (values is not None)
-    result = planned.run(inputs[called][0], sources, [(each[2], each[1]) for each in targets])
-    hand_back([*inputs.values(), *(values.arrays.values() if values else ())], targets)
-    if len(inputs) == 1 and not masks.is_masked(out):
+    may_be_masked = type(array) is not np.ndarray or len(arrays) > 1 or out is not None
+    inputs = _unmasked(arrays) if may_be_masked else arrays
+    target = None if out is None else _unmasked_out(out, inputs)
+    caller, key = (name, place, own, *inputs), (arguments, (*given,))
+    result = call_engine(read, caller, key, [*inputs], [*inputs.values()], args, target)
+    if is_lazy(result) or ("mask" not in inputs and out is None):
         return result
     if out is None:
         return masks.joined(array, *result)
-    masks.put_mask(out, result[1] if len(inputs) > 1 else np.zeros(out.shape, bool))
+    if masks.is_masked(out):
+        masks.put_mask(out, result[1] if "mask" in inputs else np.zeros(out.shape, bool))
     return out
+
+
+def _second_input(given: Statistic) -> dict[str, Array]:
+    if given.weights is not None and given.other is not None:
+        raise Refusal(TypeError, "give weights or other, not both")
+    return {"other": given.other} if given.weights is None else {"weights": given.weights}
+
+
+def _has_bfloat16(array: Array) -> bool:
+    return "ml_dtypes" in sys.modules or hasattr(array, "data_ptr")
+
+
+def _unmasked(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Make a mask an input of its own. Lazy arrays keep theirs until each task runs."""
+    if not any(map(is_lazy, arrays.values())):
+        return masks.split(arrays)
+    samples = [getattr(each, "_meta", each) for name, each in arrays.items() if name != "weights"]
+    return arrays | {"mask": None} if any(map(masks.is_masked, samples)) else arrays
+
+
+def _unmasked_out(out: Any, inputs: dict[str, Array]) -> Any:
+    if any(map(is_lazy, inputs.values())):
+        return out  # which is refused
+    if not masks.is_masked(out):
+        if "mask" in inputs:
+            raise Refusal(TypeError, "out must be a masked array too, or the mask would be lost")
+        return out
+    if masks.is_part(out):  # then its mask is written in place too
+        outs.adopted(out._mask, {name: adopt(name, array) for name, array in inputs.items()})
+    return out.data
 
 
 def _request(
     subject: Subject,
-    specs: list[Spec],
-    on_gpu: bool,
+    arrays: Mapping[str, Described],
     placed: Placed,
     reducer: Reducer,
     given: Statistic,
 ) -> Request:
     if len(placed.along) > MOST_AXES:
-        problem = (
-            f"at most {MOST_AXES} axes can be pooled, not the axes {show(tuple(placed.along))}"
-        )
+        axes = show(tuple(placed.along))
+        problem = f"at most {MOST_AXES} axes can be pooled, not the axes {axes}"
         raise Refusal(ValueError, problem, "Name the ones to pool with axis.")
-    windows = stacked(placed)
-    largest = math.prod(map(min, windows.kernel, windows.shape))
-    if on_gpu and not isinstance(reducer, Fold | Whole) and largest > MOST_SORTED:
+    windows = Windows.along(list(placed.along.values()), placed.footprint)
+    (_, data), *others = arrays.items()
+    if data.on_gpu and "mask" in arrays:
+        raise Refusal(TypeError, "other is a masked array, which cannot join an array on a GPU")
+    if data.on_gpu and isinstance(reducer, Rank | Mode) and windows.most_taps > MOST_SORTED:
         problem = f"on a GPU a {given.reducer} takes windows of at most {MOST_SORTED} elements"
-        raise Refusal(ValueError, f"{problem}, not {largest}", "The CPU has no such limit.")
-    reduction, dtype = read_reduction(
-        reducer, given, native(specs[0].dtype), len(specs) > 1, windows, placed
-    )
+        hint = "The CPU has no such limit."
+        raise Refusal(ValueError, f"{problem}, not {windows.most_taps}", hint)
+
+    first = Planes("input", data.spec, windows.rank, False, tuple(placed.along), data.on_gpu)
+    inputs = [first]
+    for name, each in others:
+        spec = _aligned(name, each.spec, first.shape)
+        inputs.append(replace(first, name=name, spec=spec, on_gpu=each.on_gpu))
+    dtypes = {array.name: array.dtype for array in inputs}
+    reduction, dtype = read_reduction(reducer, given, dtypes, windows, placed)
+    own = isinstance(reducer, WindowFunction)
+    if own and first.spec.size:  # a function that does not compile is refused now, even if lazy
+        compiled_function(reduction, windows, first.dtype, "mask" in arrays, data.on_gpu)
+    anchor = triple(windows.each("before")) if given.keep_missing else None
     return Request(
-        job=Job(ANY_REDUCER, windows, (reduction,), dtype=dtype),
-        arrays=(Planes("input", specs[0], windows.rank, False, tuple(placed.along)),),
-        on_gpu=on_gpu,
+        job=Job(ANY_REDUCER, windows, (reduction,), dtype=dtype, anchor=anchor),
+        inputs=tuple(inputs),
+        on_gpu=data.on_gpu,
         subject=subject,
         warning=placed.warning and f"{subject[0]}: {placed.warning}",
-        extra="words" * isinstance(reducer, Whole),
+        extra="packed_args" if own else "",
         keeps_order=True,
-    ).applied_to(specs)
+    )
 
 
-def _warn(warning: str) -> None:
-    """Blame the first caller outside the package."""
-    if warning:
-        frame, level = sys._getframe(), 1
-        while frame.f_back and frame.f_globals.get("__name__", "").startswith("numba_pool."):
-            frame, level = frame.f_back, level + 1
-        warnings.warn(warning, stacklevel=level)
-
-
-def _targets(array: Array, inputs: dict[str, Found], out: Any) -> list[Found]:
-    if masks.is_masked(array) and not masks.is_masked(out):
-        raise Refusal(TypeError, "out must be a masked array too, or the mask would be lost")
-    targets = outs.adopted(out.data if masks.is_masked(out) else out, inputs)
-    if masks.is_masked(out) and masks.is_part(out):
-        outs.adopted(out._mask, inputs)  # which will be written too
-    check_one_device(dict([next(iter(inputs.items()))]) | targets)
-    return list(targets.values())
+def _aligned(name: str, spec: Spec, shape: tuple[int, ...]) -> Spec:
+    """Give an input as many axes as the first has, if it broadcasts to that one's `shape`."""
+    lacking = len(shape) - len(spec.shape)
+    sizes, strides = (1,) * lacking + spec.shape, (0,) * lacking + spec.strides
+    if lacking < 0 or any(
+        size not in (1, wanted) for size, wanted in zip(sizes, shape, strict=True)
+    ):
+        problem = f"{name} has shape {spec.shape}, which does not broadcast to the array"
+        hint = "Axes are matched from the last. Add axes of length 1, as in x[:, None]."
+        raise Refusal(ValueError, problem, hint)
+    return replace(spec, shape=sizes, strides=strides)

@@ -6,8 +6,8 @@ With size 4, the window at ``c`` is::
           '---|-'           align="center"
         '-----|             align="trailing"
 
-What lies at the dots is the *border*. With "omit" they are the padding of pooling, which never
-counts. Any other border is a copy of the array with more around it, where every window is whole.
+What lies at the dots is the *border*: a rule that maps each position there to an element of the
+array, to a constant, or to nothing. Kernels apply that rule as they read, so nothing is copied.
 """
 
 import math
@@ -17,44 +17,57 @@ from typing import Any
 import numpy as np
 
 from .._engine import checks as check
-from .._engine.arrays.libraries import Array, Description, adopt
-from .._engine.arrays.views import Shape, Spec
-from .._engine.checks import Size
-from .._engine.errors import SHAPE, Refusal, show
-from .._engine.public import is_lazy
-from .._engine.request import looks_like_photo
-from . import borders
-from .call import call
-from .placement import (
-    COLOURS,
-    Border,
-    Placed,
-    at_every_element,
-    check_columns,
-    read_axes,
+from .._engine.arrays.dtypes import convert_on_host
+from .._engine.arrays.libraries import Array, Described, adopt
+from .._engine.arrays.transfer import to_numpy
+from .._engine.arrays.views import Shape
+from .._engine.axes import (
+    CONSTANT,
+    MIRROR,
+    NEAREST,
+    OMIT,
+    PADDING,
+    REFLECT,
+    WRAP,
+    strided_axis,
+    unpooled_axis,
 )
+from .._engine.call import is_lazy
+from .._engine.checks import Size
+from .._engine.errors import Refusal, show
+from .._engine.signatures import looks_like_photo
+from ..reducers import Fold, FoldReducer, Reducer, WindowFunction
+from .call import call
+from .placement import COLOURS, Along, Placed, check_columns, read_axes
 from .reducer_arguments import Statistic, is_own
 from .wrappers import frames, labelled
 
 NAME = "moving"
-ALIGNMENTS = "center", "trailing"
+BORDERS = {"reflect": REFLECT, "mirror": MIRROR, "nearest": NEAREST, "wrap": WRAP}
+BORDERS |= {"constant": CONSTANT, "omit": OMIT}
+# An array with the borders that its windows read may pass one of these limits, but not both.
+MOST_GROWTH, MOST_BYTES = 8, 2**30
 
 Choice = str | Sequence[str | None] | Mapping[Any, str | None] | None  # for all axes, or for each
+Align = str | int | Sequence[str | int | None] | Mapping[Any, str | int | None] | None
 
 
 def moving(
     array: Array,
-    reducer: str | Callable[..., Any],
+    reducer: str | Fold | Callable[..., Any],
     size: Size | Mapping[Any, Any] | None = None,
     *,
     axis: Hashable | Sequence[Hashable] | None = None,
-    align: Choice = None,
+    align: Align = None,
     border: Choice = None,
-    cval: float | np.number = 0,
+    cval: float | np.number | None = None,
     footprint: Any = None,
+    weights: Array = None,
+    other: Array = None,
     skipna: bool = False,
     nodata: float | np.number | None = None,
     min_count: int | None = None,
+    keep_missing: bool = False,
     q: float | None = None,
     ddof: float = 0,
     args: Sequence[Any] = (),
@@ -74,18 +87,22 @@ def moving(
     axis : int or tuple, optional
         The axes that windows move along, at most three. By default all, and for pandas 0. With
         xarray it takes names too, and `size`, `align` and `border` take dicts by name.
-    align : str or tuple, optional
+    align : str, int or tuple, optional
         With "center", the default, the window at ``i`` starts at ``i - size // 2``. With
-        "trailing" it ends at ``i``. A Series or DataFrame must say which.
+        "trailing" it ends at ``i``. With a whole number ``n`` it starts at ``i - n``, so 0 looks
+        only ahead. A Series or DataFrame must say which.
     border : str or tuple, optional
         What lies before ``a b c d``: nothing for "omit", ``c b a`` for "reflect", ``d c b`` for
         "mirror", ``a a a`` for "nearest", ``b c d`` for "wrap", or `cval` for "constant". It is
         "omit" by default, but a function of your own must say which.
-    cval : number
-        The element of a "constant" border.
-    footprint : array of bools, optional
-        In place of `size`: the elements of a window that count. It is not flipped.
-    skipna, nodata, min_count, q, ddof, args, dtype, out
+    cval : number, optional
+        The element of a "constant" border. The default is 0.
+    footprint : array, optional
+        In place of `size`: bools that pick the elements of a window that count. For "sum" and
+        "mean" it may hold weights instead. It is not flipped.
+    keep_missing : bool
+        Make the result missing wherever the input is, so that the filter does not fill holes.
+    weights, other, skipna, nodata, min_count, q, ddof, args, dtype, out
         As for `reduce_windows`.
 
     Returns
@@ -104,7 +121,9 @@ def moving(
     """
     arguments = {"size": size, "axis": axis, "align": align, "border": border}
     arguments |= {"cval": cval, "footprint": footprint}
-    statistic = Statistic(reducer, skipna, nodata, min_count, q, ddof, args, dtype)
+    statistic = Statistic(
+        reducer, skipna, nodata, min_count, q, ddof, args, dtype, weights, other, keep_missing
+    )
     try:
         if frames.is_table(array):
             return frames.moved(array, _plain, arguments, statistic, out)
@@ -127,39 +146,41 @@ def _plain(
     return result.rechunk(array.chunks) if is_lazy(array) else result
 
 
-def _place(description: Description, arguments: dict[str, Any], own: bool) -> Placed:
-    """Put a window at every element. `own` says that the reducer is the user's function."""
-    spec = Spec(*description[0])
+def _place(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
+    """Put a window at every element."""
+    shape, own = array.spec.shape, isinstance(reducer, WindowFunction)
     if any(isinstance(value, Mapping) for value in arguments.values()):
         hint = "For other arrays, pass axis and a tuple."
         raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
-    check_columns(description, arguments["axis"], arguments["size"])
-    axes = read_axes(arguments["axis"], len(spec.shape), description[2])
+    check_columns(array, arguments["axis"], arguments["size"])
+    axes = read_axes(arguments["axis"], len(shape), array.has_bands)
     sizes, footprint = _window(arguments["size"], arguments["footprint"], len(axes))
-    if arguments["axis"] is None and not description[2] and looks_like_photo(spec):
+    if arguments["axis"] is None and not array.has_bands and looks_like_photo(array.spec):
         _check_colours(arguments["size"])
-    aligns = _choices("align", arguments["align"], len(axes), ALIGNMENTS, "center")
-    kinds = _choices(
-        "border", arguments["border"], len(axes), borders.KINDS, None if own else "omit"
-    )
+    befores = list(map(_reach_back, check.per_axis("align", arguments["align"], len(axes)), sizes))
+    borders = _borders(arguments["border"], arguments["cval"], len(axes), own)
 
-    elements = math.prod(sizes) if footprint is None else int(footprint.sum())
-    if not own and elements == math.prod(sizes):
+    # A function and a position both depend on the whole window, with what is omitted from it.
+    stays_whole = own or (isinstance(reducer, FoldReducer) and reducer.gives_position)
+    elements = math.prod(sizes) if footprint is None else int(np.count_nonzero(footprint))
+    if footprint is not None and footprint.dtype == bool and footprint.all() and not stays_whole:
         footprint = None  # it picks the whole box, for which there are faster kernels
-    along, copied = {}, {}
-    for axis, size, align, kind in zip(axes, sizes, aligns, kinds, strict=True):
-        length, before = spec.shape[axis], size // 2 if align == "center" else size - 1
-        after, padded = size - 1 - before, not spec.size or (kind == "omit" and not own)
-        if padded and footprint is None:  # to reach further than across the axis adds nothing
-            before, after = (min(reach, max(length - 1, 0)) for reach in (before, after))
-        if not padded and (before or after or kind == "omit"):
-            copied[axis] = Border(kind, before, after)
-        if before or after or (own and footprint is None):
-            along[axis] = at_every_element(length, before, after, padded)
+    along: Along = {}
+    for axis, size, before, border in zip(axes, sizes, befores, borders, strict=True):
+        length, after = shape[axis], size - 1 - before
+        if not array.spec.size or (border == OMIT and not stays_whole):
+            border = PADDING
+            if footprint is None:  # to reach further than across the axis adds nothing
+                before, after = (min(reach, max(length - 1, 0)) for reach in (before, after))
+        if before or after or (own and (footprint is None or border == OMIT)):
+            along[axis] = strided_axis(
+                length, length, before + 1 + after, 1, before, after, 1, border
+            )
+    _check_reach(array, along)
     if footprint is None:  # else a function gets its window in the order of the footprint's axes
         along = dict(sorted(along.items()))
-    along = along or {axes[-1]: at_every_element(spec.shape[axes[-1]], 0, 0, True)}
-    return Placed(along, footprint, elements=elements, borders=copied, cval=arguments["cval"])
+    along = along or {axes[-1]: unpooled_axis(shape[axes[-1]])}
+    return Placed(along, elements, footprint, 0 if arguments["cval"] is None else arguments["cval"])
 
 
 def _window(size: Any, footprint: Any, count: int) -> tuple[Shape, np.ndarray | None]:
@@ -169,39 +190,66 @@ def _window(size: Any, footprint: Any, count: int) -> tuple[Shape, np.ndarray | 
         raise Refusal(ValueError, f"give one of size and footprint, not {given}")
     if footprint is None:
         return check.sizes("size", size, count, limit=math.inf), None  # type: ignore[arg-type]
-    place, _, found, _ = adopt("footprint", footprint)
-    if place.gpu is not None:
-        raise Refusal(ValueError, f"footprint is on {place.gpu.name}, and must be on the host")
-    values = np.asarray(found)
-    if values.ndim != count:
-        problem = f"footprint has shape {values.shape}, but needs an axis for each of the {count}"
+    if gpu := adopt("footprint", footprint)[0].gpu:
+        raise Refusal(ValueError, f"footprint is on {gpu.name}, and must be on the host")
+    values = to_numpy("footprint", footprint)
+    weights = np.empty(values.shape)
+    convert_on_host(values, weights)
+    if weights.ndim != count:
+        problem = f"footprint has shape {weights.shape}, but needs an axis for each of the {count}"
         raise Refusal(ValueError, f"{problem} pooled axes", "Name the ones to pool with axis.")
-    if ((values != 0) & (values != 1)).any():
-        hint = "For weights, pass them in args to a function of your own."
-        raise Refusal(ValueError, "footprint must hold bools, or only 0 and 1", hint)
-    if not values.any():
+    if not np.isfinite(weights).all():
+        raise Refusal(ValueError, "footprint must hold finite numbers", "A 0 leaves a tap out.")
+    if not weights.any():
         raise Refusal(ValueError, "footprint picks no element")
-    return values.shape, values != 0
+    return weights.shape, weights != 0 if np.isin(weights, (0, 1)).all() else weights
 
 
 def _check_colours(size: Any) -> None:
     if size is not None and not (check.is_sequence(size) and len(size) > 1):
-        problem = f"size {show(size)} is ambiguous: array of {SHAPE} looks like a photo"
+        problem = f"size {show(size)} is ambiguous: the array looks like a photo"
         hint = f"{COLOURS} If not, name them all."
         raise Refusal(ValueError, f"{problem}, whose colours would be mixed", hint)
 
 
-def _choices(name: str, given: Any, count: int, allowed: Sequence[str], default: Any) -> list[str]:
-    chosen = [default if each is None else each for each in check.per_axis(name, given, count)]
-    for each in chosen:
-        if not (isinstance(each, str) and each in allowed):
-            choices = f"one of {', '.join(map(repr, allowed))}"
-            if each is None:
-                problem = f"a function of your own needs a {name} for each axis: {choices}"
-                raise Refusal(ValueError, problem, 'With "omit", places outside arrive as NaN.')
-            kind = ValueError if isinstance(each, str) else TypeError
-            raise Refusal(kind, f"{name} must be {choices}, not {show(each)}")
-    return chosen
+def _reach_back(align: Any, size: int) -> int:
+    """Count the elements of a window that come before the one which it belongs to."""
+    if align is None or (isinstance(align, str) and align in ("center", "trailing")):
+        return size - 1 if align == "trailing" else size // 2
+    is_number = isinstance(align, int | np.integer) and not isinstance(align, bool)
+    if is_number and 0 <= align < size:
+        return int(align)
+    choices = f"one of 'center', 'trailing', or a whole number from 0 to {size - 1}"
+    kind = ValueError if is_number or isinstance(align, str) else TypeError
+    raise Refusal(kind, f"align must be {choices}, not {show(align)}")
+
+
+def _borders(given: Any, cval: Any, count: int, own: bool) -> list[int]:
+    """Read the border along each of `count` axes. `own` is True for a user's function."""
+    names, choices = check.per_axis("border", given, count), ", ".join(map(repr, BORDERS))
+    for name in names:
+        if name is None and own:
+            problem = f"a function of your own needs a border for each axis: one of {choices}"
+            raise Refusal(ValueError, problem, 'With "omit", positions outside arrive as NaN.')
+        if name is not None and not (isinstance(name, str) and name in BORDERS):
+            kind = ValueError if isinstance(name, str) else TypeError
+            raise Refusal(kind, f"border must be one of {choices}, not {show(name)}")
+    if cval is not None and all(name is None for name in names):
+        hint = 'Pass border="constant" to put it around the array.'
+        raise Refusal(ValueError, "cval has no effect without a border", hint)
+    return [BORDERS[name or "omit"] for name in names]
+
+
+def _check_reach(array: Described, along: Along) -> None:
+    """Refuse windows that would spend nearly all of a very long time on their borders."""
+    shape = list(array.spec.shape)
+    for number, axis in along.items():
+        shape[number] += axis.before + axis.after if axis.overhangs else 0
+    limit = max(MOST_GROWTH * array.spec.size, MOST_BYTES // array.spec.dtype.itemsize)
+    if math.prod(shape) > limit:
+        problem = f"with its borders the array would pass both {MOST_GROWTH} times its size"
+        hint = 'Use a smaller size, or a named reducer with border="omit", which has no limit.'
+        raise Refusal(ValueError, f"{problem} and 1 GiB", hint)
 
 
 def _by_number(labels: Any, arguments: dict[str, Any]) -> dict[str, Any]:

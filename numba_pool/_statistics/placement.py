@@ -1,72 +1,59 @@
 """Where the windows lie: which axes are pooled, and the windows along each."""
 
+import math
+import numbers
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._engine import checks as check
-from .._engine.arrays.libraries import Description
-from .._engine.arrays.views import Shape, Spec
-from .._engine.errors import SHAPE, Refusal, show
-from .._engine.layout import triple
-from .._engine.request import looks_like_photo
-from .._engine.windows import (
-    Adaptive,
-    Footprint,
-    Regions,
-    Strided,
-    Windows,
-    adaptive,
-    between,
-    regions,
-    strided,
-)
+from .._engine.arrays.libraries import Described
+from .._engine.arrays.views import Shape
+from .._engine.axes import Axis, adaptive_axis, unpooled_axis
+from .._engine.errors import Refusal, show
+from .._engine.placing import Target, fit_adaptive, fit_regions, fit_strided
+from .._engine.signatures import looks_like_photo
+from ..reducers import Reducer, WindowFunction
 
 MOST_AXES = 3
+FINEST = 2**24  # the largest denominator that a fractional size is read with
 COLOURS = "If the last axis holds colours, name the others, as in axis=(0, 1)."
 
-# For each pooled axis, in the order in which a window is read, its windows as if it were alone.
-Along = dict[int, Any]
-
-
-class Border(NamedTuple):
-    """What a copy of the array has around it along one axis, and how much."""
-
-    kind: str
-    before: int
-    after: int
+# The windows along each pooled axis, in the order in which a window is read.
+Along = dict[int, Axis]
 
 
 class Placed(NamedTuple):
-    """The windows of a call. If it has `borders`, they lie on a copy of the array that has them."""
+    """The windows of a call."""
 
     along: Along
-    footprint: np.ndarray | None = None  # of bools, with those axes in that order
-    warning: str = ""
-    elements: int = 0  # in a window as the caller gave it, if `along` may have cut it short
-    borders: dict[int, Border] = {}  # noqa: RUF012 (it is never changed)
+    elements: int  # in a window as the caller gave it, before any of it was found to be padding
+    footprint: np.ndarray | None = None  # of bools or weights, with those axes in that order
     cval: Any = 0
+    warning: str = ""
 
 
-def place_windows(description: Description, arguments: dict[str, Any], own: bool) -> Placed:
-    """Read `reduce_windows`' arguments. `own` says that the reducer is the user's function."""
-    spec, given = Spec(*description[0]), dict(arguments)
-    axis, last, warning = given.pop("axis"), len(spec.shape) - 1, ""
-    check_columns(description, axis, given["size"], given["output_size"], given["edges"])
-    along = Placement(**given).along(spec.shape, read_axes(axis, len(spec.shape), description[2]))
-    if axis is None and last in along and changes(along[last]) and looks_like_photo(spec):
-        problem = f"array of shape {spec.shape} looks like a photo, whose colours would be pooled"
+def place_windows(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
+    """Read the arguments of `reduce_windows`."""
+    shape, given = array.spec.shape, dict(arguments)
+    axis, last, warning = given.pop("axis"), len(shape) - 1, ""
+    check_columns(array, axis, given["size"], given["output_size"], given["edges"])
+    along = Placement(**given).along(shape, read_axes(axis, len(shape), array.has_bands))
+    if axis is None and last in along and along[last].changes and looks_like_photo(array.spec):
+        problem = f"array of shape {shape} looks like a photo, whose colours would be pooled"
         warning = f"{problem}. {COLOURS} If not, name them all."
-    return as_placed(description, {"along": along}, own)._replace(warning=warning)
+    return as_placed(array, {"along": along}, reducer)._replace(warning=warning)
 
 
-def as_placed(description: Description, arguments: dict[str, Any], own: bool) -> Placed:
+def as_placed(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
     """Take the windows in ``arguments["along"]``. Only a function sees axes that they just copy."""
-    shape = description[0][0]
-    changed = {axis: each for axis, each in arguments["along"].items() if own or changes(each)}
-    return Placed(changed or {len(shape) - 1: _as_it_is(shape[-1])})
+    shape, along, own = array.spec.shape, arguments["along"], isinstance(reducer, WindowFunction)
+    changed = {number: axis for number, axis in along.items() if own or axis.changes}
+    elements = math.prod(axis.kernel for axis in along.values())
+    return Placed(changed or {len(shape) - 1: unpooled_axis(shape[-1])}, elements)
 
 
 @dataclass(frozen=True)
@@ -90,54 +77,114 @@ class Placement:
         if any(isinstance(value, dict) for value in vars(self).values()):
             hint = "For other arrays, pass axis and a tuple."
             raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
-        make: Any
-        if self.size is not None:
-            make, arguments = strided, self._strided(shape, axes)
-        else:
-            self._check_unstrided(kinds[0])
-            make = adaptive if self.edges is None else _regions
-            given = self.output_size if self.edges is None else _each_edges(self.edges, len(axes))
-            arguments = [(each,) for each in check.per_axis(kinds[0], given, len(axes))]
-        each = zip(axes, arguments, strict=True)
-        return dict(sorted((axis, _one_axis(make, shape, axis, rest)) for axis, rest in each))
+        fractions = self.size is not None and any(map(_is_fraction, _sizes(self.size, len(axes))))
+        if self.size is not None and not fractions:
+            return dict(sorted(zip(axes, self._strided(shape, axes), strict=True)))
 
-    def _strided(self, shape: Shape, axes: Shape) -> list[tuple[Any, ...]]:
+        self._check_unstrided("a size that is not whole" if fractions else kinds[0])
+        given = (
+            getattr(self, kinds[0]) if self.edges is None else _each_edges(self.edges, len(axes))
+        )
+        along = {}
+        for axis, value in zip(axes, check.per_axis(kinds[0], given, len(axes)), strict=True):
+            length, target = shape[axis], _target(shape, axis)
+            if value is None and not fractions:
+                along[axis] = unpooled_axis(length)
+            elif length == 0:
+                along[axis] = _empty_axis(axis, is_kept=fractions and value == 1)
+            elif fractions:
+                along[axis] = self._fractional(length, value, target)
+            elif self.edges is None:
+                along[axis] = fit_adaptive(length, value)
+            else:
+                along[axis] = fit_regions(length, value, False, target)
+        return dict(sorted(along.items()))
+
+    @property
+    def _keeps_remainder(self) -> bool:
+        return self.ceil_mode is not None and check.flag("ceil_mode", self.ceil_mode)
+
+    def _strided(self, shape: Shape, axes: Shape) -> list[Axis]:
         count = len(axes)
-        sizes = check.sizes("size", self.size, count)
+        sizes = check.sizes("size", _sizes(self.size, count), count)
         strides, paddings = check.strides(self.stride, sizes), _paddings(self.padding, count)
-        dilations = check.sizes("dilation", self.dilation, count)
-        for place, axis in enumerate(axes):
-            changes = {
-                "stride": strides[place] > 1 and shape[axis] > 1,
-                "padding": paddings[place] not in (None, ((0, 0),)),
-            }
-            for name, changed in changes.items():
-                value = getattr(self, name)
-                one = not check.is_sequence(value) or len(value) == 1
-                if changed and one and sizes[place] == 1 < max(sizes):
-                    problem = f"{name} {show(value)} is ambiguous with size {sizes}"
-                    hint = f"Give a {name} for each axis, or name the pooled ones with axis."
-                    raise Refusal(ValueError, f"{problem}: it would change axis {axis} too", hint)
-        pads = [each or "same" for each in paddings]
-        ceil_modes = [check.flag("ceil_mode", self.ceil_mode)] * count
-        return list(zip(sizes, strides, pads, dilations, ceil_modes, strict=True))
+        dilations, fitted = check.sizes("dilation", self.dilation, count), []
+        for axis, size, stride, padding in zip(axes, sizes, strides, paddings, strict=True):
+            if size == 1 < max(sizes) and stride > 1 and shape[axis] > 1:
+                self._check_unambiguous("stride", sizes, axis)
+            if size == 1 < max(sizes) and padding not in (None, (0, 0)):
+                self._check_unambiguous("padding", sizes, axis)
+        each = zip(axes, sizes, strides, paddings, dilations, strict=True)
+        for axis, size, stride, padding, dilation in each:
+            if shape[axis] == 0:
+                fitted.append(_empty_axis(axis, is_kept=size == 1))
+                continue
+            rest = self._keeps_remainder, f"size {size}", _target(shape, axis)
+            fitted.append(fit_strided(shape[axis], size, stride, padding, dilation, *rest))
+        return fitted
+
+    def _fractional(self, length: int, size: Any, target: Target) -> Axis:
+        """Place windows end to end, each `size` elements wide."""
+        number = check.real("size", size)
+        if not 1 / FINEST <= number < check.LIMIT:
+            raise Refusal(ValueError, f"size must be above 0 and below 2**31, not {show(size)}")
+        # 10 / 3 is no float, but its windows must end where those of the fraction do.
+        width = Fraction(str(size) if isinstance(size, np.floating) else number).limit_denominator(
+            FINEST
+        )
+        count = math.ceil(length / width) if self._keeps_remainder else math.floor(length / width)
+        if count < 1:
+            raise target.misfit(f"size {show(size)}")
+        return adaptive_axis(length, count, width.numerator, width.denominator)
+
+    def _check_unambiguous(self, name: str, sizes: Shape, axis: int) -> None:
+        """Refuse one value for all axes, if it would change an `axis` whose size is 1."""
+        value = getattr(self, name)
+        if not check.is_sequence(value) or len(value) == 1:
+            problem = f"{name} {show(value)} is ambiguous with size {sizes}"
+            hint = f"Give a {name} for each axis, or name the pooled ones with axis."
+            raise Refusal(ValueError, f"{problem}: it would change axis {axis} too", hint)
 
     def _check_unstrided(self, kind: str) -> None:
-        defaults: Any = {
+        defaults: dict[str, list[Any]] = {
             "stride": [None],
             "padding": [0, "valid"],
             "dilation": [1],
-            "ceil_mode": [0],
         }
+        if self.size is None:
+            defaults["ceil_mode"] = [None, False]
         for name, allowed in defaults.items():
             value = getattr(self, name)
             if check.is_sequence(value) or value not in allowed:
-                raise Refusal(ValueError, f"{name} {show(value)} goes with size, not with {kind}")
+                goes_with = "size" if self.size is None else "a whole size"
+                problem = f"{name} {show(value)} goes with {goes_with}, not with {kind}"
+                raise Refusal(ValueError, problem)
 
 
-def check_columns(description: Description, axis: Any, size: Any, *others: Any) -> None:
+def _is_fraction(size: Any) -> bool:
+    return isinstance(size, numbers.Real) and not isinstance(size, numbers.Integral)
+
+
+def _sizes(size: Any, count: int) -> list[Any]:
+    """Give the size along each axis. One that is whole becomes an int, as in ``20 / 10``."""
+    sizes = check.per_axis("size", size, count)
+    return [int(each) if _is_fraction(each) and each % 1 == 0 else each for each in sizes]
+
+
+def _target(shape: Shape, axis: int) -> Target:
+    looks_like_colours = axis == len(shape) - 1 > 1 and shape[axis] <= 4
+    return Target(f"axis {axis}", COLOURS if looks_like_colours else "")
+
+
+def _empty_axis(axis: int, is_kept: bool) -> Axis:
+    if not is_kept:
+        raise Refusal(ValueError, f"axis {axis} has length 0, and cannot be pooled")
+    return unpooled_axis(0)
+
+
+def check_columns(array: Described, axis: Any, size: Any, *others: Any) -> None:
     """Refuse a table without `axis`, unless `size`, or one of the `others`, keeps its columns."""
-    if axis is not None or description[2] is not None:
+    if axis is not None or array.has_bands is not None:
         return
     for given, as_it_is in zip((size, *others), (1, None, None), strict=False):
         last = given[1] if isinstance(given, tuple | list) and len(given) == 2 else 0
@@ -157,20 +204,20 @@ def read_axes(axis: Any, ndim: int, has_bands: bool | None) -> Shape:
     )
     axes = [check.integer("axis", each, -check.LIMIT) for each in islice(given, ndim + 1)]
     if not axes:
-        raise Refusal(ValueError, f"there is no axis to pool, with axis={show(axis)} and {SHAPE}")
+        raise Refusal(ValueError, f"there is no axis to pool, with axis={show(axis)}")
     if outside := [each for each in axes if not -ndim <= each < ndim]:
-        raise Refusal(ValueError, f"axis {outside[0]} is out of bounds for {SHAPE}")
+        raise Refusal(ValueError, f"axis {outside[0]} is out of bounds")
     if len({each % ndim for each in axes}) < len(axes):
         raise Refusal(ValueError, f"axis {show(axis)} names an axis twice")
     return tuple(each % ndim for each in axes)
 
 
-def _paddings(padding: Any, count: int) -> list[Any]:
-    """Give each axis's padding by itself, with None for "same", which one axis may ask for."""
+def _paddings(padding: Any, count: int) -> list[tuple[int, int] | None]:
+    """Give ``(before, after)`` for each axis, or None for "same", which one axis may ask for."""
     if check.is_sequence(padding) and len(padding) == count:
-        return [check.paddings(each if isinstance(each, str) else [each], 1) for each in padding]
-    pairs = check.paddings(padding, count)
-    return [pairs and (pairs[place],) for place in range(count)]
+        each = [check.paddings(one if isinstance(one, str) else [one], 1) for one in padding]
+        return [None if pairs is None else pairs[0] for pairs in each]
+    return list(check.paddings(padding, count) or [None] * count)
 
 
 def _each_edges(edges: Any, count: int) -> Any:
@@ -185,61 +232,3 @@ def _each_edges(edges: Any, count: int) -> Any:
         return [edges]
     problem = f"edges must hold a sequence, or None, for each of the {count} pooled axes"
     raise Refusal(ValueError, f"{problem}, not {show(edges)}")
-
-
-def _regions(pooled: Shape, edges: Any) -> Windows:
-    return adaptive(pooled, None) if edges is None else regions(pooled, [edges], False)
-
-
-def _one_axis(make: Any, shape: Shape, axis: int, arguments: tuple[Any, ...]) -> Windows:
-    length = shape[axis]
-    if length == 0:
-        if arguments[0] is None or (make is strided and arguments[0] == 1):
-            return _as_it_is(0) if make is strided else adaptive((0,), None)
-        raise Refusal(ValueError, f"axis {axis} of {SHAPE} has length 0, and cannot be pooled")
-    try:
-        return make((length,), *arguments)
-    except Refusal as refusal:
-        problem = refusal.problem.replace("kernel_size", "size")
-        problem = problem.replace(f"the pooled axes {(length,)}", f"axis {axis}")
-        colours = axis == len(shape) - 1 > 1 and length <= 4 and f"axis {axis}" in problem
-        raise Refusal(refusal.kind, problem, COLOURS if colours else refusal.hint) from None
-
-
-def _as_it_is(length: int) -> Strided:
-    return at_every_element(length, 0, 0, True)
-
-
-def at_every_element(length: int, before: int, after: int, padded: bool) -> Strided:
-    """Give windows that reach so far to each side: over padding, or else over a border."""
-    shape, kernel = (1, 1, length if padded else before + length + after), before + 1 + after
-    padding, ones = ((0, 0, before * padded), (0, 0, after * padded)), (1, 1, 1)
-    return Strided(1, shape, (1, 1, length), (1, 1, kernel), ones, *padding, ones)
-
-
-def changes(windows: Windows) -> bool:
-    """Tell whether the windows of one axis do anything but copy it."""
-    (length,), (count,) = windows.plane, windows.pooled
-    return count != length or min(length, windows.kernel[2]) > 1
-
-
-def stacked(placed: Placed) -> Windows:
-    """Put the windows of up to three single axes together."""
-    axes = list(placed.along.values())
-
-    def gather(name: str, spare: int = 1) -> dict[str, Any]:
-        return {name: triple(tuple(getattr(axis, name)[2] for axis in axes), spare)}
-
-    if any(isinstance(axis, Regions) for axis in axes):  # the others are left as they are
-        edges = [a.edges[2] if isinstance(a, Regions) else np.arange(a.shape[2] + 1) for a in axes]
-        return between(tuple(axis.shape[2] for axis in axes), edges, (0,) * len(axes))
-    fields: dict[str, Any] = {"rank": len(axes)}
-    fields |= gather("shape") | gather("out_shape") | gather("kernel")
-    if not isinstance(axes[0], Strided):
-        return Adaptive(**fields)
-    fields |= gather("stride") | gather("dilation") | gather("before", 0) | gather("after", 0)
-    if placed.footprint is None:
-        return Strided(**fields)
-    return Footprint(
-        **fields, picked=np.ascontiguousarray(placed.footprint).reshape(fields["kernel"])
-    )

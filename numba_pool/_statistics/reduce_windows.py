@@ -8,9 +8,10 @@ import numpy as np
 from .._engine.arrays.libraries import Array
 from .._engine.checks import OutputSize, Padding, Size
 from .._engine.errors import Refusal
-from .._engine.windows import Edges
+from .._engine.placing import Edges
+from ..reducers import Fold
 from .call import call
-from .placement import Along, Placement, as_placed, changes, place_windows, read_axes
+from .placement import Along, Placement, as_placed, place_windows, read_axes
 from .reducer_arguments import Statistic, is_own
 from .wrappers import labelled
 from .wrappers.coordinates import relabelled
@@ -20,16 +21,18 @@ NAME = "reduce_windows"
 
 def reduce_windows(
     array: Array,
-    reducer: str | Callable[..., Any],
-    size: Size | Mapping[Any, Any] | None = None,
+    reducer: str | Fold | Callable[..., Any],
+    size: Size | float | Sequence[float] | Mapping[Any, Any] | None = None,
     *,
     axis: Hashable | Sequence[Hashable] | None = None,
     stride: Size | Mapping[Any, Any] | None = None,
     padding: Padding | Mapping[Any, Any] = 0,
     dilation: Size | Mapping[Any, Any] = 1,
-    ceil_mode: bool = False,
+    ceil_mode: bool | None = None,
     output_size: OutputSize | Mapping[Any, Any] = None,
     edges: Edges | Mapping[Any, Any] | None = None,
+    weights: Array = None,
+    other: Array = None,
     skipna: bool = False,
     nodata: float | np.number | None = None,
     min_count: int | None = None,
@@ -46,19 +49,26 @@ def reduce_windows(
     array : array
         Floats, integers or bools, on either device. It may be masked or lazy, or xarray's
         DataArray or Dataset.
-    reducer : str or function
-        "max", "min", "sum", "mean", "var", "std", "median", "quantile", "mode" or "count", or
-        NumPy's function of that name, whose nan form implies `skipna`. Or a function from one
-        window to a number, which Numba compiles.
+    reducer : str, function or Fold
+        "max", "min", "sum", "mean", "var", "std", "median", "quantile", "mode", "count", "argmax",
+        "argmin", "cov" or "corr". NumPy's function of such a name stands for it, and its nan form
+        also sets `skipna`. Any other function is given one window, and is compiled by Numba.
     size, stride, padding, dilation, ceil_mode
-        Evenly spaced windows, as in `max_pool2d`. Padding never counts.
+        Evenly spaced windows, as in `max_pool2d`. Padding never counts. A `size` such as 2.5
+        places windows end to end, and a sum or a mean then weights elements by area.
     axis : int or tuple, optional
         The axes to pool, at most three, in the order of the other arguments. By default, all.
         With xarray it takes names too, or dicts by name for the other arguments.
     output_size : int or tuple, optional
-        In place of `size`: so many adaptive windows. None keeps an axis.
+        In place of `size`: cut each axis into this many windows of equal width. A sum or a mean
+        weights each element by how much of it a window covers. None keeps an axis.
     edges : one sequence of ints per axis, optional
         In place of `size`: the regions between these. None keeps an axis.
+    weights : array, optional
+        A weight for each element, for "sum", "mean", "var" and "std". It broadcasts to `array`.
+        An element whose weight is 0 is left out.
+    other : array, optional
+        The second array of "cov" and "corr", or of a `Fold`. It broadcasts to `array`.
     skipna : bool
         Leave NaN out. Otherwise it makes its window NaN, which is not xarray's default.
     nodata : number, optional
@@ -89,7 +99,7 @@ def reduce_windows(
     arguments = {"size": size, "axis": axis, "stride": stride, "padding": padding}
     arguments |= {"dilation": dilation, "ceil_mode": ceil_mode, "output_size": output_size}
     arguments |= {"edges": edges}
-    statistic = Statistic(reducer, skipna, nodata, min_count, q, ddof, args, dtype)
+    statistic = Statistic(reducer, skipna, nodata, min_count, q, ddof, args, dtype, weights, other)
     try:
         if labelled.is_dataset(array):
             return _dataset(array, arguments, statistic, out)
@@ -116,7 +126,7 @@ def _dataset(dataset: Any, arguments: dict[str, Any], statistic: Statistic, out:
         return call(NAME, variable.data, as_placed, {"along": along}, statistic, None, called)
 
     reduced = labelled.reduced_variables(dataset, list(windows), is_own(statistic), reduce, out)
-    pooled, bounds = {dim for dim in windows if changes(windows[dim])}, labelled.bounds(dataset)
+    pooled, bounds = {dim for dim in windows if windows[dim].changes}, labelled.bounds(dataset)
     others = dataset.data_vars.keys() - reduced.keys()
     others |= dataset.coords.keys() & bounds.values()
     kept = dataset.drop_vars([name for name in others if pooled & set(dataset[name].dims)])

@@ -1,19 +1,13 @@
-"""The twins of `reduce_windows` and `moving`, which apply any record of `reducers` to any windows.
+"""The reference twins of `reduce_windows` and `moving`, which apply any reducer to any windows.
 
-A thread copies a window's values into scratch, 64 bits wide, and hands them to the reducer. A
-named one gets only those that count, so it knows nothing of missing values and is free to sort::
+A thread takes one window at a time, and hands it to the function in `one_window` that suits the
+reducer. Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
 
-    window     4  nan   1     skipna=True      values    4   1   9   2    median
-               9   2  -99     nodata=-99    ----------->               ----------->   3
-
-A user's function gets the window in its own shape, with NaN for what is missing.
-
-Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
+Calls run the kernels in `tuned/` instead, unless they are inside ``use_kernels("reference")``.
 """
 
 import functools
 import math
-from typing import Any
 
 import numba
 import numpy as np
@@ -23,228 +17,124 @@ from numba.extending import register_jitable
 from .. import launch
 from .._engine.arrays.dtypes import BOOL, FLOAT64, widest
 from .._engine.arrays.rounding import stored
+from .._engine.axes import Axes, Axis
+from .._engine.axes import window as find_window
+from .._engine.broadcasting import Broadcast, broadcast_offset
 from .._engine.devices.cache import keep_off_disk
 from .._engine.devices.cuda import cuda
-from .._engine.elementwise import like
-from .._engine.finishing import is_left_out, is_uncounted, rank_writer, unsigned_zero, writer
 from .._engine.operator import Family, Operator
 from .._engine.reduction import (
     FUNCTIONS,
     Numbers,
     Reduction,
     compiled_function,
-    start_of,
+    has_holes,
     window_type,
 )
-from .._engine.windows import Footprint, Strided
-from ..intervals import Box, Triple, strided_box, unravel
+from .._engine.run import Kernel
+from .._engine.windows import Windows
+from ..intervals import unravel
 from ..launch import Buffer
-from ..per_window import listed_box
-from ..reducers import Commonest, Demand, Fold, Rank, Whole
+from ..reducers import FoldReducer, WindowFunction
+from .one_window import Window, Work, fold_work, function_work, sorting_work
 
 SCRATCH = 2**22  # elements that a GPU's threads may share, however small the input
+Fields = tuple[int, ...]
+NO_BROADCAST = (Broadcast(),) * 4
 
 
 @register_jitable
-def sort(values: np.ndarray) -> None:
-    """Heapsort, which needs neither recursion nor more room, and is never worse than n log n."""
-    for root in range(len(values) // 2 - 1, -1, -1):
-        _sift(values, values[root], root, len(values))
-    for end in range(len(values) - 1, 0, -1):
-        value, values[end] = values[end], values[0]
-        _sift(values, value, 0, end)
+def locate(
+    point: int, arrays: tuple[np.ndarray, ...], axes: Axes, broadcast: tuple[Broadcast, ...]
+) -> tuple[tuple[int, int], Window]:
+    """Find the batch and channel of one result, and its window."""
+    input, second, mask, table, footprint = arrays
+    out_shape = axes[0].windows, axes[1].windows, axes[2].windows
+    plane, point = divmod(point, out_shape[0] * out_shape[1] * out_shape[2])
+    batch, channel = divmod(plane, input.shape[1])
+    index = unravel(point, out_shape)
+    front, back = find_window(index[0], axes[0], table)
+    top, bottom = find_window(index[1], axes[1], table)
+    left, right = find_window(index[2], axes[2], table)
+    box = (
+        range(front, back, axes[0].dilation),
+        range(top, bottom, axes[1].dilation),
+        range(left, right, axes[2].dilation),
+    )
+    window = Window(
+        input[batch, channel],
+        mask[batch, channel] if mask.size else mask[0, 0],
+        second[broadcast_offset(plane, broadcast[0]) :],
+        broadcast[1:],
+        footprint,
+        axes,
+        index,
+        box,
+    )
+    return (batch, channel), window
 
 
-@register_jitable
-def _sift(heap: np.ndarray, value: Any, hole: int, end: int) -> None:
-    """Move the hole down past every child that is larger than `value`, and put that in it."""
-    while 2 * hole + 1 < end:
-        child = 2 * hole + 1
-        child += child + 1 < end and heap[child + 1] > heap[child]
-        if heap[child] <= value:
-            break
-        heap[hole], hole = heap[child], child
-    heap[hole] = value
-
-
-@register_jitable
-def commonest(values: np.ndarray) -> Any:
-    sort(values)
-    best, most, repeats = values[0], 1, 1
-    for place in range(1, len(values)):
-        repeats = repeats + 1 if values[place] == values[place - 1] else 1
-        if repeats > most:  # so the first of equally long runs wins, which is the smallest
-            best, most = values[place], repeats
-    return best
-
-
-def reducing(reducer: Any, wide: np.dtype, target: np.dtype, shuns: bool) -> Any:
-    """Give the step from a window's values to what is stored for it, for one kind of reducer."""
-    written = writer(target, shuns)
-    if isinstance(reducer, Fold):
-        lift, merge, finish = reducer.lift, reducer.merge, reducer.finish
-        start = start_of(reducer, reducer.working_type(Demand(wide, FLOAT64, 2**62, 2**62, 0.0)))
-
-        def reduce(values: np.ndarray, fill: Any, numbers: Numbers) -> Any:
-            state = start
-            for value in values:
-                state = merge(state, lift(like(value, start[0]), numbers.parameter))
-            return written(finish(state, np.float64(len(values)), numbers.parameter), fill, numbers)
-
-    elif isinstance(reducer, Rank):
-        position_of, between = reducer.position, rank_writer(wide, target, shuns)
-
-        def reduce(values: np.ndarray, fill: Any, numbers: Numbers) -> Any:
-            sort(values)
-            position = position_of(len(values), numbers.parameter)
-            low, high = values[int(position)], values[min(int(position) + 1, len(values) - 1)]
-            return between(low, high, position - int(position), fill, numbers)
-
-    else:
-        assert isinstance(reducer, Commonest)
-
-        def reduce(values: np.ndarray, fill: Any, numbers: Numbers) -> Any:
-            return written(unsigned_zero(commonest(values)), fill, numbers)
-
-    return register_jitable(reduce)
-
-
-@register_jitable
-def locate(point: int, shapes: Any, geometry: Any, bounds: np.ndarray) -> tuple[Any, Triple, Box]:
-    """Give an output's plane, its position, and its box: listed in `bounds`, or else strided."""
-    shape, out_shape = shapes
-    plane, point = divmod(point, out_shape[2] * out_shape[3] * out_shape[4])
-    position = unravel(point, out_shape[2:])
-    if bounds.size:
-        box = listed_box(position, bounds, out_shape[2:])
-    else:
-        box = strided_box(position, shape[2:], geometry[0], geometry[1], geometry[2], geometry[3])
-    return divmod(plane, shape[1]), position, box
-
-
-@register_jitable
-def in_footprint(picked: np.ndarray, tap: Triple, position: Triple, geometry: Any) -> bool:
-    """Tell whether a tap of the window at `position` counts. All do if `picked` is empty."""
-    stride, before = geometry[1], geometry[2]
-    depth = tap[0] - position[0] * stride[0] + before[0]
-    row = tap[1] - position[1] * stride[1] + before[1]
-    return not picked.size or picked[depth, row, tap[2] - position[2] * stride[2] + before[2]]
-
-
-@functools.cache
-def named_work(reducer: Any, wide: np.dtype, target: np.dtype, shuns: bool) -> Any:
-    """Give the work for one window. It returns what to store, and whether that is missing."""
-    reduce, written, real = reducing(reducer, wide, target, shuns), writer(target, shuns), wide.type
-
-    @register_jitable
-    def work(arrays: Any, place: Any, geometry: Any, fill: Any, numbers: Numbers) -> Any:
-        (input, mask, _, picked, scratch), (plane, position, box) = arrays, place
-        values, count, there, spoilt = scratch[0, 0], 0, 0, False
-        for depth in box[0]:
-            for row in box[1]:
-                for column in box[2]:
-                    tap = depth, row, column
-                    value = real(input[plane][tap])
-                    hidden = mask.size > 0 and mask[plane][tap]
-                    if hidden or not in_footprint(picked, tap, position, geometry):
-                        continue
-                    if not is_left_out(value, numbers):
-                        values[count], count = value, count + 1
-                        there += not is_uncounted(value, numbers)
-                        spoilt |= value != value
-        if there < numbers.least:
-            return fill, True
-        if spoilt:
-            return written(np.float64(math.nan), fill, numbers), False
-        return reduce(values[:count], fill, numbers), False
-
-    return work
-
-
-def function_work(function: Any, rank: int, source: np.dtype, target: np.dtype, how: Any) -> Any:
-    """The same for a user's function. With a footprint, its window is the picked taps in a row."""
-    (skips, shuns, flat), spare, wide = how, (0,) * (3 - rank), widest(source).type
-    written = writer(target, shuns)
-
-    @register_jitable
-    def work(arrays: Any, place: Any, geometry: Any, fill: Any, numbers: Numbers) -> Any:
-        (input, mask, words, picked, scratch), (plane, position, box) = arrays, place
-        extent, count, there = (len(box[0]), len(box[1]), len(box[2])), 0, 0
-        for depth in box[0]:
-            for row in box[1]:
-                for column in box[2]:
-                    tap = depth, row, column
-                    if in_footprint(picked, tap, position, geometry):
-                        slot = (0, 0, count) if flat else unravel(count, extent)
-                        scratch[slot], count = input[plane][tap], count + 1
-                        if skips:
-                            hidden = mask.size > 0 and mask[plane][tap]
-                            if hidden or is_left_out(wide(input[plane][tap]), numbers):
-                                scratch[slot] = math.nan
-                        there += scratch[slot] == scratch[slot]
-        if there < numbers.least:
-            return fill, True
-        extent = (1, 1, count) if flat else extent
-        result = function(scratch[: extent[0], : extent[1], : extent[2]][spare], words)
-        if skips and result != result:
-            return fill, True
-        return written(result, fill, numbers), False
-
-    return work
-
-
-def make_twins(work: Any) -> tuple[Any, Any]:
-    """`mask` and `vacant`, the result's mask, are empty unless the array is masked."""
+def make_twins(work: Work) -> tuple[Kernel, Kernel]:
+    """`mask` and `output_mask` are empty unless the array is masked."""
 
     @njit(parallel=True)
     def any_reducer_cpu(
         input: np.ndarray,
+        second: np.ndarray,
         mask: np.ndarray,
-        words: np.ndarray,
-        bounds: np.ndarray,
-        picked: np.ndarray,
+        table: np.ndarray,
+        footprint: np.ndarray,
+        packed_args: np.ndarray,
         scratch: np.ndarray,
         output: np.ndarray,
-        vacant: np.ndarray,
-        geometry: tuple[Triple, ...],
+        output_mask: np.ndarray,
+        axis_fields: tuple[Fields, ...],
+        broadcast_fields: tuple[Fields, ...],
         numbers: Numbers,
     ) -> None:
-        """A thread takes a run of points, and has scratch for one window."""
+        """A thread takes a run of results, and has scratch for one window."""
         threads = len(scratch)
         run = (output.size + threads - 1) // threads
-        # A prange loop cannot take in a tuple of tuples, so `geometry` enters it in parts.
-        kernel, stride, padding, dilation = geometry
+        # A prange loop cannot take in a tuple of records, so these enter it as their bare fields.
+        depth, height, width = axis_fields
+        planes, depths, rows, columns = broadcast_fields
         for thread in prange(threads):
-            arrays = input, mask, words, picked, scratch[thread]
-            parts, fill = (kernel, stride, padding, dilation), output.dtype.type(numbers.fill)
+            arrays, fill = (input, second, mask, table, footprint), output.dtype.type(numbers.fill)
+            axes = Axis(*depth), Axis(*height), Axis(*width)
+            broadcast = (
+                Broadcast(*planes),
+                Broadcast(*depths),
+                Broadcast(*rows),
+                Broadcast(*columns),
+            )
             for point in range(thread * run, min(thread * run + run, output.size)):
-                place = plane, position, _ = locate(
-                    point, (input.shape, output.shape), parts, bounds
-                )
-                output[plane][position], missing = work(arrays, place, parts, fill, numbers)
-                if vacant.size:
-                    vacant[plane][position] = missing
+                plane, window = locate(point, arrays, axes, broadcast)
+                result, missing = work(window, scratch[thread], packed_args, fill, numbers)
+                output[plane][window.point] = result
+                if output_mask.size:
+                    output_mask[plane][window.point] = missing
 
     @cuda.jit
     def any_reducer_cuda(
         input: np.ndarray,
+        second: np.ndarray,
         mask: np.ndarray,
-        words: np.ndarray,
-        bounds: np.ndarray,
-        picked: np.ndarray,
+        table: np.ndarray,
+        footprint: np.ndarray,
+        packed_args: np.ndarray,
         scratch: np.ndarray,
         output: np.ndarray,
-        geometry: tuple[Triple, ...],
+        axes: Axes,
+        broadcast: tuple[Broadcast, ...],
         numbers: Numbers,
     ) -> None:
-        """A thread loops over points. Threads' scratch is interleaved, so that they coalesce."""
-        arrays = input, mask, words, picked, scratch[:, :, :, cuda.grid(1)]
-        fill = output.dtype.type(numbers.fill)
+        """A thread loops over results. Threads' scratch is interleaved, so that they coalesce."""
+        arrays, fill = (input, second, mask, table, footprint), output.dtype.type(numbers.fill)
+        own_scratch = scratch[:, :, :, cuda.grid(1)]
         for point in range(cuda.grid(1), output.size, cuda.gridsize(1)):
-            place = plane, position, _ = locate(
-                point, (input.shape, output.shape), geometry, bounds
-            )
-            output[plane][position] = work(arrays, place, geometry, fill, numbers)[0]
+            plane, window = locate(point, arrays, axes, broadcast)
+            result, _ = work(window, own_scratch, packed_args, fill, numbers)
+            output[plane][window.point] = result
 
     return any_reducer_cpu, any_reducer_cuda
 
@@ -253,62 +143,79 @@ _named_twins = functools.cache(make_twins)
 
 
 @functools.lru_cache(FUNCTIONS)
-def _function_twins(*recipe: Any) -> tuple[Any, Any]:
-    twins = make_twins(function_work(*recipe))
+def _function_twins(*recipe: object) -> tuple[Kernel, Kernel]:
+    twins = make_twins(function_work(*recipe))  # type: ignore[arg-type]
     keep_off_disk(*twins)
     return twins
 
 
+def _choose(
+    reduction: Reduction, windows: Windows, input: Buffer, masked: bool, target: np.dtype
+) -> tuple[tuple[Kernel, Kernel], tuple[int, ...], np.dtype]:
+    """Give the twins for a reducer, and the shape and type of the scratch that a thread needs."""
+    reducer, wide, avoids = reduction.reducer, widest(input.dtype), reduction.avoids_nodata
+    in_a_row = 1, 1, windows.most_taps
+    if isinstance(reducer, FoldReducer):
+        work = fold_work(reducer, wide, target, reduction.second, reduction.by_area, avoids)
+        return _named_twins(work), (1, 1, 1), wide
+    if not isinstance(reducer, WindowFunction):
+        return _named_twins(sorting_work(reducer, wide, target, avoids)), in_a_row, wide
+    holes, on_gpu = has_holes(reduction, windows, masked), not launch.on_cpu(input)
+    function = compiled_function(reduction, windows, input.dtype, masked, on_gpu)
+    rank, shape = windows.rank, windows.each("most_taps")
+    if windows.footprint is not None:
+        rank, shape = 1, in_a_row
+    twins = _function_twins(function, rank, input.dtype, target, holes, avoids)
+    return twins, shape, window_type(input.dtype, holes)
+
+
 def _launch(
     input: Buffer,
+    second: Buffer,
     mask: Buffer,
-    words: Buffer,
+    packed_args: Buffer,
     output: Buffer,
-    vacant: Buffer,
-    windows: Any,
+    output_mask: Buffer,
+    windows: Windows,
     reduction: Reduction,
+    broadcast: tuple[Broadcast, ...] = NO_BROADCAST,
 ) -> None:
-    reducer, on_gpu, target = reduction.reducer, not launch.on_cpu(input), output.dtype
-    numbers, flat = reduction.typed_numbers(input.dtype, target), isinstance(windows, Footprint)
-    shuns, skips = numbers.shunned == numbers.shunned, mask.size > 0 or reduction.marks
-    room, wide = tuple(map(min, windows.kernel, windows.shape)), widest(input.dtype)
-    if isinstance(reducer, Whole):
-        wide, rank = window_type(input.dtype, skips, on_gpu), 1 if flat else windows.rank
-        function = compiled_function(reduction, windows, input.dtype, mask.size > 0, on_gpu)
-        twins = _function_twins(function, rank, input.dtype, target, (skips, shuns, flat))
-    else:
-        twins = _named_twins(named_work(reducer, wide, target, shuns))
-    if flat or not isinstance(reducer, Whole):
-        room = 1, 1, math.prod(room)
+    twins, room, dtype = _choose(reduction, windows, input, mask.size > 0, output.dtype)
+    axes, table = windows.for_kernels()
+    footprint = np.empty((0, 0, 0)) if windows.footprint is None else windows.footprint
+    tables = launch.beside(input, table), launch.beside(input, footprint.astype(FLOAT64))
+    if not second.size:
+        second = launch.beside(input, np.empty(0))
+    if not mask.size:
+        mask = launch.beside(input, np.empty((1, 1, 0, 0, 0), BOOL))
+    inputs = input, second, mask, *tables, packed_args
+    numbers = reduction.typed_numbers(input.dtype, output.dtype, 1)
+    output = output.view(stored(output.dtype))
 
-    strided = isinstance(windows, Strided)
-    bounds = launch.beside(input, np.empty((0, 2), np.int64) if strided else windows.bounds())
-    picked = launch.beside(input, windows.picked if flat else np.empty((0, 0, 0), BOOL))
-    tables, output = (words, bounds, picked), output.view(stored(target))
-    scalars = windows.geometry if strided else (windows.kernel,) * 4, numbers
-    if on_gpu:
+    if launch.on_cpu(input):
+        # An exception cannot leave a parallel loop, and only a user's function raises any.
+        serial = isinstance(reduction.reducer, WindowFunction)
+        threads = 1 if serial else min(numba.config.NUMBA_NUM_THREADS, output.size)
+        scratch = launch.scratch(input, (threads, *room), dtype)
+        scalars = tuple(map(tuple, axes)), tuple(map(tuple, broadcast)), numbers
+        launch.run_cpu(twins[0], *inputs, scratch, output, output_mask, *scalars, serial=serial)
+    else:
         threads = min(output.size, max(SCRATCH, input.size // 8) // math.prod(room)) or 1
         block = min(threads, launch.POINT_BLOCK)
         blocks = launch.blocks_for(threads, block)
-        scratch = launch.scratch(input, (*room, blocks * block), wide)
-        arrays = input, mask, *tables, scratch, output
-        launch.run_cuda(twins[1], (blocks, 1, 1), (block, 1, 1), *arrays, *scalars)
-        return
-    # An exception cannot leave a parallel loop, and only a user's function raises any.
-    serial = isinstance(reducer, Whole)
-    threads = 1 if serial else min(numba.config.NUMBA_NUM_THREADS, output.size)
-    scratch = launch.scratch(input, (threads, *room), wide)
-    launch.run_cpu(twins[0], input, mask, *tables, scratch, output, vacant, *scalars, serial=serial)
+        scratch = launch.scratch(input, (*room, blocks * block), dtype)
+        arguments = *inputs, scratch, output, axes, broadcast, numbers
+        launch.run_cuda(twins[1], (blocks, 1, 1), (block, 1, 1), *arguments)
 
 
-def _as_given(windows: Any, reduction: Reduction) -> Reduction:
+def _as_given(windows: Windows, reduction: Reduction) -> Reduction:
     return reduction
 
 
 ANY_REDUCER = Operator(
     _launch,
     listed=True,
-    takes=("input", "mask", "words", "output", "vacant"),
+    takes=("input", "second", "mask", "packed_args", "output", "output_mask"),
     tuned=Family.FORWARD,
     reduction=_as_given,
 )

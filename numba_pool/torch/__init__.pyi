@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from numba_pool._engine.checks import OutputSize, Padding, Size
-from numba_pool._engine.windows import Edges
+from numba_pool._engine.placing import Edges
 from numba_pool.torch._modules import AdaptiveAvgPool1d as AdaptiveAvgPool1d
 from numba_pool.torch._modules import AdaptiveAvgPool2d as AdaptiveAvgPool2d
 from numba_pool.torch._modules import AdaptiveAvgPool3d as AdaptiveAvgPool3d

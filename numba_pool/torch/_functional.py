@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from .._engine.checks import OutputSize, Padding, Size, is_sequence
+from .._engine.placing import Edges
 from .._engine.settings import settings
-from .._engine.windows import Edges
 from . import _operators as operators
 from ._public import each_rank, with_indices
 from ._schema import encode

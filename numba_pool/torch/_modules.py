@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from torch import Tensor, nn
 
 from .._engine.checks import Padding, Size
-from .._engine.windows import Edges
+from .._engine.placing import Edges
 from . import _functional as functions
 from ._functional import Ratio
 

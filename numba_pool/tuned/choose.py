@@ -3,13 +3,17 @@
 from numba import config
 
 from .._engine.problem import KernelProblem
-from .rows import Kernel, first_match
+from .._engine.run import Kernel
+from .rows import first_match
 
 
 def choose(problem: KernelProblem) -> tuple[Kernel, str] | None:
     """Give a function of the call's inputs and outputs and the reason for it, if there is one."""
     if problem.on_gpu:
-        from .cuda.table import TABLE
+        from .cuda.table import TABLE, is_supported
+
+        if not is_supported(problem):
+            return None
     elif config.DISABLE_JIT:
         return None  # vectors exist only in compiled code
     else:

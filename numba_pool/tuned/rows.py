@@ -1,22 +1,36 @@
-"""A row of a table of kernels."""
+"""A row of a device's table of kernels, and finding the first row that applies."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from .._engine.operator import Family
 from .._engine.problem import KernelProblem
+from .._engine.run import Kernel
+from ..reducers import Reducer
 
-# Takes a problem's inputs and outputs. One that follows indices may return how many were stray.
-Kernel = Callable[..., Any]
-Planner = Callable[[KernelProblem], Any]  # gives a kernel, or None if a part that it needs has none
+# Works out, once, all that does not depend on the arrays' contents. It gives a `Kernel`, or None if
+# a part that it needs has none.
+Planner = Callable[[KernelProblem], Any]
 
 
 class Row(NamedTuple):
-    takes: set[Any]  # kinds of reducer, such as `Fold`, and families other than the forward one
+    """One kernel, and the calls that it is for.
+
+    Attributes
+    ----------
+    takes
+        Kinds of reducer, such as `Rank`, and families other than the forward one.
+    reason
+        Why the kernel suits these calls, as `explain` shows it.
+    footprints
+        Whether it also takes windows that have a footprint.
+    """
+
+    takes: set[type[Reducer] | Family]
     applies: Callable[[KernelProblem], bool]
-    plan: Planner  # works out, once, all that does not depend on the arrays' contents
+    plan: Planner
     reason: str
-    footprints: bool = False  # whether it takes windows that have one
+    footprints: bool = False
 
 
 def always(problem: KernelProblem) -> bool:

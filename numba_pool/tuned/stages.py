@@ -11,9 +11,8 @@ from typing import Any
 
 from .._engine.arrays.dtypes import BITS
 from .._engine.arrays.views import View, packed
+from .._engine.placing import strided
 from .._engine.problem import KernelProblem
-from .._engine.windows import strided
-from .axes import WHOLE, describe
 from .rows import Kernel, Planner
 
 RUN = 4096  # points
@@ -28,8 +27,8 @@ def applies(problem: KernelProblem) -> bool:
     if problem.on_gpu:
         few = problem.planes <= MOST_PLANES
     else:
-        few = problem.sheets <= MOST_SHEETS and points * problem.inner >= LEAST_SHEET
-    whole = all(axis.kind == WHOLE for axis in describe(problem.windows))
+        few = problem.outer <= MOST_SHEETS and points * problem.inner >= LEAST_SHEET
+    whole = all(axis.is_whole for axis in problem.windows.axes)
     return whole and few and problem.gaps == (1, 1) and points >= LEAST_RUNS * RUN
 
 

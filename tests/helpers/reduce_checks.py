@@ -45,6 +45,7 @@ class Kind(NamedTuple):
     dtype: str
     missing: str = ""  # "nodata" or "mask"
     target: str | None = None
+    second: str = ""  # "weights", "other", or "taps" for weights by area or in a footprint
 
     def __str__(self):
         name = getattr(self.reducer, "__name__", self.reducer)
@@ -65,6 +66,17 @@ KINDS = [
     Kind("count", "float16", "nodata"),
     Kind("quantile", "float64", "mask"),
     Kind("mode", "uint64", "nodata"),
+]
+# Kinds with a second input, weights for taps, or a position for a result.
+PAIRED_KINDS = [
+    Kind("mean", "float32", "nodata", second="weights"),
+    Kind("sum", "int16", second="taps"),
+    Kind("mean", "float64", "mask", second="taps"),
+    Kind("std", "float64", second="weights"),
+    Kind("cov", "int16", "nodata", second="other"),
+    Kind("corr", "float64", "mask", second="other"),
+    Kind("argmax", "float32", "nodata"),
+    Kind("argmin", "uint8", "mask"),
 ]
 # The CPU's tuned kernels are several for each kind, and know only a reducer's record.
 with_kinds = pytest.mark.parametrize(
@@ -116,7 +128,7 @@ def assert_stored_alike(result, array):
 
 
 def stored_in(order, array):
-    return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
+    return array.transpose(order).copy().transpose(np.argsort(order).tolist())
 
 
 def values(shape, dtype, seed=0, specials=0.1):
@@ -156,11 +168,22 @@ def _draw_statistic(draw, kind, elements):
         arguments["skipna"] = draw(st.booleans())
     if kind.reducer == "quantile":
         arguments["q"] = draw(st.sampled_from([0.3, 0, 0.75, 1]))
-    if kind.reducer == "std":
+    if kind.reducer in ("std", "cov") and kind.second != "weights":
         arguments["ddof"] = draw(st.integers(0, 2))
     if kind.reducer != "count" and (kind.missing or "float" in kind.dtype):
         arguments["min_count"] = draw(st.none() | st.integers(0, min(elements, 9)))
     return arguments
+
+
+def _draw_second(draw, kind, shape):
+    """Draw weights or `other`, in some memory order, and constant along some axes."""
+    if kind.second not in ("weights", "other"):
+        return {}
+    shape = [draw(st.sampled_from([size, size, 1])) for size in shape][draw(st.integers(0, 1)) :]
+    second = values(shape, "float32", draw(st.integers(100, 199)), specials=0)
+    if draw(st.booleans()):
+        second = np.where(values(shape, "int8", 7, specials=0.1) < 0, np.float32(nan), second)
+    return {kind.second: stored_in(draw(st.permutations(range(len(shape)))), second)}
 
 
 def draw_shrinking(draw, kind, longest):
@@ -172,7 +195,18 @@ def draw_shrinking(draw, kind, longest):
     def each(low, high):
         return [draw(st.integers(low, high or size + 1)) for size in sizes]
 
-    way = draw(st.sampled_from(["size", "size", "size", "output_size", "edges"]))
+    ways = ["size", "size", "size", "output_size", "edges"]
+    if kind.second == "taps":
+        ways = ["output_size", "fraction"]
+    elif kind.reducer in ("sum", "mean") and not kind.second:
+        ways.remove("output_size")  # which weights by area, and so needs other kernels
+    way = draw(st.sampled_from(ways))
+    if way == "fraction":
+        widths = [draw(st.sampled_from([2.5, 4 / 3, 0.75, 1])) for _ in axes]
+        assume(max(widths) != min(widths) or widths[0] != 1)
+        assume(all(width <= size for width, size in zip(widths, sizes, strict=True)))
+        arguments = {"size": widths, "ceil_mode": draw(st.booleans()), "axis": axes}
+        return array, arguments | _draw_statistic(draw, kind, 1)
     if way == "size":
         arguments = {"size": each(1, None), "stride": each(1, 3), "ceil_mode": draw(st.booleans())}
         pairs = list(zip(each(0, 2), each(0, 2), strict=True))
@@ -188,17 +222,18 @@ def draw_shrinking(draw, kind, longest):
     except ValueError:
         assume(False)
     elements = math.prod(max(map(len, along)) for along in windows)
-    return array, arguments | {"axis": axes} | _draw_statistic(draw, kind, elements)
+    arguments |= {"axis": axes} | _draw_second(draw, kind, array.shape)
+    return array, arguments | _draw_statistic(draw, kind, elements)
 
 
 def draw_moving(draw, kind, longest):
     """The same for `moving`, whose windows may be even, or many times as long as an axis."""
-    shaped = draw(st.booleans())
+    shaped = kind.second == "taps" or draw(st.booleans())
     rank = 2 if callable(kind.reducer) and not shaped else draw(st.integers(1, 3))
     array, axes = _draw_array(draw, kind, rank, longest)
     sizes = [draw(st.integers(1, (11, 6, 3)[rank - 1])) for _ in axes]
     arguments = {"size": sizes, "axis": axes, "cval": draw(st.sampled_from([2, 0, 1]))}
-    for name, choices in ("align", ["center", "trailing"]), ("border", BORDERS):
+    for name, choices in ("align", ["center", "trailing", 0]), ("border", BORDERS):
         one = st.sampled_from(choices)
         arguments[name] = draw(one | st.lists(one, min_size=rank, max_size=rank))
     picked = np.ones(sizes, bool)
@@ -206,6 +241,10 @@ def draw_moving(draw, kind, longest):
         picked = np.random.default_rng(draw(st.integers(0, 99))).random(sizes) < 0.6
         assume(picked.any())
         arguments |= {"size": None, "footprint": picked}
+    if kind.second == "taps":
+        arguments["footprint"] = picked * np.resize([0.5, 2, -1, 3.25], sizes)
+    if kind in PAIRED_KINDS:
+        arguments |= {"keep_missing": draw(st.booleans())} | _draw_second(draw, kind, array.shape)
     arguments |= _draw_statistic(draw, kind, picked.sum())
     return array, arguments | ({"reducer": in_order} if shaped and callable(kind.reducer) else {})
 

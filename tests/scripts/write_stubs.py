@@ -32,7 +32,7 @@ from typing import Any, Literal, Protocol, TypeVar, overload
 from numpy.typing import NDArray
 {tensor}
 from numba_pool._engine.checks import OutputSize, Padding, Size
-from numba_pool._engine.windows import Edges
+from numba_pool._engine.placing import Edges
 """
 # For each package, the type of a function's first argument and of its result.
 KINDS = {

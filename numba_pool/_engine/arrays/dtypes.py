@@ -82,6 +82,16 @@ def highest_value(dtype: np.dtype) -> Any:
 
 
 @register_jitable
+def like(value: Any, example: Any) -> Any:
+    """Convert `value` to the type of `example`. Numba widens small integers, and this undoes that.
+
+    >>> like(3, 0.5)
+    3.0
+    """
+    return type(example)(value)
+
+
+@register_jitable
 def _unchanged(value: Any) -> Any:
     return value
 

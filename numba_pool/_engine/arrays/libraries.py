@@ -7,7 +7,7 @@ import ctypes
 import functools
 import mmap
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,19 +16,32 @@ from ..devices.gpu import SimulatedGpu, gpu_holding, real_gpu
 from ..errors import Refusal
 from . import protocols
 from .dtypes import BFLOAT16, POOLABLE, describe, external, internal, native
-from .views import ALIGNMENT, Spec, View
+from .views import ALIGNMENT, Shape, Spec, View
 
 Array = Any  # what a caller passes or gets back
-# All that a plan may depend on: the fields of a `Spec`, whether the array is on a GPU, and whether
-# it is a picture with bands. That is None for a table, whose columns may or may not be channels.
-# Every call makes one, so it is a bare tuple.
+# The fields of `Described`, with those of its `Spec` spelled out. Every call makes one of these for
+# each array and looks its plan up by it, so it is a bare tuple.
 Description = tuple[Any, ...]
-Found = tuple["Place", int, object, Description]  # with the address, and what keeps it valid
+Found = tuple["Place", int, Any, Description]  # with the address, and what keeps it valid
 
 HUGE = 2**22  # bytes, from which NumPy asks Linux for huge pages
 # NumPy's binary interface puts an array's address right after the header of its Python object.
 # `array.ctypes.data` says the same, but takes a tenth of a small call's time.
 _word_at, _DATA = ctypes.c_void_p.from_address, object.__basicsize__
+
+
+class Described(NamedTuple):
+    """All that a plan may know about an array."""
+
+    spec: Spec
+    on_gpu: bool
+    # Whether it is a picture with bands. None stands for a table, whose columns may be channels.
+    has_bands: bool | None
+
+
+def described(description: Description) -> Described:
+    fields, on_gpu, has_bands = description
+    return Described(Spec(*fields), on_gpu, has_bands)
 
 
 class Place:
@@ -195,11 +208,9 @@ def adopt(name: str, array: Array) -> Found:
     place: Place
     bands: bool | None = False
     if torch is not None and isinstance(array, torch.Tensor):
-        dtype = _tensor_dtype(name, array, torch)
-        array = array.resolve_neg() if array.is_neg() else array
-        place, pointer, shape = _torch_place(array.device), array.data_ptr(), tuple(array.shape)
-        strides = tuple([step * dtype.itemsize for step in array.stride()])
-    elif cupy is not None and isinstance(array, cupy.ndarray):
+        _check_tensor(name, array, torch)
+        return adopt_tensor(name, array.resolve_neg() if array.is_neg() else array)
+    if cupy is not None and isinstance(array, cupy.ndarray):
         place, pointer = _CuPy(array.device), array.data.ptr
         shape, strides, dtype = array.shape, array.strides, array.dtype
     elif hasattr(array, "__cuda_ndarray__") and hasattr(array, "gpu_data"):
@@ -232,6 +243,35 @@ def adopt(name: str, array: Array) -> Found:
     return place, pointer, array, (spec, place.gpu is not None, bands and len(shape) == 3)
 
 
+def adopt_tensor(name: str, tensor: Any) -> Found:
+    """Do `adopt` for a dense tensor whose gradient, if it has one, is the caller's business."""
+    pointer = tensor.data_ptr()
+    misalignment = pointer % ALIGNMENT if pointer else None
+    place, description = _describe_tensor(
+        name, tensor.shape, tensor.stride(), tensor.dtype, tensor.device, misalignment
+    )
+    return place, pointer, tensor, description
+
+
+@functools.lru_cache(1024)
+def _describe_tensor(
+    name: str, shape: Shape, steps: Shape, kind: Any, device: Any, misalignment: int | None
+) -> tuple[Place, Description]:
+    dtype = _torch_dtypes().get(kind)
+    if dtype is None:
+        raise _wrong_dtype(name, kind)
+    _check_device(name, device)
+    if misalignment is None and all(shape):  # a fake tensor, or its storage was freed
+        raise Refusal(ValueError, f"{name} is a tensor with no memory")
+    place, strides = _torch_place(device), tuple(step * dtype.itemsize for step in steps)
+    return place, ((tuple(shape), strides, dtype, misalignment or 0), place.gpu is not None, False)
+
+
+def _check_device(name: str, device: Any) -> None:
+    if device.type not in ("cpu", "cuda"):
+        raise Refusal(ValueError, f"{name} is on {device}, and must be on the CPU or CUDA")
+
+
 def view_of(found: Found) -> View:
     place, pointer, owner, description = found
     return View(Spec(*description[0]), place, pointer, owner)
@@ -250,8 +290,8 @@ def _wrong_dtype(name: str, dtype: object) -> Refusal:
     return Refusal(TypeError, f"{name} must be an array of floats, integers or bools, not {dtype}")
 
 
-def _tensor_dtype(name: str, tensor: Any, torch: Any) -> np.dtype:
-    """Refuse a tensor that is more than its elements, or give their type."""
+def _check_tensor(name: str, tensor: Any, torch: Any) -> None:
+    """Refuse a tensor that is more than its elements."""
     if tensor.requires_grad and torch.is_grad_enabled():
         hint = "Use numba_pool.torch, which supports autograd, or pass tensor.detach()."
         raise Refusal(TypeError, f"{name} requires grad, and its gradient would be lost", hint)
@@ -262,14 +302,7 @@ def _tensor_dtype(name: str, tensor: Any, torch: Any) -> np.dtype:
         raise Refusal(TypeError, f"{name} has a tangent, which would be lost", hint)
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise Refusal(TypeError, f"{name} must be a dense tensor, not a sparse or nested one")
-    dtype = _torch_dtypes().get(tensor.dtype)
-    if dtype is None:
-        raise _wrong_dtype(name, tensor.dtype)
-    if not (tensor.is_cuda or tensor.is_cpu):
-        raise Refusal(ValueError, f"{name} is on {tensor.device}, and must be on the CPU or CUDA")
-    if not tensor.data_ptr() and tensor.numel():  # a fake tensor, or one whose storage was freed
-        raise Refusal(ValueError, f"{name} is a tensor with no memory")
-    return dtype
+    _check_device(name, tensor.device)
 
 
 @functools.cache

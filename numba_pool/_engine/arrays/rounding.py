@@ -1,23 +1,37 @@
 """Converting a finished result to the type that it is stored in, on either device.
 
 Each converter takes the result and `fill`, which is of the stored type and stands in for NaN where
-that type has none. Both are numbers, or both are vectors. Kernels store bools and 16-bit floats as
-unsigned integers.
+that type has none. Kernels store bools and 16-bit floats as unsigned integers.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.extending import overload, register_jitable
 
-from ..elementwise import like, where
-from .dtypes import BFLOAT16, BITS, BOOL, FLOAT16, HALVES
+from .dtypes import BFLOAT16, BITS, BOOL, FLOAT16, HALVES, decoder, like
 
 
 def stored(dtype: np.dtype) -> np.dtype:
     return BITS[dtype.itemsize] if dtype in HALVES or dtype == BOOL else dtype
+
+
+def reader(dtype: np.dtype) -> Callable[[Any], Any]:
+    """Give the function that turns an element, as it is `stored`, into a number to compute with."""
+    return from_float16 if dtype == FLOAT16 else decoder(dtype)
+
+
+@register_jitable
+def from_float16(bits: np.uint16) -> np.float32:
+    """Widen with integer operations, which work on any processor and ignore flushed denormals."""
+    sign, size = np.uint32(bits & 0x8000), np.uint32(bits & 0x7FFF)
+    rebiased = np.uint32((size << 13) + ((255 - 31 if size >= 0x7C00 else 127 - 15) << 23))
+    denormal = np.float32(np.int32(size)) * np.float32(2.0**-24)
+    value = denormal if size < 0x400 else np.uint32(rebiased).view(np.float32)
+    return -value if sign else value
 
 
 def converter(dtype: np.dtype) -> Any:
@@ -32,14 +46,14 @@ def to_float(value: Any, fill: Any) -> Any:
 
 @register_jitable
 def to_bool(value: Any, fill: Any) -> Any:
-    return where(value != value, fill, where(value != 0, 1, like(0, fill)))
+    return fill if value != value else like(value != 0, fill)
 
 
 @register_jitable
 def _rint(value: Any, whole_from: Any) -> Any:
     """Do `np.rint`, which CUDA kernels lack. Floats from `whole_from` on have no fraction."""
-    shift = where(value < 0, -whole_from, like(whole_from, value))
-    return where(abs(value) < whole_from, (value + shift) - shift, value)
+    shift = like(-whole_from if value < 0 else whole_from, value)
+    return (value + shift) - shift if abs(value) < whole_from else value
 
 
 def to_integer(value: Any, fill: Any) -> Any:
@@ -52,7 +66,7 @@ def to_integer(value: Any, fill: Any) -> Any:
 
 @overload(to_integer, strict=False)
 def _to_integer(value, fill):  # type: ignore[no-untyped-def]
-    given, wanted = (np.dtype(str(getattr(v, "dtype", types.unliteral(v)))) for v in (value, fill))
+    given, wanted = (np.dtype(str(types.unliteral(each))) for each in (value, fill))
     if np.can_cast(given, wanted):
         return lambda value, fill: like(value, fill)
     real, low, high = given.type, np.iinfo(wanted).min, np.iinfo(wanted).max
@@ -64,19 +78,19 @@ def _to_integer(value, fill):  # type: ignore[no-untyped-def]
     lifted = real(1.5 * whole_from)
 
     def from_integer(value, fill):  # type: ignore[no-untyped-def]
-        value = where(value < lowest, lowest, value)
-        return like(where(value > highest, highest, value), fill)
+        value = lowest if value < lowest else value
+        return like(highest if value > highest else value, fill)
 
     def to_narrow(value, fill):  # type: ignore[no-untyped-def]
         """As below, in half the instructions. A sum this large has no fraction."""
         rounded = (value + lifted) - lifted
-        rounded = where(rounded > lowest, rounded, like(lowest, value))
-        rounded = where(rounded < highest, rounded, like(highest, value))
-        return where(value != value, fill, like(rounded, fill))
+        rounded = rounded if rounded > lowest else lowest
+        rounded = rounded if rounded < highest else highest
+        return fill if value != value else like(rounded, fill)
 
     def to_wide(value, fill):  # type: ignore[no-untyped-def]
-        rounded = _rint(where(value > lowest, value, like(lowest, value)), whole_from)
-        return where(value != value, fill, where(value >= highest, top, like(rounded, fill)))
+        rounded = _rint(value if value > lowest else lowest, whole_from)
+        return fill if value != value else top if value >= highest else like(rounded, fill)
 
     return from_integer if given.kind != "f" else to_narrow if high < whole_from / 4 else to_wide
 
@@ -95,19 +109,11 @@ def _to_half(value: Any, digits: int, bias: int) -> Any:
     return np.uint16(min(rounded, infinity) | (bits >> 48 & 0x8000))
 
 
-def to_float16(value: Any, fill: Any) -> Any:
+@register_jitable
+def to_float16(value: Any, fill: Any) -> np.uint16:
     return _to_half(value, 10, 15)
 
 
-def to_bfloat16(value: Any, fill: Any) -> Any:
+@register_jitable
+def to_bfloat16(value: Any, fill: Any) -> np.uint16:
     return _to_half(value, 7, 127)
-
-
-@overload(to_float16, strict=False)
-def _to_float16(value, fill):  # type: ignore[no-untyped-def]
-    return to_float16 if isinstance(fill, types.Number) else None
-
-
-@overload(to_bfloat16, strict=False)
-def _to_bfloat16(value, fill):  # type: ignore[no-untyped-def]
-    return to_bfloat16 if isinstance(fill, types.Number) else None

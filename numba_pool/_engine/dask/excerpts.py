@@ -3,8 +3,8 @@
 The twins of these operators work their windows out from the plane's size, so they cannot.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numba import njit, prange
@@ -12,9 +12,14 @@ from numba import njit, prange
 from ... import launch
 from ..._statistics.reference import ANY_REDUCER
 from ...intervals import Triple, fractional_corner
+from ...launch import Buffer
 from ...per_window import window_max_from
+from ..axes import ADAPTIVE, FRACTIONAL
+from ..layout import triple
 from ..operator import Family, Job
-from ..windows import Fractional
+from ..request import Request
+from ..windows import Windows
+from .splitting import Share, restricted
 
 
 @njit(parallel=True)
@@ -44,23 +49,43 @@ def fractional_excerpt_cpu(
                 indices[batch, channel, depth, row, column] = index
 
 
-def _launch_fractional(*arguments: Any) -> None:
-    *arrays, excerpt = arguments
-    geometry = excerpt.whole_shape, excerpt.whole_out_shape, excerpt.kernel
-    first = tuple(share.outputs.start for share in excerpt.shares)
-    origin = tuple(share.inputs.start for share in excerpt.shares)
+def _launch_fractional(
+    input: Buffer,
+    samples: Buffer,
+    output: Buffer,
+    indices: Buffer,
+    windows: Windows,
+    whole: Windows,
+    shares: Sequence[Share],
+) -> None:
+    geometry = whole.shape, whole.out_shape, whole.kernel
+    first = triple(tuple(share.outputs.start for share in shares), 0)
+    origin = triple(tuple(share.inputs.start for share in shares), 0)
+    arrays = input, samples, output, indices
     launch.run_cpu(fractional_excerpt_cpu, *arrays, geometry, first, origin)
 
 
-def excerpt_job(job: Job) -> Job | None:
-    """Restate a job for twins that can do it on an `Excerpt`, if there are such."""
-    operator = job.operator
-    if not operator.listed:
-        if operator.family is not Family.FORWARD:
-            return None
-        if isinstance(job.windows, Fractional):
-            operator = replace(operator, launch=_launch_fractional)
-        else:
-            operator = replace(ANY_REDUCER, result_type=operator.result_type)
-            job = replace(job, options=(job.reduction,))
-    return replace(job, operator=operator)
+def takes_excerpts(request: Request) -> bool:
+    """Tell whether a request's windows can be cut anywhere."""
+    operator = request.job.operator
+    if request.sampled and request.on_gpu:
+        return False
+    return operator.listed or operator.family is Family.FORWARD
+
+
+def share_of(job: Job, shares: Sequence[Share]) -> Job:
+    """Give the job of the task that has these `shares` of the pooled axes."""
+    whole, operator = job.windows, job.operator
+    axes = list(map(restricted, whole.axes[-whole.rank :], shares))
+    part = replace(job, windows=Windows.along(axes, whole.footprint))
+    if operator.listed or part.windows.out_shape == whole.out_shape:
+        return part
+    if axes[0].kind == FRACTIONAL:
+        operator = replace(operator, launch=_launch_fractional)
+        return replace(part, operator=operator, options=(whole, shares))
+    if any(
+        axis.kind == ADAPTIVE and (axis.phase or axis.windows % axis.denominator) for axis in axes
+    ):
+        operator = replace(ANY_REDUCER, result_type=operator.result_type)
+        return replace(part, operator=operator, options=(job.reduction,))
+    return part

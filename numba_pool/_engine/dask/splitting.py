@@ -12,142 +12,95 @@ With kernel_size 3, stride 2 and padding 1, over chunks of 4 elements::
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-import numpy as np
-
-from ...intervals import Triple, adaptive_window, region_window
+from ...intervals import adaptive_window
 from ..arrays.views import Shape
-from ..layout import triple
-from ..windows import (
-    Adaptive,
-    Fractional,
-    Regions,
-    Strided,
-    Windows,
-    adaptive,
-    between,
-    strided,
-)
+from ..axes import ADAPTIVE, CONSTANT, FRACTIONAL, LISTED, STRIDED, WRAP, Axis, listed_axis
 
 
 class Share(NamedTuple):
-    """Along one axis: the outputs that a task makes, and the inputs that it reads."""
+    """Along one axis: the outputs that a task makes, and the inputs that it reads.
+
+    With a "wrap" border, the inputs may run past an end of the axis, and on from the other end.
+    """
 
     outputs: range
     inputs: range
 
 
-@dataclass(frozen=True, eq=False)
-class Excerpt(Windows):
-    """Some adaptive or fractional windows, which no plane of their size would have by itself."""
-
-    whole_shape: Triple
-    whole_out_shape: Triple
-    shares: tuple[Share, ...]  # of depth, height and width
-
-    def bounds(self) -> np.ndarray:
-        """List adaptive windows as `Adaptive.bounds` does, counting from the first element read."""
-        rows = []
-        axes = zip(self.shares, self.whole_shape, self.whole_out_shape, strict=True)
-        for (outputs, inputs), size, count in axes:
-            exact = np.int64 if (size + 1) * count < 2**63 else object
-            index = np.arange(outputs.start, outputs.stop, dtype=exact)
-            rows.append(np.stack(adaptive_window(index, size, count), axis=1) - inputs.start)
-        return np.concatenate(rows).astype(np.int64)
-
-
-def split_pooled(windows: Windows, axis: int, chunks: Shape, excerpts: bool = True) -> list[Share]:
-    """Give each of the `chunks` along `axis` (-1 is the width) the windows that begin in it.
+def split_pooled(axis: Axis, chunks: Shape, excerpts: bool = True) -> list[Share]:
+    """Give each of the `chunks` along a pooled axis the windows that begin in it.
 
     Without `excerpts`, cut only where each part is an ordinary pooling.
     """
-    size, count = windows.shape[axis], windows.out_shape[axis]
-    if isinstance(windows, Fractional) and not excerpts:
-        return [Share(range(count), range(size))]
+    everything = [Share(range(axis.windows), range(axis.size))]
+    if axis.kind == FRACTIONAL and not excerpts:
+        return everything
 
     def start(index: int) -> int:
-        return _reach(windows, axis, index)[0]
+        return _reach(axis, index)[0]
 
     def stop(index: int) -> int:
-        return _reach(windows, axis, index)[1]
+        return _reach(axis, index)[1]
 
-    # Adaptive windows repeat, and whole periods are an adaptive pooling that tuned kernels take.
-    periods = math.gcd(size, count)
-    repeats = isinstance(windows, Adaptive) and (size // periods <= max(chunks) or not excerpts)
-    period = count // periods if repeats else 1
+    period = axis.denominator if axis.kind == ADAPTIVE and not excerpts else 1
+    # A task must hold the elements that its part of a border copies.
+    shortest = axis.kernel if axis.border > CONSTANT else 1
     # Ignoring the padding keeps even chunks even, as Zarr wants them.
     padding = min(start(0), 0)
 
     cuts = [0]
-    for border in accumulate(chunks[:-1]):
-        cut = bisect_left(range(count), border + padding, key=start) // period * period
+    for end in accumulate(chunks[:-1]):
+        cut = bisect_left(range(axis.windows), end + padding, key=start) // period * period
+        long_enough = cuts[-1] + shortest <= cut <= axis.windows - shortest
         # A share shorter than a window would read more of its neighbours' input than of its own.
-        if cuts[-1] < cut < count and start(cut) >= stop(cuts[-1]) - 1:
+        if long_enough and start(cut) >= stop(cuts[-1]) - 1:
             cuts.append(cut)
-    return [
-        Share(range(first, end), range(max(start(first), 0), min(stop(end - 1), size)))
-        for first, end in pairwise([*cuts, count])
-    ]
+    shares = []
+    for first, end in pairwise([*cuts, axis.windows]):
+        low, high = start(first), stop(end - 1)
+        if axis.border != WRAP or len(cuts) == 1:
+            low, high = max(low, 0), min(high, axis.size)
+        shares.append(Share(range(first, end), range(low, high)))
+    return shares
 
 
-def _reach(windows: Windows, axis: int, index: int) -> tuple[int, int]:
+def _reach(axis: Axis, index: int) -> tuple[int, int]:
     """Give the interval, padding included, that holds window `index` of every plane."""
-    size, count, kernel = windows.shape[axis], windows.out_shape[axis], windows.kernel[axis]
-    if isinstance(windows, Strided):
-        start = index * windows.stride[axis] - windows.before[axis]
-        return start, start + windows.dilation[axis] * (kernel - 1) + 1
-    if isinstance(windows, Adaptive):
-        return adaptive_window(index, size, count)
-    if isinstance(windows, Regions):
-        edges, overlapping = windows.edges[axis], bool(windows.overlapping[axis])
-        start, stop = region_window(index, edges, size, overlapping)
-        return int(start), int(stop)
-    if index == count - 1:
-        return size - kernel, size
+    if axis.kind == STRIDED:
+        start = index * axis.stride - axis.before
+        return start, start + axis.span
+    if axis.kind == ADAPTIVE:
+        return adaptive_window(index, axis.stride, axis.denominator)
+    if axis.kind == LISTED:
+        start, stop = axis.list_bounds()[index].tolist()
+        return start, stop
+    last = axis.size - axis.kernel
+    if index == axis.windows - 1:
+        return last, axis.size
     # A sample moves a fractional start to either whole number beside this, and float32 further.
-    ideal, rounding = index * (size - kernel) / (count - 1), size * 2**-21
-    return max(math.floor(ideal - rounding), 0), math.floor(ideal + rounding) + 1 + kernel
+    ideal, rounding = index * last / (axis.windows - 1), axis.size * 2**-21
+    return max(math.floor(ideal - rounding), 0), math.floor(ideal + rounding) + 1 + axis.kernel
 
 
-def restrict(windows: Windows, shares: Sequence[Share]) -> Windows:
-    """Describe the windows of one task, as they lie in the input that it reads."""
-    axes = list(zip(range(-windows.rank, 0), shares, strict=True))
-    sizes = tuple(len(share.inputs) for share in shares)
-    counts = tuple(len(share.outputs) for share in shares)
-    if sizes == windows.shape[-windows.rank :] and counts == windows.pooled:
-        return windows
-
-    if isinstance(windows, Strided):
-        padding = []
-        for axis, (outputs, inputs) in axes:
-            before = inputs.start - _reach(windows, axis, outputs[0])[0]
-            overhang = _reach(windows, axis, outputs[-1])[1] - inputs.stop
-            # What hangs over the padding too is left to ceil_mode: an average must not count it.
-            padding.append((before, min(overhang, windows.after[axis])))
-        kernel, stride, _, dilation = (part[-windows.rank :] for part in windows.geometry)
-        part = strided(sizes, kernel, stride, tuple(padding), dilation, True)
-        return replace(windows, **vars(part))  # which keeps any footprint
-
-    if isinstance(windows, Regions):
-        edges = [
-            windows.edges[axis][outputs.start : outputs.stop + 1] - inputs.start
-            for axis, (outputs, inputs) in axes
-        ]
-        return between(sizes, edges, windows.overlapping[-windows.rank :])
-
-    if isinstance(windows, Adaptive) and not any(
-        end * windows.shape[axis] % windows.out_shape[axis]
-        for axis, (outputs, _) in axes
-        for end in (outputs.start, outputs.stop)
-    ):
-        return adaptive(sizes, counts)
-
-    spare = (Share(range(1), range(1)),) * (3 - windows.rank)
-    shapes = triple(sizes), triple(counts), windows.kernel
-    return Excerpt(windows.rank, *shapes, windows.shape, windows.out_shape, (*spare, *shares))
+def restricted(axis: Axis, share: Share) -> Axis:
+    """Describe the windows of one task along one axis, as they lie in the input that it reads."""
+    outputs, inputs = share
+    part = axis._replace(size=len(inputs), windows=len(outputs))
+    if axis.kind == STRIDED:
+        before = inputs.start - _reach(axis, outputs[0])[0]
+        overhang = _reach(axis, outputs[-1])[1] - inputs.stop
+        # What hangs over the padding too is there by ceil_mode, and an average must not count it.
+        return part._replace(before=before, after=min(overhang, axis.after))
+    if axis.kind == ADAPTIVE:
+        return part._replace(phase=outputs.start * axis.stride % axis.denominator)
+    if axis.kind == LISTED:
+        return listed_axis(
+            part.size, axis.list_bounds()[outputs.start : outputs.stop] - inputs.start
+        )
+    return part
 
 
 def split_planes(chunks: Sequence[Shape], most: int) -> list[list[range]]:

@@ -1,16 +1,17 @@
 """What a worker runs: cut parts from chunks, join them into a block, and pool the block."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from ...intervals import Triple, ravel
-from .. import masks
-from ..arrays.libraries import HOST, adopt, view_of
+from ..arrays import masks
+from ..arrays.libraries import Array, adopt
 from ..arrays.views import Shape
+from ..call import call
 from ..errors import Refusal
 from ..layout import triple
-from ..plan import plan
 from ..request import Request
 from ..settings import setting
 from .splitting import Share
@@ -18,20 +19,21 @@ from .splitting import Share
 Slices = tuple[slice, ...]
 
 
-def check_chunk(name: str, chunk: Any) -> None:
-    if not isinstance(chunk, np.ndarray):
+def check_chunk(name: str, chunk: Array) -> bool:
+    """Refuse a chunk that cannot be pooled, or tell whether it is on a GPU."""
+    if not isinstance(chunk, (np.ndarray, getattr(sys.modules.get("cupy"), "ndarray", ()))):
         kind = f"{type(chunk).__module__}.{type(chunk).__name__}"
-        raise Refusal(TypeError, f"the chunks of {name} must be NumPy arrays, not {kind}")
-    adopt(name, chunk)
+        raise Refusal(TypeError, f"the chunks of {name} must be NumPy or CuPy arrays, not {kind}")
+    return adopt(name, chunk)[0].gpu is not None
 
 
 def cut(
-    request: Request, name: str, dtype: np.dtype, shape: Shape, part: Slices, chunk: Any
-) -> np.ndarray:
+    request: Request, name: str, dtype: np.dtype, shape: Shape, part: Slices, chunk: Array
+) -> Array:
     """Take a part of a chunk, once it has proved to be what its array declared."""
     try:
         takes_masks = "mask" in request.job.operator.takes
-        name = request.subject[1] if takes_masks else name
+        name = request.subject[1] if takes_masks and name == "input" else name
         check_chunk(name, chunk.data if takes_masks and masks.is_masked(chunk) else chunk)
         if chunk.shape != shape or dtype not in (chunk.dtype, chunk.dtype.newbyteorder()):
             problem = f"{name} declares a chunk of {dtype} {shape}"
@@ -39,19 +41,22 @@ def cut(
     except Refusal as refusal:
         raise refusal.error(request.subject[0]) from None
     view = chunk[part]
-    # A view of a border would keep the whole chunk in memory while it waits for its task.
+    # A view of a thin edge would keep the whole chunk in memory while it waits for its task.
     return view.copy() if 2 * view.size <= chunk.size else view
 
 
-def join(places: list[Slices], parts: list[np.ndarray]) -> np.ndarray:
+def join(targets: list[Slices], parts: list[Array]) -> Array:
+    """Put parts together into one block, on their own device."""
     if len(parts) == 1:
         return parts[0]
-    block = np.empty([axis.stop for axis in places[-1]], parts[0].dtype.newbyteorder("="))
-    for place, part in zip(places, parts, strict=True):
-        block[place] = part
+    shape, dtype = [axis.stop for axis in targets[-1]], parts[0].dtype.newbyteorder("=")
+    like = parts[0].data if masks.is_masked(parts[0]) else parts[0]
+    block = np.empty(shape, dtype, like=like)
+    for target, part in zip(targets, parts, strict=True):
+        block[target] = part
     if not (masked := list(filter(masks.is_masked, parts))):  # declared or not
         return block
-    return masks.joined(masked[0], block, join(places, list(map(np.ma.getmaskarray, parts))))
+    return masks.joined(masked[0], block, join(targets, list(map(np.ma.getmaskarray, parts))))
 
 
 def pool(
@@ -60,24 +65,29 @@ def pool(
     plane: Triple,
     shares: tuple[Share, ...],
     extra: Any,
-    places: tuple[list[Slices], ...],
-    *parts: list[np.ndarray],
+    targets: tuple[list[Slices], ...],
+    *parts: list[Array],
 ) -> Any:
-    """Make one chunk of the result. Each array argument comes as parts, with their `places`.
+    """Make one chunk of the result. Each array argument comes as parts, with their `targets`.
 
     `request` has this task's windows, and `plane` is the shape of a whole one.
     """
-    blocks = list(map(join, places, parts))
+    blocks = list(map(join, targets, parts))
     if request.masked:
-        blocks = [np.ma.asanyarray(blocks[0])]
-    views = [view_of(found) for block in blocks for found in masks.split(block).values()]
-    request = request.applied_to([view.spec for view in views])
-    sources = [(view.pointer, view.owner) for view in views] + [(extra, None)] * bool(request.extra)
-    with setting("most_threads", 1):  # Dask already runs one task on each core
-        result = plan(request, choice).run(HOST, sources)
+        blocks[0] = np.ma.asanyarray(blocks[0])
+    arrays = masks.split(
+        {each.name: block for each, block in zip(request.inputs, blocks, strict=False)}
+    )
+    try:
+        with setting("most_threads", 1):  # Dask already runs one task on each core
+            result = call(
+                request.applied_to, None, None, [*arrays], [*arrays.values()], extra, choice=choice
+            )
+    except Refusal as refusal:
+        raise refusal.error(request.subject[0]) from None
     if request.job.return_indices:
         _reindex(result[1], shares, plane)
-    return masks.joined(blocks[0], *result) if request.masked else result
+    return masks.joined(blocks[0], *result) if "mask" in arrays else result
 
 
 def _reindex(indices: np.ndarray, shares: tuple[Share, ...], plane: Triple) -> None:

@@ -16,7 +16,7 @@ from numba.np.numpy_support import as_dtype
 
 from ..._engine.arrays.dtypes import FLOAT32, HALVES, INT64, native
 from ..._engine.arrays.libraries import HOST, Found, Place, adopt, view_of
-from ..._engine.arrays.transfer import plan_copy, upload
+from ..._engine.arrays.transfer import plan_copy, to_numpy, upload
 from ..._engine.arrays.views import Spec, View, packed
 from ..._engine.devices.reads import digest
 from ..._engine.errors import Refusal, show
@@ -58,7 +58,7 @@ class Arguments:
     def kinds(self) -> tuple[Kind, ...]:
         return tuple(map(_kind_of, self._values.values()))
 
-    def words(self, place: Place) -> View:
+    def pack(self, place: Place) -> View:
         """Spell the values on the device of `place`. They are valid while the result lives."""
         if not self._values:
             return View(_NO_WORDS, place, 0, None)
@@ -78,7 +78,7 @@ class Arguments:
 
     def _on_host(self) -> list[Any]:
         return [
-            _beside(HOST, name, view_of(value)).numpy() if name in self.arrays else value
+            _beside(HOST, name, _downloaded(name, value)).numpy() if name in self.arrays else value
             for name, value in self._values.items()
         ]
 
@@ -107,6 +107,11 @@ def _read(name: str, value: Any) -> Any:
         problem = f"{name} must be a real number or an array, not {show(value)}"
         raise Refusal(TypeError, problem, hint)
     return adopt(name, value)
+
+
+def _downloaded(name: str, array: Found) -> View:
+    place, _, owner, _ = array
+    return view_of(array) if place.gpu is None else upload(HOST, to_numpy(name, owner))
 
 
 def _widened(number: np.generic) -> np.generic:

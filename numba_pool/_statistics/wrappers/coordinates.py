@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..._engine.arrays.libraries import Array
-from ..._engine.windows import Strided
-from ..placement import Along, changes
+from ..._engine.axes import STRIDED, Axis
+from ..placement import Along
 
 # Applies a named reducer to values without labels, over the windows of some of their axes.
 Reduce = Callable[[Array, str, Along], Array]
@@ -30,9 +30,10 @@ def relabelled(coords: Any, windows: dict[Hashable, Any], reduce: Reduce) -> Any
     return result.coords
 
 
-def _keeps_labels(windows: Any) -> bool:
-    steady = isinstance(windows, Strided) and windows.stride[2] == 1
-    return not changes(windows) or (steady and windows.plane == windows.pooled)
+def _keeps_labels(axis: Axis) -> bool:
+    return not axis.changes or (
+        axis.kind == STRIDED and axis.stride == 1 and axis.size == axis.windows
+    )
 
 
 def _means(coordinate: Any, along: Along, reduce: Reduce) -> Array | None:
@@ -70,7 +71,7 @@ def _mean_numbers(labels: Array, along: Along, reduce: Reduce) -> Array:
     for axis, windows in along.items():
         middles = middles[(slice(None),) * axis + (_middles(windows),)]
     # Labels made as start + i * step are rounded like the largest of them, even those near zero.
-    taps = math.prod(min(each.kernel[2], each.shape[2]) for each in along.values())
+    taps = math.prod(each.most_taps for each in along.values())
     rounding = 4 * float(np.finfo(dtype).eps) + taps * 2.0**-52
     rounding *= np.where(sizes < np.inf, sizes, 0).max()
     with np.errstate(invalid="ignore"):
@@ -78,15 +79,10 @@ def _mean_numbers(labels: Array, along: Along, reduce: Reduce) -> Array:
     return np.where(near, middles, means).astype(dtype)
 
 
-def _middles(windows: Any) -> np.ndarray:
+def _middles(axis: Axis) -> np.ndarray:
     """Find the middle element of each window of one axis."""
-    if not isinstance(windows, Strided):
-        return (windows.bounds()[2:].sum(axis=1) - 1) // 2
-    kernel, stride, before, gap = (each[2] for each in windows.geometry)
-    starts = np.arange(windows.out_shape[2]) * stride - before
-    first = np.maximum(-(starts // gap), 0)
-    stop = np.minimum(-((starts - windows.shape[2]) // gap), kernel)
-    return starts + (first + stop - 1) // 2 * gap
+    starts, stops = axis.list_bounds().T
+    return starts + (stops - starts - 1) // axis.dilation // 2 * axis.dilation
 
 
 def _mean_times(times: np.ndarray, along: Along, reduce: Reduce) -> np.ndarray:

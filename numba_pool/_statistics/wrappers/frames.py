@@ -10,7 +10,7 @@ import numpy as np
 from ..._engine import checks as check
 from ..._engine.arrays.libraries import Array
 from ..._engine.errors import Refusal, show
-from ...reducers import Blank, Whole
+from ...reducers import Missing, WindowFunction
 from ..placement import read_axes
 from ..reducer_arguments import Statistic, resolved
 
@@ -97,14 +97,14 @@ def _move_nullable(
         values = move(columns.to_numpy(dtype, na_value=np.nan), arguments, given, None, called)
         return values, values != values
     (reducer, plain, _), absent = resolved(given), columns.isna().to_numpy()
-    if reducer.blank is Blank.NODATA_OR_ZERO and given.min_count is given.nodata is None:
+    if reducer.missing is Missing.NODATA_OR_ZERO and given.min_count is given.nodata is None:
         given = given._replace(min_count=0)  # the sum of nothing but NaN is 0
     masked = np.ma.MaskedArray(columns.to_numpy(dtype, na_value=dtype.type(0)), absent)
     result = move(masked, arguments, given, None, called)
     missing = np.ma.getmaskarray(result)
-    skips = plain.skipna or reducer.blank is Blank.NEVER or isinstance(reducer, Whole)
+    skips = plain.skipna or reducer.missing is Missing.NEVER or isinstance(reducer, WindowFunction)
     if absent.any() and not skips:
-        missing = missing | move(absent, arguments | {"cval": 0}, Statistic("max"), None, called)
+        missing = missing | move(absent, arguments | {"cval": None}, Statistic("max"), None, called)
     return result.data, missing
 
 

@@ -50,7 +50,7 @@ def runner(
     kernel that `takes` some arrays by name gets an empty one for any that the call lacks, and its
     output as the type that it is stored in.
     """
-    parallel, places = tasks > 1 and in_parallel(problem), problem.places(*takes)
+    parallel, places = tasks > 1 and in_parallel(problem), problem.find(*takes)
     pick = operator.itemgetter(*[-1 if at is None else at for at in places]) if takes else None
     bound: Any = None
 

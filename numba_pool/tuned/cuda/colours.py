@@ -23,8 +23,8 @@ from ..._engine.devices.gpu import Prepared
 from ..._engine.problem import KernelProblem
 from ...intervals import Triple, unravel
 from ...launch import blocks_for
-from ..axes import Axes, clear_step, cover, describe
 from ..rows import Kernel
+from .axes import Axes, clear_step, cover, describe
 from .grid import BLOCK, TABLE, divide, offset_type, points, wire
 
 TILE_BYTES = 32_768
@@ -135,7 +135,7 @@ def applies(problem: KernelProblem) -> bool:
     (plane, pooled), axes = points(problem.windows), describe(problem.windows)
     fits = plane >= LEAST_PLANE and 4 * axes[2].size <= _room(problem)[1]
     plain = not problem.interleaved and all(a.dilation == 1 and clear_step(a) <= 2 for a in axes)
-    return fits and plain and offset_type(max(plane, problem.sheets * pooled)) is np.uint32
+    return fits and plain and offset_type(max(plane, problem.outer * pooled)) is np.uint32
 
 
 def plan(problem: KernelProblem) -> Kernel:
@@ -150,5 +150,5 @@ def plan(problem: KernelProblem) -> Kernel:
     scalars = axes, (slices, blocks_for(height.size, down)), (deep, down)
     coding: Any = real.type, decoder(dtype), encoder(dtype)
     kernel = _kernel(cell, depth.size > 1 or depth.windows > 1, threads, capacity, coding)
-    launch = Prepared(kernel, (problem.sheets * deep * down, 1, 1), (threads, 1, 1), scalars, True)
+    launch = Prepared(kernel, (problem.outer * deep * down, 1, 1), (threads, 1, 1), scalars, True)
     return wire(launch, problem.windows, 0, 1, TABLE, 2)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ..axes import Axis
+from .axes import Axis
 from .grid import offset_type
 
 

@@ -17,8 +17,8 @@ from ..._engine.problem import KernelProblem
 from ..._engine.reduction import Numbers
 from ...intervals import Triple
 from ...launch import blocks_for
-from ..axes import Axes, Axis, common_count, is_even, most_taps, seven_axes, taps, window
 from ..rows import Kernel
+from .axes import Axes, Axis, common_count, is_even, most_taps, seven_axes, taps, window
 from .digits import Digit, list_digits, split
 from .grid import BLOCK, FULL_GPU, TABLE, pinned, wire
 from .steps import Steps, steps_for, storing, team_merger

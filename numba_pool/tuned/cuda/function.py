@@ -24,8 +24,8 @@ from ..._engine.problem import KernelProblem
 from ..._engine.reduction import FUNCTIONS, Numbers, compiled_function, window_type
 from ...intervals import Triple
 from ...launch import blocks_for
-from ..axes import Axes, Axis, bounds_table, is_even, most_taps, seven_axes, window
 from ..rows import Kernel
+from .axes import Axes, Axis, bounds_table, is_even, most_taps, seven_axes, window
 from .digits import Digit, list_digits, split
 from .grid import BLOCK
 
@@ -117,13 +117,13 @@ def plan(problem: KernelProblem) -> Kernel:
     reduction, numbers, axes = problem.reduction, problem.numbers, seven_axes(problem)
     digits, pitches, offset = list_digits(axes)
     reducer = compiled_function(reduction, problem.windows, problem.source, False, True)
-    written = writer(problem.target, numbers.shunned == numbers.shunned)
-    kernel = _kernel(reducer, problem.windows.rank, offset, written, reduction.marks)
+    written = writer(problem.target, numbers.avoided == numbers.avoided)
+    kernel = _kernel(reducer, problem.windows.rank, offset, written, reduction.has_nodata)
 
-    dtype, size = window_type(problem.source, reduction.marks, True), pitches[0] * axes[0].size
+    dtype, size = window_type(problem.source, reduction.has_nodata), pitches[0] * axes[0].size
     threads = min(blocks_for(size, EACH), BLOCK)
     grid, block = (blocks_for(size, threads * EACH), 1, 1), (threads, 1, 1)
-    widening = _widening_kernel(decoder(problem.source), reduction.marks)
+    widening = _widening_kernel(decoder(problem.source), reduction.has_nodata)
     widen = Prepared(widening, grid, block, (size, numbers), True)
 
     places = [2 * axis + 1 for axis in problem.scan]
@@ -137,7 +137,7 @@ def plan(problem: KernelProblem) -> Kernel:
     launch, table = Prepared(kernel, grid, block, scalars, False), bounds_table(problem.windows)
 
     def run(input: View, words: View, output: View) -> None:
-        if dtype != problem.source or reduction.marks:
+        if dtype != problem.source or reduction.has_nodata:
             given, input = input, input.place.scratch(packed((size,), dtype))
             widen(given, input)
         listed = upload(input.place, table) if table.size else NOTHING.flat()

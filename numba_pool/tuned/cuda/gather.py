@@ -22,8 +22,10 @@ from ..._engine.errors import Refusal
 from ..._engine.indices import REASON, find_on_gpu
 from ..._engine.operator import Family
 from ..._engine.problem import KernelProblem
-from ...reducers import Demand, raised
-from ..axes import (
+from ...reducers import Workload
+from ...reducers import any_power as raised
+from ..rows import Kernel, Planner
+from .axes import (
     FRACTIONAL,
     STRIDED,
     WHOLE,
@@ -37,7 +39,6 @@ from ..axes import (
     shapes,
     window,
 )
-from ..rows import Kernel, Planner
 from .grid import (
     BLOCK,
     TABLE,
@@ -317,7 +318,7 @@ def plan_lp_backward(part: Planner, problem: KernelProblem) -> Kernel:
     """Pool again to learn each window's norm, or its winner, and then gather."""
     source, power = problem.arrays["input"], problem.reduction.numbers.parameter
     axes, picks = describe(problem.windows), problem.reducer.beats is not None
-    dtype = problem.reducer.working_type(Demand(source, problem.source, 1, 1, power))
+    dtype = problem.reducer.working_type(Workload(source, problem.source, 1, 1))
     dtype = dtype if dtype.kind == "f" else np.dtype(float)
     arrays = {"input": source, "output": dtype} | ({"indices": INT64} if picks else {})
     pool = part(replace(problem, family=Family.FORWARD, arrays=arrays))

@@ -22,8 +22,8 @@ from ..._engine.problem import KernelProblem
 from ..._engine.windows import Windows
 from ...intervals import Triple
 from ...launch import blocks_for
-from ..axes import Axes, bounds_table, cover, window
 from ..rows import Kernel
+from .axes import Axes, bounds_table, cover, window
 
 BLOCK = 256
 FULL_GPU = 132 * 1024  # threads in a *wave*: what an H100 runs at once with these kernels
@@ -66,7 +66,7 @@ def plan_walk(
     `points` counts the elements in a plane of the source and of the target. A round is `together`
     turns. The function that comes back prepares the launch, given the kernel and its other scalars.
     """
-    sheets, inner = problem.sheets, problem.inner // pack
+    sheets, inner = problem.outer, problem.inner // pack
     sizes = points[0] * inner, points[1] * inner
     width = sizes[1] * team
     if sheets < together or sheets * width < FULL_GPU // 2:

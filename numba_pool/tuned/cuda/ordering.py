@@ -40,7 +40,7 @@ class Order(NamedTuple):
 
 
 def order_for(problem: KernelProblem) -> Order:
-    shuns = problem.numbers.shunned == problem.numbers.shunned
+    shuns = problem.numbers.avoided == problem.numbers.avoided
     return _order(problem.reducer, problem.source, problem.target, problem.skips, shuns)
 
 

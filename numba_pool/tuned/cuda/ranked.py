@@ -27,8 +27,8 @@ from ..._engine.devices.gpu import Prepared
 from ..._engine.problem import KernelProblem
 from ..._engine.reduction import Numbers
 from ...intervals import Triple
-from ..axes import Axes, seven_axes
 from ..rows import Kernel
+from .axes import Axes, seven_axes
 from .digits import split
 from .grid import BLOCK, divide
 from .ordering import Order, order_for

@@ -14,7 +14,7 @@ from numba.extending import register_jitable
 from ..._engine.problem import KernelProblem
 from ...intervals import Triple
 from ...launch import blocks_for
-from ..axes import Axis, seven_axes, span
+from .axes import Axis, seven_axes, span
 from .digits import Digit, list_digits
 from .grid import BLOCK
 from .taps import outline

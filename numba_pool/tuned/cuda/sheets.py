@@ -20,8 +20,8 @@ from ..._engine.devices.cuda import cuda
 from ..._engine.problem import KernelProblem
 from ..._engine.reduction import Numbers
 from ...intervals import fractional_start
-from ..axes import FRACTIONAL, Axes, box_taps, common_count, describe, most_taps, shapes
 from ..rows import Kernel
+from .axes import FRACTIONAL, Axes, box_taps, common_count, describe, most_taps, shapes
 from .grid import (
     BLOCK,
     TABLE,
@@ -213,7 +213,7 @@ def _kernel(
 def applies(problem: KernelProblem) -> bool:
     """A lone planar sheet is left to `fold`, unless it needs what only this kernel has."""
     only_here = problem.with_indices or problem.part_of or "samples" in problem.arrays
-    shares = problem.sheets >= TOGETHER or pack_size(problem) > 1
+    shares = problem.outer >= TOGETHER or pack_size(problem) > 1
     return problem.gaps == (1, 1) and bool(only_here or shares)
 
 
@@ -255,5 +255,5 @@ def plan(problem: KernelProblem) -> Kernel:
         slots = problem.planes * points(problem.windows)[1]
         run = wire(launch, problem.windows, 0, TABLE, None, 1, 2)
         return lambda input, states: run(input, *steps.shelf_in(states, slots))
-    run = wire(launch, problem.windows, 0, TABLE, *problem.places("samples", "output", "indices"))
+    run = wire(launch, problem.windows, 0, TABLE, *problem.find("samples", "output", "indices"))
     return storing(run, problem, steps.made)

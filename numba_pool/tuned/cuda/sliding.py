@@ -32,8 +32,8 @@ from ..._engine.devices.gpu import Prepared
 from ..._engine.problem import KernelProblem
 from ..._engine.reduction import Numbers
 from ...launch import blocks_for
-from ..axes import STRIDED, WHOLE, Axis, seven_axes, span, unpooled
 from ..rows import Kernel
+from .axes import STRIDED, WHOLE, Axis, seven_axes, span, unpooled
 from .grid import BLOCK, divide, offset_type, pinned
 from .steps import Shelf, Steps, Tallied, steps_for, storing
 

@@ -16,16 +16,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import overload, register_jitable
 
-from ..._engine.arrays.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, decoder, encoder
+from ..._engine.arrays.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, decoder, encoder, like
 from ..._engine.arrays.rounding import stored
 from ..._engine.arrays.views import View, packed
 from ..._engine.devices.cuda import cuda
-from ..._engine.elementwise import like
 from ..._engine.finishing import is_left_out, is_uncounted, writer
 from ..._engine.problem import KernelProblem
-from ..._engine.reduction import Numbers, counting_type, start_of
-from ...reducers import Demand, Fold
+from ..._engine.reduction import Numbers, start_of
+from ...reducers import FoldReducer, Workload
 from ..rows import Kernel
+from ..steps import counting_type
 from .grid import BLOCK, offset_type
 
 Tallied = tuple[tuple[Any, ...], Any]
@@ -97,12 +97,12 @@ def steps_for(problem: KernelProblem, depth: int, in_order: bool = True) -> Step
     windows, reduction, numbers = whole.windows, whole.reduction, whole.reduction.numbers
     taps = math.prod(map(min, windows.kernel, windows.shape))
     depth, in_order = (depth, in_order) if whole is problem else (taps, False)
-    demand = Demand(whole.source, whole.target, taps, depth, numbers.parameter)
+    demand = Workload(whole.source, whole.target, taps, depth)
     working = whole.reducer.working_type(demand)
     tally = offset_type(whole.planes * math.prod(windows.shape))
     counted = whole.skips or whole.footprint is not None
     placed = whole.with_indices or (reduction.ordered and whole.source in FLOATS and not in_order)
-    shuns = numbers.shunned == numbers.shunned
+    shuns = numbers.avoided == numbers.avoided
     needs = _Needs(whole.skips, counted, placed, counted or reduction.falls_short, shuns)
     types: Any = whole.source, working, counting_type(working, demand).type, tally, whole.target
     return _steps(whole.reducer, *types, needs)
@@ -110,7 +110,7 @@ def steps_for(problem: KernelProblem, depth: int, in_order: bool = True) -> Step
 
 @functools.cache
 def _steps(
-    fold: Fold,
+    fold: FoldReducer,
     source: np.dtype,
     working: np.dtype,
     counting: Any,

@@ -22,8 +22,8 @@ from ..._engine.devices.gpu import Prepared
 from ..._engine.problem import KernelProblem
 from ..._engine.reduction import Numbers
 from ...launch import blocks_for
-from ..axes import STRIDED, Axis, seven_axes, span
 from ..rows import Kernel
+from .axes import STRIDED, Axis, seven_axes, span
 from .grid import BLOCK, divide, offset_type, pinned
 from .sliding import Line, counted_taps, is_pooled, reader, scanner
 from .steps import Steps, steps_for, storing

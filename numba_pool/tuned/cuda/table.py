@@ -4,7 +4,7 @@ from functools import partial
 
 from ..._engine.operator import Family
 from ..._engine.problem import KernelProblem
-from ...reducers import Fold, Rank, Whole
+from ...reducers import FoldReducer, Rank, WindowFunction
 from .. import stages
 from ..rows import Kernel, Row, always, kernel_from
 from . import (
@@ -31,22 +31,46 @@ def _part(problem: KernelProblem) -> Kernel | None:
     return kernel_from(TABLE, problem)
 
 
+def is_supported(problem: KernelProblem) -> bool:
+    """The reference kernels take borders, pairs, positions and windows that start part way."""
+    axes, reducer = problem.windows.axes, problem.reducer
+    shifted = any(
+        a.denominator > 1 and a.stride * a.windows != a.size * a.denominator for a in axes
+    )
+    special = getattr(reducer, "takes_pairs", False) or getattr(reducer, "gives_position", False)
+    return not (any(axis.border or axis.phase for axis in axes) or shifted or special)
+
+
 TABLE: list[Row] = [
     Row(
-        {Fold},
+        {FoldReducer},
         stages.applies,
         partial(stages.plan, _part, merging.plan),
         "a few huge windows fill the GPU only if they are folded in parts",
     ),
-    Row({Fold}, sheets.has_small_windows, sheets.plan, _ACROSS_SHEETS),
-    Row({Fold}, strips.applies, strips.plan, "windows overlap, and a block can share their parts"),
-    Row({Fold}, sliding.applies, sliding.plan, "windows overlap so much that they share parts"),
-    Row({Fold}, sheets.applies, sheets.plan, _ACROSS_SHEETS),
-    Row({Fold}, always, fold.plan, "a thread can keep the loads of several windows in flight"),
-    Row({Fold}, always, footprints.plan, "all windows have the same list of taps", True),
+    Row({FoldReducer}, sheets.has_small_windows, sheets.plan, _ACROSS_SHEETS),
+    Row(
+        {FoldReducer},
+        strips.applies,
+        strips.plan,
+        "windows overlap, and a block can share their parts",
+    ),
+    Row(
+        {FoldReducer},
+        sliding.applies,
+        sliding.plan,
+        "windows overlap so much that they share parts",
+    ),
+    Row({FoldReducer}, sheets.applies, sheets.plan, _ACROSS_SHEETS),
+    Row(
+        {FoldReducer}, always, fold.plan, "a thread can keep the loads of several windows in flight"
+    ),
+    Row({FoldReducer}, always, footprints.plan, "all windows have the same list of taps", True),
     Row({Rank}, network.applies, network.plan, "a small window can be sorted in registers", True),
     Row({Rank}, ranked.applies, ranked.plan, "windows overlap, so a tile is sorted once", True),
-    Row({Whole}, function.applies, function.plan, "a window can be found without dividing"),
+    Row(
+        {WindowFunction}, function.applies, function.plan, "a window can be found without dividing"
+    ),
     Row(
         {Family.MAX_BACKWARD},
         colours.applies,

@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 
 from ..._engine.problem import KernelProblem
 from ...intervals import Triple
-from ..axes import STRIDED, WHOLE, Axis, describe, seven_axes
+from .axes import STRIDED, WHOLE, Axis, describe, seven_axes
 from .digits import Digit, list_digits, split
 from .grid import divide
 
@@ -39,7 +39,7 @@ def outline(problem: KernelProblem) -> np.ndarray:
     kept = seven_axes(problem)[1::2]
     if problem.footprint is None:
         return np.broadcast_to(True, [axis.kernel for axis in kept])
-    starts = np.subtract(problem.windows.before, [axis.before for axis in kept])
+    starts = np.subtract(problem.windows.each("before"), [axis.before for axis in kept])
     ends = zip(starts, kept, strict=True)
     return problem.footprint[tuple(slice(start, start + axis.kernel) for start, axis in ends)]
 

@@ -20,8 +20,8 @@ from ..._engine.devices.cuda import cuda
 from ..._engine.devices.gpu import Prepared
 from ..._engine.problem import KernelProblem
 from ...launch import blocks_for
-from ..axes import WHOLE, Axes, Axis, shapes
 from ..rows import Kernel
+from .axes import WHOLE, Axes, Axis, shapes
 from .grid import (
     BLOCK,
     Variant,
@@ -167,7 +167,7 @@ def _unpool_kernel(
 def plan_unpool(problem: KernelProblem) -> Kernel:
     """Any index may point anywhere, so for large sheets a first pass finds out where they do."""
     plane, pooled = points(problem.windows)
-    sheets, inner = problem.sheets, problem.inner
+    sheets, inner = problem.outer, problem.inner
     largest = max(plane, pooled) * inner
     offset = offset_type(largest)
     threads = BLOCK if sheets * largest > BLOCK * EACH else 32

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .arrays.dtypes import describe, native
-from .arrays.libraries import Description, Found, adopt, view_of
-from .arrays.protocols import DLPackOnly
-from .arrays.views import Spec
-from .errors import Refusal
+from ..errors import Refusal
+from .dtypes import describe, native
+from .libraries import Described, Found, adopt, view_of
+from .protocols import DLPackOnly
+from .views import Spec
 
 
 def _names(count: int) -> list[str]:
@@ -35,12 +35,12 @@ def adopted(out: Any, inputs: dict[str, Found]) -> dict[str, Found]:
     return found
 
 
-def checked(descriptions: Sequence[Description], results: Sequence[Spec]) -> list[Spec]:
+def checked(descriptions: Sequence[Described], results: Sequence[Spec]) -> list[Spec]:
     """Refuse arrays that do not fit the results."""
     if len(descriptions) != len(results):
         problem = "out must be (values, indices) with return_indices=True, and else one array"
         raise Refusal(TypeError, problem)
-    specs = [Spec(*description[0]) for description in descriptions]
+    specs = [description.spec for description in descriptions]
     for name, spec, result in zip(_names(len(specs)), specs, results, strict=True):
         if spec.shape != result.shape:
             raise Refusal(ValueError, f"{name} must have shape {result.shape}, not {spec.shape}")

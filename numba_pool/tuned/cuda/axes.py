@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .._engine.problem import KernelProblem
-from .._engine.windows import Adaptive, Fractional, Strided, Windows
-from ..intervals import Triple, adaptive_window, strided_window
+from ..._engine import axes as engine
+from ..._engine.problem import KernelProblem
+from ..._engine.windows import Windows
+from ...intervals import Triple, adaptive_window, strided_window
 
 WHOLE, STRIDED, ADAPTIVE, LISTED, FRACTIONAL = range(5)
 ROUNDING = 2.0**-20  # bounds float32's error in a fractional start, relative to the axis
@@ -55,7 +56,7 @@ def seven_axes(problem: KernelProblem) -> list[Axis]:
     """List the axes in the order of memory: sheets, depth, a gap, height, a gap, width, inner."""
     pooled = describe(problem.windows, problem.reduction.count_padding, flatten=False)
     depth, height, width = map(trimmed, pooled)
-    sheets, slow, fast, inner = map(unpooled, (problem.sheets, *problem.gaps, problem.inner))
+    sheets, slow, fast, inner = map(unpooled, (problem.outer, *problem.gaps, problem.inner))
     return [sheets, depth, slow, height, fast, width, inner]
 
 
@@ -63,28 +64,20 @@ def unpooled(size: int) -> Axis:
     return Axis(STRIDED, size, size, 1, counted_size=size)
 
 
-def _is_listed(windows: Windows) -> bool:
-    return hasattr(windows, "bounds") and not isinstance(windows, Adaptive)
-
-
 def _axis(windows: Windows, axis: int, count_padding: bool) -> Axis:
-    size, count, kernel = windows.shape[axis], windows.out_shape[axis], windows.kernel[axis]
-    if isinstance(windows, Fractional):
+    given = windows.for_kernels()[0][axis]
+    size, count, kernel = given.size, given.windows, given.kernel
+    if given.kind == engine.FRACTIONAL:
         return Axis(FRACTIONAL, size, count, kernel)
-    if _is_listed(windows):
-        return Axis(LISTED, size, count, kernel, listed_at=2 * sum(windows.out_shape[:axis]))
-    if not isinstance(windows, Strided):
-        if size % count:
-            return Axis(ADAPTIVE, size, count, kernel)
-        return Axis(
-            STRIDED if count > 1 else WHOLE, size, count, kernel, kernel, 0, 1, size, 0, kernel
-        )
-    stride, before = windows.stride[axis], windows.before[axis]
-    dilation = windows.dilation[axis] if kernel > 1 else 1
+    if given.kind == engine.LISTED:
+        return Axis(LISTED, size, count, kernel, listed_at=int(given.bounds))
+    if given.kind == engine.ADAPTIVE:
+        return Axis(ADAPTIVE, size, count, kernel)
+    stride, before, dilation = given.stride, given.before, given.dilation
     if (count, kernel, before, dilation) == (1, size, 0, 1):
         return Axis(WHOLE, size, 1, size, size, counted_size=size, counted_kernel=size)
-    counted_shape, counted_before = windows.counted(count_padding)
-    counted = counted_shape[axis], counted_before[axis], kernel
+    padded = given.with_padding() if count_padding else given
+    counted = padded.size, padded.before, kernel
     common = math.gcd(stride, dilation)
     period = dilation // common
     inverse = pow(stride // common, -1, period)
@@ -93,7 +86,7 @@ def _axis(windows: Windows, axis: int, count_padding: bool) -> Axis:
 
 def bounds_table(windows: Any) -> np.ndarray:
     """Give the table that listed axes look their windows up in. It is empty if there are none."""
-    return windows.bounds().ravel() if _is_listed(windows) else _NO_TABLE
+    return windows.for_kernels()[1]
 
 
 _NO_TABLE = np.empty(0, np.int64)
@@ -153,19 +146,6 @@ def trimmed(axis: Axis) -> Axis:
     unused = max(axis.before - (axis.windows - 1) * axis.stride, 0) // axis.dilation
     reached = min(axis.kernel, (axis.before + axis.size - 1) // axis.dilation + 1)
     return axis._replace(kernel=reached - unused, before=axis.before - unused * axis.dilation)
-
-
-def picked_taps(problem: KernelProblem, axes: Sequence[Axis]) -> np.ndarray:
-    """Mark the taps that count, among those that strided windows have along their `seven_axes`."""
-    pooled = axes[1:6:2]
-    if problem.footprint is None:
-        return np.broadcast_to(True, [axis.kernel for axis in pooled])
-    cuts = [
-        before - axis.before for before, axis in zip(problem.windows.before, pooled, strict=True)
-    ]
-    return problem.footprint[
-        tuple(slice(n, n + a.kernel) for n, a in zip(cuts, pooled, strict=True))
-    ]
 
 
 @register_jitable
