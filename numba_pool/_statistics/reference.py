@@ -15,14 +15,16 @@ from numba import njit, prange
 from numba.extending import register_jitable
 
 from .. import launch
-from .._engine.arrays.dtypes import BOOL, FLOAT64, widest
+from .._engine.arrays.dtypes import BOOL, FLOAT64, INT64, widest
 from .._engine.arrays.rounding import stored
 from .._engine.axes import Axes, Axis
 from .._engine.axes import window as find_window
 from .._engine.broadcasting import Broadcast, broadcast_offset
 from .._engine.devices.cache import keep_off_disk
 from .._engine.devices.cuda import cuda
+from .._engine.devices.gpu import Prepared
 from .._engine.operator import Family, Operator
+from .._engine.raising import run_checked
 from .._engine.reduction import (
     FUNCTIONS,
     Numbers,
@@ -124,6 +126,7 @@ def make_twins(work: Work) -> tuple[Kernel, Kernel]:
         packed_args: np.ndarray,
         scratch: np.ndarray,
         output: np.ndarray,
+        finished: np.ndarray,
         axes: Axes,
         broadcast: tuple[Broadcast, ...],
         numbers: Numbers,
@@ -135,6 +138,8 @@ def make_twins(work: Work) -> tuple[Kernel, Kernel]:
             plane, window = locate(point, arrays, axes, broadcast)
             result, _ = work(window, own_scratch, packed_args, fill, numbers)
             output[plane][window.point] = result
+        if finished.size:  # a thread in which a user's function raises never gets here
+            cuda.atomic.add(finished, 0, 1)
 
     return any_reducer_cpu, any_reducer_cuda
 
@@ -204,8 +209,11 @@ def _launch(
         block = min(threads, launch.POINT_BLOCK)
         blocks = launch.blocks_for(threads, block)
         scratch = launch.scratch(input, (*room, blocks * block), dtype)
-        arguments = *inputs, scratch, output, axes, broadcast, numbers
-        launch.run_cuda(twins[1], (blocks, 1, 1), (block, 1, 1), *arguments)
+        twin = Prepared(twins[1], (blocks, 1, 1), (block, 1, 1), (axes, broadcast, numbers), False)
+        if isinstance(reduction.reducer, WindowFunction):
+            run_checked(twin, reduction.reducer.function.name, *inputs, scratch, output)
+        else:
+            twin(*inputs, scratch, output, launch.beside(input, np.empty(0, INT64)))
 
 
 def _as_given(windows: Windows, reduction: Reduction) -> Reduction:

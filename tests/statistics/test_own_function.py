@@ -10,7 +10,7 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
-from backends import CPU, CUDA, ROOT
+from backends import CPU, CUDA, CUDA_REFERENCE, CUDA_TUNED, ROOT
 from cases import assert_same
 from numba.core import event
 from reduce_checks import check, nan, run, values, weighted
@@ -186,6 +186,37 @@ def test_an_exception_reaches_the_caller_and_leaves_out_untouched_on_the_cpu():
     assert (out == 7).all()
     short = reduce_windows(np.array([-1, nan, 1, 5]), picky, 2, min_count=2)
     assert_same(short, np.array([nan, 5]))  # the first window is missing without a call
+
+
+def third(window, table):
+    return table[int(window[2])]
+
+
+@pytest.mark.parametrize("backend", [CUDA_REFERENCE, CUDA_TUNED], ids=str)
+@pytest.mark.parametrize(
+    "array", [[0, 0, 1, 0, 0], [0, 0, 1, 0, 0, 2], [0, 0, -3, 0, 0, 0]], ids=["short", "2", "-3"]
+)
+def test_an_index_out_of_bounds_raises_on_a_gpu_and_leaves_out_untouched(backend, array):
+    out = backend.upload(np.float32([7, 7]))
+    arguments = {"ceil_mode": True, "args": ([5.0, 6.0],)}
+    with pytest.raises(IndexError, match="out of bounds"):
+        run(backend, reduce_windows, np.float32(array), third, 3, out=out, **arguments)
+    assert backend.download(out).tolist() == [7, 7]
+    inside = np.float32([0, 0, 1, 0, 0, -2])
+    assert run(backend, reduce_windows, inside, third, 3, **arguments).tolist() == [6, 5]
+
+
+def deviation(window):
+    total = squares = window[0] - window[0]
+    for value in window:
+        total, squares = total + value, squares + value * value
+    return (squares / len(window) - (total / len(window)) ** 2) ** 0.5
+
+
+def test_floats_arrive_as_float64(backend):
+    pressures = np.float32(101_325 + np.random.default_rng(0).normal(size=16))
+    result = run(backend, reduce_windows, pressures, deviation, 8)
+    np.testing.assert_allclose(result, pressures.reshape(2, 8).std(axis=1, dtype="f8"), 1e-4)
 
 
 @pytest.mark.parametrize("backend", [CPU, pytest.param(CUDA, marks=pytest.mark.gpu)], ids=str)

@@ -4,10 +4,11 @@ Importing the real module takes up to a second, which someone pooling on the CPU
 In your own script, write ``from numba import cuda`` instead.
 """
 
+import contextlib
 import functools
 import importlib
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,21 @@ def numba_cuda() -> Any:
 def drives_gpus(module: Any) -> bool:
     """Tell NVIDIA's numba-cuda from the simulator, and from the module built into Numba."""
     return getattr(module, "implementation", "") == "NVIDIA" and not config.ENABLE_CUDASIM
+
+
+@contextlib.contextmanager
+def checking_bounds() -> Iterator[None]:
+    """Make the device functions that are compiled in a block raise for an index out of bounds.
+
+    numba-cuda has the code for these checks, but no option that turns it on.
+    """
+    context = importlib.import_module("numba.cuda.target").CUDATargetContext
+    with importlib.import_module("numba.cuda.core.compiler_lock").global_compiler_lock:
+        usual, context.enable_boundscheck = context.enable_boundscheck, True
+        try:
+            yield
+        finally:
+            context.enable_boundscheck = usual
 
 
 class _RunningKernel:

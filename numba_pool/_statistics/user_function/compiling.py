@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba import types
 
-from ..._engine.devices.cuda import drives_gpus, numba_cuda
+from ..._engine.devices.cuda import checking_bounds, drives_gpus, numba_cuda
 from ..._engine.errors import Refusal
 from .arguments import Kind, load_argument, read_argument
 from .copying import Copy, caller
@@ -35,12 +35,14 @@ def build(
     window = types.Array(numba.from_dtype(dtype), rank, "A", readonly=True)
     entry = _entry(copy.root, kinds, load_argument)
     try:
-        helpers = [_hand_to_numba(each, stand_in, real_gpu) for each, stand_in in copy.functions]
         if real_gpu:
-            entry = numba_cuda().jit(device=True)(entry)
-            entry.compile_device((window, _WORDS))
-            entry.compile_device((window, types.CPointer(types.int64)))
+            with checking_bounds():
+                helpers = [_hand_to_numba(each, other, True) for each, other in copy.functions]
+                entry = numba_cuda().jit(device=True)(entry)
+                entry.compile_device((window, _WORDS))
+                entry.compile_device((window, types.CPointer(types.int64)))
         else:
+            helpers = [_hand_to_numba(each, other, False) for each, other in copy.functions]
             entry = numba.njit(error_model="numpy", boundscheck=True)(entry)
             entry.compile((window, _WORDS))
     except Exception as error:  # Numba's errors have no common base

@@ -21,6 +21,7 @@ from ..._engine.devices.cuda import cuda
 from ..._engine.devices.gpu import Prepared
 from ..._engine.finishing import is_left_out, writer
 from ..._engine.problem import KernelProblem
+from ..._engine.raising import run_checked
 from ..._engine.reduction import FUNCTIONS, Numbers, compiled_function, window_type
 from ...intervals import Triple
 from ...launch import blocks_for
@@ -64,6 +65,7 @@ def _kernel(reducer: Any, rank: int, offset: Any, written: Any, marks: bool) -> 
         words: np.ndarray,
         table: np.ndarray,
         output: np.ndarray,
+        finished: np.ndarray,
         digits: tuple[Digit, ...],
         axes: Axes,
         pitches: Triple,
@@ -74,6 +76,7 @@ def _kernel(reducer: Any, rank: int, offset: Any, written: Any, marks: bool) -> 
         """`scan` lists the pooled axes in the window's order. `even` windows are all whole."""
         point = cuda.grid(1)
         if point >= output.size:
+            cuda.atomic.add(finished, 0, 1)
             return
         rest, start = offset(point), offset(0)
         if even:
@@ -104,6 +107,7 @@ def _kernel(reducer: Any, rank: int, offset: Any, written: Any, marks: bool) -> 
             outcome = reducer(seen, words)
         fill = output.dtype.type(numbers.fill)
         output[point] = fill if marks and outcome != outcome else written(outcome, fill, numbers)
+        cuda.atomic.add(finished, 0, 1)
 
     keep_off_disk(function_of_offsets)
     return function_of_offsets
@@ -141,6 +145,9 @@ def plan(problem: KernelProblem) -> Kernel:
             given, input = input, input.place.scratch(packed((size,), dtype))
             widen(given, input)
         listed = upload(input.place, table) if table.size else NOTHING.flat()
-        launch(input.seen_as(windows), words, listed, output.flat().view(stored(output.dtype)))
+        results = output.flat().view(stored(output.dtype))
+        run_checked(
+            launch, problem.reducer.function.name, input.seen_as(windows), words, listed, results
+        )
 
     return run
