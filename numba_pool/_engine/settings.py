@@ -53,9 +53,16 @@ def setting(name: str, value: object) -> Iterator[None]:
 def record(
     kernel: Any, grid: Triple | None, block: Triple | None, reason: str = "", threads: int = 1
 ) -> None:
-    """Report a launch to `explain`, naming the kernel's constants that have public names."""
+    """Report a launch to `explain`. `kernel` may be a tuple of the passes that one launch runs."""
     if settings.launches is None:
         return
+    passes = kernel if isinstance(kernel, tuple) else (kernel,)
+    name = " + ".join(dict.fromkeys(map(_name, passes)))
+    settings.launches.append(Launch(name, grid, block, reason or settings.reason, threads))
+
+
+def _name(kernel: Any) -> str:
+    """Name a kernel, and those of its constants that have public names."""
     function = getattr(kernel, "py_func", kernel)
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     constants = [
@@ -64,6 +71,4 @@ def record(
         if isinstance(cell.cell_contents, int | tuple) and cell.cell_contents and name[0] != "_"
     ]
     name = ("tuned." if ".tuned." in function.__module__ else "") + function.__name__
-    if constants:
-        name += f"[{', '.join(constants)}]"
-    settings.launches.append(Launch(name, grid, block, reason or settings.reason, threads))
+    return f"{name}[{', '.join(constants)}]" if constants else name

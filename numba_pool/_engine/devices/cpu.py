@@ -60,7 +60,7 @@ def run(kernel: Any, arguments: tuple[Any, ...], parallel: bool, task: Any = Non
     """Run the code of an ``@njit(parallel=True)`` kernel, on all cores if asked and possible.
 
     With a `task`, the kernel only calls that for a range of numbers, whose start and stop are its
-    last two arguments, and adds up the results.
+    last two arguments, and adds up the results. A task may be a tuple of kernels that run in turn.
     """
     if parallel and settings.most_threads > 1 and _cores.acquire(blocking=False):
         try:
@@ -134,9 +134,12 @@ def _build(kernel: Any, parallel: bool, tag: str = "") -> Any:
     )
     # Each way of calling it is more code to compile. One with a `tag` is called by its address.
     ways = {"no_cfunc_wrapper": True, "no_cpython_wrapper": bool(tag)}
+    # A kernel that allocates nothing may ask to go without reference counts, as with any `njit`.
+    ways["_nrt"] = getattr(kernel, "targetoptions", {}).get("_nrt", True)
     jit = functools.partial(numba.njit, parallel=parallel, nogil=True, error_model="numpy", **ways)
-    tag = f"{parallel} {numba.config.BOUNDSCHECK} {tag}"
-    return for_any_strides(safe_jit(jit, twin, function, tag))
+    label = f"{parallel} {ways['_nrt']} {numba.config.BOUNDSCHECK} {tag}"
+    dispatcher = safe_jit(jit, twin, function, label)
+    return dispatcher if tag else for_any_strides(dispatcher)
 
 
 @kept_on_kernel

@@ -1,38 +1,69 @@
-"""Running the tasks of a tuned CPU kernel on Numba's threads.
+"""Running the tasks of tuned CPU kernels on Numba's threads.
 
-A tuned kernel is ``kernel(task, *arguments)``: serial code for one task, whose arguments are flat
-arrays, ints and floats. Wrapping each in its own `prange` would have Numba optimise it five times
-over, which takes ten seconds. So one `prange` serves many, and calls them by address. It is given
-its arrays as addresses too, so a call needs no NumPy array for a tensor.
+A tuned kernel is serial code for one task. Wrapping each in its own `prange` would have Numba
+optimise it five times over, so one `prange` serves them all, and calls them by address. That also
+lets a task run several kernels in a row, each of which is compiled once, whatever its neighbours::
+
+    for task in prange(tasks):
+        for kernel, arguments in calls:
+            kernel(*arguments)
+
+At the level of machine code, the arguments are a list of 64-bit *words*. The list is made once for
+a plan. A call then only fills in the addresses of its arrays, and each task its own numbers.
 """
+
+# mypy: allow-untyped-defs
 
 import functools
 import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import njit, prange, types
-from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, register_jitable
 
-from ..._engine.arrays.dtypes import BOOL, FLOAT16
+from ..._engine.arrays.dtypes import BOOL
 from ..._engine.arrays.rounding import stored
-from ..._engine.arrays.views import NOTHING, View
+from ..._engine.arrays.views import Shape, View
 from ..._engine.devices import cpu
 from ..._engine.problem import KernelProblem
+from ..._engine.settings import settings
 
 PARALLEL_WORK = 2**17  # elements, below which waking threads takes longer than they save
+CACHE_LINE = 64  # bytes
+MOST_ARRAYS = 7  # in one launch
+SCRATCH = -1  # in place of an array's number: the memory that each thread has to itself
 
-_FLOAT16_RECORD = np.dtype([("float16", np.uint16)])  # Numba has no float16, but `simd` reads this
-_ABSENT = NOTHING.view(BOOL)
+_NO_ARRAY = -2
 _WORD = ir.IntType(64)
-_EACH = 3  # words for an argument: an array's address, length and item size, or a number's bits
-_KINDS = {"a": types.uint8[::1], "i": types.int64, "f": types.float64}
+_ENTRY = types.int64, [types.int64]  # every kernel is entered with the address of its words
+
+
+class Operand(NamedTuple):
+    """An array argument whose address is only known at the launch. `offset` is in bytes."""
+
+    array: int  # its number among the launch's arrays, or SCRATCH
+    dtype: np.dtype
+    shape: Shape
+    offset: int = 0
+
+
+class PerTask(np.ndarray):
+    """An integer argument that differs by task. It broadcasts to the grid of tasks."""
+
+
+class Call(NamedTuple):
+    """A kernel's arguments are numbers, arrays, the two classes above, and tuples of all those."""
+
+    kernel: Callable[..., int | None]
+    arguments: tuple[object, ...]
 
 
 def in_parallel(problem: KernelProblem) -> bool:
@@ -42,100 +73,208 @@ def in_parallel(problem: KernelProblem) -> bool:
 
 
 def runner(
-    problem: KernelProblem, kernel: Any, tasks: int, *constants: Any, takes: Sequence[str] = ()
+    problem: KernelProblem,
+    kernel: Callable[..., int | None],
+    tasks: int,
+    *constants: object,
+    takes: Sequence[str] = (),
 ) -> Callable[..., int]:
-    """Give a function that runs every task on its views, flattened, and then the `constants`.
+    """Give a function of some views that runs ``kernel(task, *arrays, *constants)`` for each task.
 
-    It returns the sum of what the tasks return. The views' types and sizes must not change. A
-    kernel that `takes` some arrays by name gets an empty one for any that the call lacks, and its
-    output as the type that it is stored in.
+    The arrays are flat, and of the type that they are `stored` in, so a bool or a 16-bit float is
+    an unsigned integer. Their types and sizes must not change. A kernel that `takes` some of the
+    problem's arrays by name gets an empty one for any that the call lacks.
     """
-    parallel, places = tasks > 1 and in_parallel(problem), problem.find(*takes)
-    pick = operator.itemgetter(*[-1 if at is None else at for at in places]) if takes else None
-    bound: Any = None
+    launch = None
 
     def run(*views: View) -> int:
-        nonlocal bound
-        views = pick((*views, _ABSENT)) if pick else views
-        if bound is None:  # planning compiles nothing
-            named = zip(takes or [""] * len(views), views, strict=True)
-            seen = [v.view(stored(v.dtype)) if name == "output" else v for name, v in named]
-            bound = _bind(kernel, (*seen, *constants))
-        addresses = tuple([view.pointer for view in views])
-        return cpu.run(bound[0], (bound[1], addresses, 0, tasks), parallel, kernel)
+        nonlocal launch
+        if launch is None:
+            given = [Operand(n, stored(view.dtype), (view.size,)) for n, view in enumerate(views)]
+            absent = Operand(0, stored(BOOL), (0,))
+            named = [absent if number is None else given[number] for number in problem.find(*takes)]
+            arguments = np.arange(tasks).view(PerTask), *(named or given), *constants
+            launch = launcher([Call(kernel, arguments)], (tasks,), in_parallel(problem))
+        return launch(*views)
 
     return run
 
 
-def _bind(kernel: Any, arguments: tuple[Any, ...]) -> tuple[Any, np.ndarray]:
-    """Compile a kernel. Give the loop that can call it, and the words that spell that call."""
-    signature, kinds, words = [types.int64], "", []
-    for argument in arguments:
-        if isinstance(argument, View | np.ndarray):
-            dtype = _FLOAT16_RECORD if argument.dtype == FLOAT16 else argument.dtype
-            kinds += "a"
-            signature.append(types.Array(numba.from_dtype(dtype), 1, "C"))
-            address = 0 if isinstance(argument, View) else argument.ctypes.data
-            words += [address, argument.size, dtype.itemsize]
+def launcher(
+    calls: Sequence[Call], grid: Shape, parallel: bool, scratch: int = 0, most_threads: int = 2**16
+) -> Callable[..., int]:
+    """Give a function of some views that makes the `calls` for each task of a `grid`.
+
+    It returns the sum of what the kernels return. Each thread gets `scratch` bytes.
+    """
+    kernels, tasks = tuple(call.kernel for call in calls), math.prod(grid)
+    most_threads = min(most_threads, tasks, numba.config.NUMBA_NUM_THREADS) if parallel else 1
+    scratch = -(-scratch // CACHE_LINE) * CACHE_LINE
+    program: tuple[np.ndarray, ...] = ()
+
+    def run(*views: View) -> int:
+        nonlocal program
+        program = program or _assemble(calls, grid)  # not sooner, since planning compiles nothing
+        addresses = [0] * MOST_ARRAYS
+        for number, view in enumerate(views):
+            addresses[number] = view.pointer
+        threads = min(most_threads, settings.most_threads)
+        arguments = *program, tuple(addresses), scratch, threads, 0, threads
+        return cpu.run(run_tasks, arguments, threads > 1, kernels)
+
+    return run
+
+
+@njit(parallel=True)
+def run_tasks(
+    template: np.ndarray,
+    per_task: np.ndarray,
+    addresses: tuple[int, ...],
+    scratch: int,
+    shares: int,
+    first: int,
+    stop: int,
+) -> int:
+    """Cut the tasks into equal `shares`, one for each thread, and run those from `first` on."""
+    # A thread's words, and then its scratch. In the loop, a failure to allocate would be lost.
+    memory = np.empty((stop - first, len(template) + (scratch + 2 * CACHE_LINE) // 8), np.int64)
+    tasks, total, failures = len(per_task) - 1, 0, 0
+    for share in prange(first, stop):
+        own = share * tasks // shares, (share + 1) * tasks // shares
+        result = _run_share(template, per_task, addresses, memory[share - first], own, False)
+        total += result
+        failures += 1 if result < 0 else 0
+    if failures:  # an exception cannot leave a parallel loop, so meet it again here
+        own = first * tasks // shares, stop * tasks // shares
+        return _run_share(template, per_task, addresses, memory[0], own, True)
+    return total
+
+
+@register_jitable(_nrt=False)
+def _run_share(
+    template: np.ndarray,
+    per_task: np.ndarray,
+    addresses: tuple[int, ...],
+    words: np.ndarray,
+    tasks: tuple[int, int],
+    raising: bool,
+) -> int:
+    """`_assemble` describes the two tables."""
+    start = np.int64(words.ctypes.data)
+    scratch = (start + 8 * len(template) + CACHE_LINE) & -CACHE_LINE
+    for word in range(len(template)):
+        value, array = template[word, 0], template[word, 1]
+        if array != _NO_ARRAY:
+            value += scratch if array == SCRATCH else addresses[array]
+        words[word] = value
+    total = 0
+    for task in range(tasks[0], tasks[1]):
+        for column in range(per_task.shape[1]):
+            words[per_task[-1, column]] = per_task[task, column]
+        call = 0
+        while call < len(template):
+            result = _enter(words[call + 1], start + 8 * (call + 2), raising)
+            if result < 0:
+                return result
+            total += result
+            call += words[call]
+    return total
+
+
+@intrinsic
+def _enter(typing, entry, words, raising):
+    """Give what the function at `entry` returns. If it raises, raise too, or else give -1."""
+
+    def emit(context, builder, signature, arguments):
+        entry, words, raising = arguments
+        convention = context.call_conv
+        function = builder.inttoptr(entry, convention.get_function_type(*_ENTRY).as_pointer())
+        status, result = convention.call_function(builder, function, *_ENTRY, [words])
+        with builder.if_then(builder.and_(status.is_error, raising), likely=False):
+            convention.return_status_propagate(builder, status)
+        return builder.select(status.is_error, _WORD(-1), result)  # None counts as 0
+
+    return types.int64(types.int64, types.int64, types.boolean), emit
+
+
+class _Word(NamedTuple):
+    value: int | float | PerTask
+    array: int = _NO_ARRAY  # whose address is added to the value
+
+
+def _assemble(calls: Sequence[Call], grid: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """Compile the kernels, and give the two tables from which a thread makes its words.
+
+    The first has a row for each `_Word`. A call's words are their own number, the address of its
+    entry, that of its kernel, and its arguments. The second table has a row of values for each
+    task, and a last row that says which words they are for.
+    """
+    words: list[_Word] = []
+    for kernel, arguments in calls:
+        own: list[_Word] = []
+        signature = tuple(_spell(argument, own) for argument in arguments)
+        entry = _entry(tuple(isinstance(word.value, float) for word in own))
+        words += map(_Word, (len(own) + 3, entry, cpu.address_of(kernel, signature)))
+        words += own
+
+    varying = [number for number, word in enumerate(words) if isinstance(word.value, PerTask)]
+    per_task = np.empty((math.prod(grid) + 1, len(varying)), np.int64)
+    for column, number in enumerate(varying):
+        per_task[:-1, column].reshape(grid)[...] = words[number].value
+        per_task[-1, column], words[number] = number, _Word(0)
+    packed = (struct.pack("dq" if isinstance(word.value, float) else "qq", *word) for word in words)
+    return np.frombuffer(bytearray().join(packed), np.int64).reshape(-1, 2), per_task
+
+
+def _spell(argument: object, words: list[_Word]) -> types.Type:
+    """Add the words in which Numba passes an argument, and give its type."""
+    if isinstance(argument, PerTask):
+        words.append(_Word(argument if argument.size > 1 else argument.item()))
+        return types.int64
+    if isinstance(argument, Operand | np.ndarray):
+        if isinstance(argument, Operand):
+            data = _Word(argument.offset, argument.array)
         else:
-            kinds += "f" if isinstance(argument, float) else "i"
-            signature.append(_KINDS[kinds[-1]])
-            packed = struct.pack("d" if kinds[-1] == "f" else "q", argument)
-            words += [*struct.unpack("q", packed), 0, 0]
-    return _loop(kinds), np.array([*words, cpu.address_of(kernel, tuple(signature))], np.int64)
+            assert argument.flags.c_contiguous
+            data = _Word(argument.ctypes.data)
+        shape, itemsize = argument.shape, argument.dtype.itemsize
+        strides = [itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        owners = 0, 0  # none, so no references are counted
+        words += map(_Word, (*owners, math.prod(shape), itemsize))
+        words += data, *map(_Word, (*shape, *strides))
+        return types.Array(numba.from_dtype(argument.dtype), len(shape), "C")
+    if isinstance(argument, tuple):
+        return types.BaseTuple.from_types(
+            [_spell(part, words) for part in argument], type(argument)
+        )
+    if isinstance(argument, float | np.floating):
+        words.append(_Word(float(argument)))
+        return types.float64
+    words.append(_Word(operator.index(argument)))  # type: ignore[arg-type]
+    return types.int64
 
 
 @functools.cache
-def _loop(kinds: str) -> Any:
-    """Make the loop for kernels that take these kinds of argument: arrays, ints and floats."""
+@global_compiler_lock
+def _entry(are_floats: tuple[bool, ...]) -> int:
+    """Make the machine code that loads a kernel's address and arguments, and calls it."""
+    context = cpu_target.target_context
+    module = context.create_module("entry")
+    name = "enter_" + "".join("f" if is_float else "i" for is_float in are_floats)
+    function = ir.Function(module, context.call_conv.get_function_type(*_ENTRY), name)
+    builder = ir.IRBuilder(function.append_basic_block())
+    *for_results, words = function.args
 
-    @intrinsic
-    def call(typing: Any, task: Any, words: Any, raising: Any) -> Any:
-        """Give what the kernel returns. If it raises, raise too, or else give -1."""
+    def load(number: int, kind: ir.Type) -> ir.Value:
+        return builder.load(
+            builder.inttoptr(builder.add(words, _WORD(8 * number)), kind.as_pointer())
+        )
 
-        def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-            data = context.make_array(words)(context, builder, given[1]).data
-
-            def word(place: int) -> Any:
-                return builder.load(builder.gep(data, [_WORD(place)]))
-
-            taken, values = [types.int64, *map(_KINDS.get, kinds)], [given[0]]
-            for place, kind in enumerate(taken[1:]):
-                value, length, size = (word(_EACH * place + part) for part in range(_EACH))
-                if isinstance(kind, types.Array):  # all flat arrays are passed in the same way
-                    array = context.make_array(kind)(context, builder)
-                    first = builder.inttoptr(value, array.data.type)
-                    populate_array(array, first, [length], [size], size, None)
-                    values.append(array._getvalue())
-                else:
-                    values.append(builder.bitcast(value, context.get_value_type(kind)))
-            convention = context.call_conv
-            pointer = convention.get_function_type(types.int64, taken).as_pointer()
-            kernel = builder.inttoptr(word(_EACH * len(kinds)), pointer)
-            # A kernel that returns None leaves a result of 0.
-            status, result = convention.call_function(builder, kernel, types.int64, taken, values)
-            with builder.if_then(builder.and_(status.is_error, given[2]), likely=False):
-                convention.return_status_propagate(builder, status)
-            return builder.select(status.is_error, _WORD(-1), result)
-
-        return types.int64(types.int64, words, types.boolean), emit
-
-    @njit(parallel=True)
-    def share_out(template: np.ndarray, addresses: tuple[int, ...], start: int, stop: int) -> int:
-        words = np.empty(len(template), np.int64)
-        for place in range(len(words)):
-            words[place] = template[place]
-        for place in range(len(addresses)):
-            words[_EACH * place] = addresses[place]
-        total = failures = 0
-        for task in prange(start, stop):
-            result = call(task, words, False)
-            total += result
-            failures += result < 0
-        if failures:  # an exception cannot leave a parallel loop, so meet it again here
-            total = 0
-            for task in range(start, stop):
-                total += call(task, words, True)
-        return total
-
-    return share_out
+    arguments = list(for_results)
+    for number, is_float in enumerate(are_floats, start=1):
+        arguments.append(load(number, ir.DoubleType() if is_float else _WORD))
+    kernel_type = ir.FunctionType(function.ftype.return_type, [each.type for each in arguments])
+    builder.ret(builder.call(load(0, kernel_type.as_pointer()), arguments))
+    library = context.codegen().create_library(name)
+    library.add_ir_module(module)
+    return library.get_pointer_to_function(name)
