@@ -191,11 +191,16 @@ def _checked_edges(given: Any, size: int, target: Target) -> Any:
         cuts = to_numpy("edges", given[start : start + _PIECE + 2])
         if cuts.size and cuts.dtype.kind not in "iu":
             raise Refusal(TypeError, f"edges takes whole numbers, not {show(given)}")
-        if cuts.ndim != 1 or cuts.size < 2 or (cuts[1:] <= cuts[:-1]).any():
-            problem = "edges must be two or more strictly increasing numbers along each axis"
+        problem = "edges must be two or more strictly increasing numbers along each axis"
+        if cuts.ndim != 1 or cuts.size < 2:
             raise Refusal(ValueError, f"{problem}, not {_quote(given, cuts, start)}")
+        if (falls := cuts[1:] <= cuts[:-1]).any():
+            at = int(falls.argmax()) + 1
+            fault = f"{cuts[at]} follows {cuts[at - 1]} at position {start + at}"
+            raise Refusal(ValueError, f"{problem}, but {fault}")
         if cuts[0] < 0 or int(cuts[-1]) > size:
-            raise target.misfit(f"edges {_quote(given, cuts, start)}")
+            outside = cuts[0] if cuts[0] < 0 else cuts[-1]
+            raise target.misfit(f"edges {_quote(given, cuts, start)}, which reaches {outside},")
         if cuts.size < _PIECE + 2:
             return given if start else cuts
 

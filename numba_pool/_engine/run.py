@@ -68,4 +68,7 @@ class Plan:
                 copy(scratch, target)
         except Refusal as refusal:
             raise refusal.error(*self.subject) from None
+        except MemoryError as error:  # from a kernel that allocates, as a large median's does
+            problem = "there is not enough memory to work on these windows"
+            raise Refusal(MemoryError, problem).error(*self.subject) from error
         return arrays[0] if len(arrays) == 1 else tuple(arrays)

@@ -70,11 +70,13 @@ class Function:
                     problem = f"{name} is a DataFrame, whose columns would be pooled together"
                     hint = "Pass channels_last=True to keep them apart, or False if you mean it."
                     raise Refusal(ValueError, problem, hint)
-                if self.rank == 2 and not has_bands and looks_like_photo(spec):
-                    warning = (
-                        f"{self.name}: {name} of shape {spec.shape} looks like a photo, whose "
-                        "colours would be pooled. Pass channels_last=True, or False if you mean it."
-                    )
+                if self.rank == 2 and not has_bands and looks_like_photo(spec.shape):
+                    problem = "looks like a photo, whose colours would be pooled"
+                    hint = "Pass channels_last=True, or False if you mean it."
+                    if len(spec.shape) == 3:
+                        raise Refusal(ValueError, f"{name} {problem}", hint)
+                    # With more axes it may well be a batch of narrow feature maps.
+                    warning = f"{self.name}: {name} of shape {spec.shape} {problem}. {hint}"
             channels_last = check.flag("channels_last", channels_last)
             first = Planes(name, spec, self.rank, channels_last, on_gpu=on_gpu)
             _check_first(first)
@@ -106,8 +108,8 @@ class Function:
         return Request(job, inputs, on_gpu, subject, warning, extra, checked)
 
 
-def looks_like_photo(spec: Spec) -> bool:
-    return len(spec.shape) >= 3 and spec.shape[-1] in (3, 4) and min(spec.shape[-3:-1]) >= 16
+def looks_like_photo(shape: tuple[int, ...]) -> bool:
+    return len(shape) >= 3 and shape[-1] in (3, 4) and min(shape[-3:-1]) >= 16
 
 
 def _check_first(first: Planes) -> None:

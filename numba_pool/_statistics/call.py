@@ -9,7 +9,7 @@ import numpy as np
 
 from .._engine.arrays import masks, outs
 from .._engine.arrays.libraries import Array, Described, adopt
-from .._engine.arrays.protocols import has_palette
+from .._engine.arrays.metadata import has_palette
 from .._engine.arrays.views import Spec
 from .._engine.call import call as call_engine
 from .._engine.call import is_lazy
@@ -143,7 +143,6 @@ def _request(
         inputs=tuple(inputs),
         on_gpu=data.on_gpu,
         subject=subject,
-        warning=placed.warning and f"{subject[0]}: {placed.warning}",
         extra="packed_args" if own else "",
         keeps_order=True,
     )

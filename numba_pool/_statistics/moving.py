@@ -32,15 +32,12 @@ from .._engine.axes import (
     strided_axis,
     unpooled_axis,
 )
-from .._engine.call import is_lazy
 from .._engine.checks import Size
 from .._engine.errors import Refusal, show
-from .._engine.signatures import looks_like_photo
 from ..reducers import Fold, FoldReducer, Reducer, WindowFunction
-from .call import call
-from .placement import COLOURS, Along, Placed, check_columns, read_axes
-from .reducer_arguments import Statistic, is_own
-from .wrappers import frames, labelled
+from .placement import Along, Placed, check_columns, check_photo, read_axes
+from .reducer_arguments import Statistic
+from .wrappers import Call, apply
 
 NAME = "moving"
 BORDERS = {"reflect": REFLECT, "mirror": MIRROR, "nearest": NEAREST, "wrap": WRAP}
@@ -79,18 +76,18 @@ def moving(
     Parameters
     ----------
     array : array
-        As for `reduce_windows`, or a pandas Series or DataFrame.
+        As for `reduce_windows`, or a series or table of pandas, Polars or Arrow.
     reducer : str or function
         As for `reduce_windows`. A function always gets a whole window.
     size : int or tuple
         The window's length along each axis. It may be even, or longer than the axis.
     axis : int or tuple, optional
-        The axes that windows move along, at most three. By default all, and for pandas 0. With
+        The axes that windows move along, at most three. By default all, and for a table 0. With
         xarray it takes names too, and `size`, `align` and `border` take dicts by name.
     align : str, int or tuple, optional
         With "center", the default, the window at ``i`` starts at ``i - size // 2``. With
         "trailing" it ends at ``i``. With a whole number ``n`` it starts at ``i - n``, so 0 looks
-        only ahead. A Series or DataFrame must say which.
+        only ahead. A series, a table or an xarray dimension of times must say which.
     border : str or tuple, optional
         What lies before ``a b c d``: nothing for "omit", ``c b a`` for "reflect", ``d c b`` for
         "mirror", ``a a a`` for "nearest", ``b c d`` for "wrap", or `cval` for "constant". It is
@@ -124,26 +121,7 @@ def moving(
     statistic = Statistic(
         reducer, skipna, nodata, min_count, q, ddof, args, dtype, weights, other, keep_missing
     )
-    try:
-        if frames.is_table(array):
-            return frames.moved(array, _plain, arguments, statistic, out)
-        if labelled.is_dataset(array):
-            return _dataset(array, arguments, statistic, out)
-        if labelled.is_array(array):
-            target = labelled.target(out, array.dims, array.coords)
-            data = _plain(array.data, _by_number(array, arguments), statistic, target)
-            return labelled.rebuilt(array, data, array.coords) if out is None else out
-        return _plain(array, arguments, statistic, out)
-    except Refusal as refusal:
-        raise refusal.error(NAME, *labelled.subject(array)) from None
-
-
-def _plain(
-    array: Array, arguments: dict[str, Any], statistic: Statistic, out: Any, called: str = "array"
-) -> Array:
-    result = call(NAME, array, _place, arguments, statistic, out, called)
-    # Chunks that are shorter than a window have shared a task.
-    return result.rechunk(array.chunks) if is_lazy(array) else result
+    return apply(array, Call(NAME, _place, arguments, statistic, out))
 
 
 def _place(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
@@ -152,11 +130,12 @@ def _place(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Pla
     if any(isinstance(value, Mapping) for value in arguments.values()):
         hint = "For other arrays, pass axis and a tuple."
         raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
-    check_columns(array, arguments["axis"], arguments["size"])
+    if array.has_bands is None:
+        check_columns(arguments["axis"], arguments["size"])
     axes = read_axes(arguments["axis"], len(shape), array.has_bands)
     sizes, footprint = _window(arguments["size"], arguments["footprint"], len(axes))
-    if arguments["axis"] is None and not array.has_bands and looks_like_photo(array.spec):
-        _check_colours(arguments["size"])
+    if arguments["axis"] is None and not array.has_bands:
+        check_photo(shape, "size", arguments["size"])
     befores = list(map(_reach_back, check.per_axis("align", arguments["align"], len(axes)), sizes))
     borders = _borders(arguments["border"], arguments["cval"], len(axes), own)
 
@@ -205,13 +184,6 @@ def _window(size: Any, footprint: Any, count: int) -> tuple[Shape, np.ndarray | 
     return weights.shape, weights != 0 if np.isin(weights, (0, 1)).all() else weights
 
 
-def _check_colours(size: Any) -> None:
-    if size is not None and not (check.is_sequence(size) and len(size) > 1):
-        problem = f"size {show(size)} is ambiguous: the array looks like a photo"
-        hint = f"{COLOURS} If not, name them all."
-        raise Refusal(ValueError, f"{problem}, whose colours would be mixed", hint)
-
-
 def _reach_back(align: Any, size: int) -> int:
     """Count the elements of a window that come before the one which it belongs to."""
     if align is None or (isinstance(align, str) and align in ("center", "trailing")):
@@ -250,39 +222,3 @@ def _check_reach(array: Described, along: Along) -> None:
         problem = f"with its borders the array would pass both {MOST_GROWTH} times its size"
         hint = 'Use a smaller size, or a named reducer with border="omit", which has no limit.'
         raise Refusal(ValueError, f"{problem} and 1 GiB", hint)
-
-
-def _by_number(labels: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Turn the names of xarray's dimensions into numbers, wherever the arguments have them."""
-    dims, footprint = tuple(labels.dims), arguments["footprint"]
-    named = labelled.is_array(footprint) and set(footprint.dims) <= set(dims)
-    if named and arguments["axis"] is None:
-        arguments = arguments | {"axis": footprint.dims}
-    arguments = labelled.by_number(labels, arguments)
-    pooled = [dims[axis] for axis in read_axes(arguments["axis"], len(dims), False)]
-    if named:
-        if set(footprint.dims) != set(pooled):
-            problem = f"footprint has the dimensions {footprint.dims}, but axis is {tuple(pooled)}"
-            raise Refusal(ValueError, problem)
-        arguments["footprint"] = footprint.transpose(*pooled).values
-    for key in "align", "border":
-        if isinstance(given := arguments[key], Mapping):
-            by_axis = {labelled.number(dims, name): value for name, value in given.items()}
-            arguments[key] = [by_axis.get(dims.index(dim)) for dim in pooled]
-    return arguments
-
-
-def _dataset(dataset: Any, arguments: dict[str, Any], statistic: Statistic, out: Any) -> Any:
-    arguments = _by_number(dataset, arguments)
-    dims = [tuple(dataset.dims)[axis] for axis in np.atleast_1d(arguments["axis"])]
-    keys = [key for key in ("size", "align", "border") if arguments[key] is not None]
-    spread = {key: check.per_axis(key, arguments[key], len(dims)) for key in keys}
-
-    def move(variable: Any, called: str) -> Array:
-        has = [place for place, dim in enumerate(dims) if dim in variable.dims]
-        its = {key: [values[place] for place in has] for key, values in spread.items()}
-        its["axis"] = [variable.dims.index(dims[place]) for place in has]
-        return _plain(variable.data, arguments | its, statistic, None, called)
-
-    needs_all = is_own(statistic) or arguments["footprint"] is not None
-    return dataset.assign(labelled.reduced_variables(dataset, dims, needs_all, move, out))

@@ -33,19 +33,19 @@ class Placed(NamedTuple):
     elements: int  # in a window as the caller gave it, before any of it was found to be padding
     footprint: np.ndarray | None = None  # of bools or weights, with those axes in that order
     cval: Any = 0
-    warning: str = ""
 
 
 def place_windows(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
     """Read the arguments of `reduce_windows`."""
     shape, given = array.spec.shape, dict(arguments)
-    axis, last, warning = given.pop("axis"), len(shape) - 1, ""
-    check_columns(array, axis, given["size"], given["output_size"], given["edges"])
+    axis = given.pop("axis")
+    if array.has_bands is None:
+        check_columns(axis, given["size"], given["output_size"], given["edges"])
+    if axis is None and not array.has_bands:
+        check_photo(shape, "size", given["size"])
+        check_photo(shape, "output_size", given["output_size"])
     along = Placement(**given).along(shape, read_axes(axis, len(shape), array.has_bands))
-    if axis is None and last in along and along[last].changes and looks_like_photo(array.spec):
-        problem = f"array of shape {shape} looks like a photo, whose colours would be pooled"
-        warning = f"{problem}. {COLOURS} If not, name them all."
-    return as_placed(array, {"along": along}, reducer)._replace(warning=warning)
+    return as_placed(array, {"along": along}, reducer)
 
 
 def as_placed(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
@@ -182,9 +182,9 @@ def _empty_axis(axis: int, is_kept: bool) -> Axis:
     return unpooled_axis(0)
 
 
-def check_columns(array: Described, axis: Any, size: Any, *others: Any) -> None:
+def check_columns(axis: Any, size: Any, *others: Any) -> None:
     """Refuse a table without `axis`, unless `size`, or one of the `others`, keeps its columns."""
-    if axis is not None or array.has_bands is not None:
+    if axis is not None:
         return
     for given, as_it_is in zip((size, *others), (1, None, None), strict=False):
         last = given[1] if isinstance(given, tuple | list) and len(given) == 2 else 0
@@ -192,6 +192,22 @@ def check_columns(array: Described, axis: Any, size: Any, *others: Any) -> None:
             return
     hint = "Pass axis=0 to pool each column by itself, or axis=(0, 1) if you mean it."
     raise Refusal(ValueError, "a DataFrame needs an axis, or its columns would be mixed", hint)
+
+
+def check_photo(shape: Shape, name: str, value: Any) -> None:
+    """Refuse one number for all the axes of what looks like a photo, with bands first or last."""
+    if len(shape) < 3 or not is_one_number(value):
+        return
+    first, last = len(shape) - 3, len(shape) - 1
+    for bands, others in (last, (first, first + 1)), (first, (last - 1, last)):
+        if looks_like_photo((*[shape[axis] for axis in others], shape[bands])):
+            problem = f"{name} {show(value)} is ambiguous: the array looks like a photo"
+            hint = f"If axis {bands} holds colours, pass axis={others}. If not, name every axis."
+            raise Refusal(ValueError, f"{problem}, whose colours would be mixed", hint)
+
+
+def is_one_number(value: Any) -> bool:
+    return len(value) == 1 if check.is_sequence(value) else isinstance(value, numbers.Real)
 
 
 def read_axes(axis: Any, ndim: int, has_bands: bool | None) -> Shape:

@@ -7,14 +7,11 @@ import numpy as np
 
 from .._engine.arrays.libraries import Array
 from .._engine.checks import OutputSize, Padding, Size
-from .._engine.errors import Refusal
 from .._engine.placing import Edges
 from ..reducers import Fold
-from .call import call
-from .placement import Along, Placement, as_placed, place_windows, read_axes
-from .reducer_arguments import Statistic, is_own
-from .wrappers import labelled
-from .wrappers.coordinates import relabelled
+from .placement import place_windows
+from .reducer_arguments import Statistic
+from .wrappers import Call, apply
 
 NAME = "reduce_windows"
 
@@ -47,15 +44,16 @@ def reduce_windows(
     Parameters
     ----------
     array : array
-        Floats, integers or bools, on either device. It may be masked or lazy, or xarray's
-        DataArray or Dataset.
+        Floats, integers or bools, on either device. It may be masked or lazy, have a unit, or be
+        xarray's DataArray, Dataset or DataTree.
     reducer : str, function or Fold
         "max", "min", "sum", "mean", "var", "std", "median", "quantile", "mode", "count", "argmax",
         "argmin", "cov" or "corr". NumPy's function of such a name stands for it, and its nan form
         also sets `skipna`. Any other function is given one window, and is compiled by Numba.
     size, stride, padding, dilation, ceil_mode
         Evenly spaced windows, as in `max_pool2d`. Padding never counts. A `size` such as 2.5
-        places windows end to end, and a sum or a mean then weights elements by area.
+        places windows end to end, and a sum or a mean then weights elements by area. With xarray,
+        blocks that leave a remainder need `ceil_mode` to be True or False.
     axis : int or tuple, optional
         The axes to pool, at most three, in the order of the other arguments. By default, all.
         With xarray it takes names too, or dicts by name for the other arguments.
@@ -72,7 +70,8 @@ def reduce_windows(
     skipna : bool
         Leave NaN out. Otherwise it makes its window NaN, which is not xarray's default.
     nodata : number, optional
-        Leave this value out, and write it for a window with nothing left.
+        Leave this value out, and write it for a window with nothing left. By default it is the
+        fill value that the array's attributes declare, if any.
     min_count : int, optional
         A window with fewer elements than this is missing: masked, `nodata` or NaN.
     q, ddof, args
@@ -100,54 +99,4 @@ def reduce_windows(
     arguments |= {"dilation": dilation, "ceil_mode": ceil_mode, "output_size": output_size}
     arguments |= {"edges": edges}
     statistic = Statistic(reducer, skipna, nodata, min_count, q, ddof, args, dtype, weights, other)
-    try:
-        if labelled.is_dataset(array):
-            return _dataset(array, arguments, statistic, out)
-        if labelled.is_array(array):
-            return _data_array(array, arguments, statistic, out)
-        return call(NAME, array, place_windows, arguments, statistic, out)
-    except Refusal as refusal:
-        raise refusal.error(NAME, *labelled.subject(array)) from None
-
-
-def _data_array(array: Any, arguments: dict[str, Any], statistic: Statistic, out: Any) -> Any:
-    arguments = labelled.by_number(array, arguments)
-    coords = relabelled(array.coords, _by_name(array, arguments), _reduce_labels)
-    target = labelled.target(out, array.dims, coords)
-    data = call(NAME, array.data, place_windows, arguments, statistic, target)
-    return labelled.rebuilt(array, data, coords) if out is None else out
-
-
-def _dataset(dataset: Any, arguments: dict[str, Any], statistic: Statistic, out: Any) -> Any:
-    windows = _by_name(dataset, labelled.by_number(dataset, arguments))
-
-    def reduce(variable: Any, called: str) -> Array:
-        along = {axis: windows[dim] for axis, dim in enumerate(variable.dims) if dim in windows}
-        return call(NAME, variable.data, as_placed, {"along": along}, statistic, None, called)
-
-    reduced = labelled.reduced_variables(dataset, list(windows), is_own(statistic), reduce, out)
-    pooled, bounds = {dim for dim in windows if windows[dim].changes}, labelled.bounds(dataset)
-    others = dataset.data_vars.keys() - reduced.keys()
-    others |= dataset.coords.keys() & bounds.values()
-    kept = dataset.drop_vars([name for name in others if pooled & set(dataset[name].dims)])
-    variables = {name: reduced.get(name, kept.variables[name]) for name in kept.data_vars}
-    coords = relabelled(kept.coords, windows, _reduce_labels)
-    result = type(dataset)(variables, coords, dict(dataset.attrs))
-    for name in result.variables.keys() & bounds:
-        if bounds[name] not in result.variables:
-            result.variables[name].attrs.pop("bounds", None)
-            result.variables[name].encoding.pop("bounds", None)
-    return result
-
-
-def _by_name(labels: Any, arguments: dict[str, Any]) -> dict[Hashable, Any]:
-    """Give the windows of each pooled dimension."""
-    given, dims = dict(arguments), tuple(labels.dims)
-    axes = read_axes(given.pop("axis"), len(dims), False)
-    along = Placement(**given).along(tuple(labels.sizes[dim] for dim in dims), axes)
-    return {dims[axis]: windows for axis, windows in along.items()}
-
-
-def _reduce_labels(labels: Array, reducer: str, along: Along) -> Array:
-    result = call(NAME, labels, as_placed, {"along": along}, Statistic(reducer, True), None)
-    return labelled.held(result, labels)
+    return apply(array, Call(NAME, place_windows, arguments, statistic, out))

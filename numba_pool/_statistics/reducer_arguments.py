@@ -75,6 +75,13 @@ def resolved(given: Statistic) -> tuple[Reducer, Statistic, Any]:
     )
 
 
+def name_of(reducer: object) -> tuple[str | None, bool]:
+    """Give a reducer's name, or None for the user's own, and whether it implies `skipna`."""
+    if isinstance(reducer, str):
+        return reducer, False
+    return _NUMPY.get(reducer, (None, False)) if isinstance(reducer, Hashable) else (None, False)
+
+
 def with_article(name: str) -> str:
     return f"an {name}" if name.startswith("a") else f"a {name}"
 

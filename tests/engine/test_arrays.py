@@ -231,13 +231,15 @@ def warnings_of(function, shape, *args, **kwargs):
         ("region_avg_pool2d", ([[0, 2], [0, 2]],)),
     ],
 )
-def test_pooling_the_colours_of_a_photo_warns(name, arguments):
+def test_pooling_the_colours_of_a_photo_is_refused_and_those_of_a_batch_warns(name, arguments):
     function = getattr(numba_pool, name)
+    with pytest.raises(ValueError, match=rf"(?s)^{name}: .*like a photo.*channels_last=True"):
+        function(np.zeros((16, 16, 3), np.float32), *arguments)
+    (warning,) = warnings_of(function, (2, 20, 16, 4), *arguments)
+    assert name in str(warning.message)
+    assert "channels_last=True" in str(warning.message)
+    assert warning.filename == __file__
     for shape in [(16, 16, 3), (2, 20, 16, 4)]:
-        (warning,) = warnings_of(function, shape, *arguments)
-        assert name in str(warning.message)
-        assert "channels_last=True" in str(warning.message)
-        assert warning.filename == __file__
         assert not warnings_of(function, shape, *arguments, channels_last=False)
         assert not warnings_of(function, shape, *arguments, channels_last=True)
     for shape in [(15, 16, 3), (16, 15, 3), (16, 16, 5), (16, 3)]:

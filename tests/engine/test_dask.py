@@ -468,6 +468,6 @@ def test_a_stray_index_is_found_by_compute():
 def test_the_photo_warning_comes_once_and_points_at_the_caller():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        result = pool.max_pool2d(da.zeros((32, 32, 3), dtype=np.float32, chunks=16), 2)
+        result = pool.max_pool2d(da.zeros((2, 32, 32, 3), dtype=np.float32, chunks=16), 2)
         result.compute()
     assert [warning.filename for warning in caught if "photo" in str(warning.message)] == [__file__]

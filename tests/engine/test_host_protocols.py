@@ -41,7 +41,7 @@ def astropy_masked(data, mask):
 
 def astropy_image(data, mask):
     nddata = pytest.importorskip("astropy.nddata")
-    return nddata.CCDData(data, mask=mask if mask.any() else None, unit="adu")
+    return nddata.NDDataArray(data, mask=mask if mask.any() else None)
 
 
 def rows(data, mask):

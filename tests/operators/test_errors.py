@@ -105,10 +105,9 @@ def test_a_window_larger_than_the_input(case, direction):
     )
 
 
-@pytest.mark.filterwarnings("ignore:.*looks like a photo")
 def test_a_photo_pooled_over_its_colours_is_told_the_fix():
-    with pytest.raises(ValueError, match=r"(?s)\(224, 224, 3\).*channels_last=True"):
-        numba_pool.max_pool2d(np.zeros((224, 224, 3), np.float32), 5)
+    with pytest.raises(ValueError, match=r"(?s)\(12, 224, 3\).*channels_last=True"):
+        numba_pool.max_pool2d(np.zeros((12, 224, 3), np.float32), 5)
 
 
 @calls_with("padding", "dilation")

@@ -108,7 +108,7 @@ def test_pooling_on_the_cpu_imports_no_framework():
         import numba_pool
 
         unwanted = {"numba.cuda", "torch", "cupy", "dask", "PIL", "matplotlib", "ml_dtypes"}
-        unwanted |= {"xarray", "pandas"}
+        unwanted |= {"xarray", "pandas", "polars", "pyarrow", "astropy", "pint"}
         assert "numba" in attempts
         print(sorted(attempts & unwanted))
         numba_pool.max_pool1d([1.0, 2.0], 2)

@@ -78,6 +78,8 @@ def test_each_column_keeps_its_type():
         ("sum", {"border": "constant", "cval": 5}),
         (np.nansum, {}),
         (np.nansum, {"min_count": 2}),
+        ("sum", {"weights": np.array([1.0, 2, 0, 1, 1, 1])}),
+        ("sum", {"skipna": True, "keep_missing": True}),
         ("count", {}),
     ],
 )
@@ -86,8 +88,8 @@ def test_na_counts_as_nan(dtype, reducer, arguments):
         pytest.importorskip("pyarrow")
     series = pandas.Series([1, 4, None, None, 2, 3], dtype=dtype)
     result = moving(series, reducer, 2, **TRAILING, **arguments)
-    expected = moving(series.to_numpy("f4", na_value=nan), reducer, 2, **TRAILING, **arguments)
-    assert result.dtype == dtype and result.name is None
+    expected = moving(series.to_numpy(float, na_value=nan), reducer, 2, **TRAILING, **arguments)
+    assert result.name is None and (result.dtype == dtype or "weights" in arguments)
     assert_same(
         result.to_numpy(expected.dtype, na_value=nan if reducer != "count" else -1), expected
     )
@@ -150,3 +152,77 @@ def test_columns_are_not_pooled_together_unasked(prices):
         numba_pool.avg_pool1d(prices, 2, channels_last=True),
     ]:
         assert_same(result, expected, exact=False)
+
+
+def test_a_sparse_column_keeps_its_holes():
+    sparse = pandas.Series([1, None, 3, 5]).astype(pandas.SparseDtype("int64", nan))
+    expected = sparse.rolling(2, min_periods=1).mean()
+    pandas.testing.assert_series_equal(moving(sparse, np.nanmean, 2, **TRAILING), expected)
+    both = pandas.DataFrame({"a": sparse, "b": sparse})
+    assert reduce_windows(both, np.nanmean, 2, axis=0).tolist() == [[1, 1], [4, 4]]
+    assert_same(numba_pool.avg_pool1d(both, 2, channels_last=True)[0], np.array([nan, nan]))
+
+
+def test_a_result_shares_no_labels_with_its_input(prices):
+    for table in prices, prices["b"], prices.astype("Float64"):
+        result = moving(table, "mean", 2, **TRAILING)
+        for labels in result.axes:
+            labels.name = "changed"
+        assert "changed" not in [labels.name for labels in table.axes]
+
+
+def test_attributes_follow_the_same_rule_as_xarrays(prices):
+    prices.attrs = {"units": "EUR", "source": "a market"}
+    assert moving(prices, "var", 2, **TRAILING).attrs == {"source": "a market"}
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Float64"])
+@pytest.mark.parametrize("reducer", ["cov", "corr"])
+def test_pairs_agree_with_rolling(prices, reducer, dtype):
+    prices = prices.set_axis(["a", "b", "c"], axis=1)
+    arguments = TRAILING | {"min_count": 5} | ({"ddof": 1} if reducer == "cov" else {})
+    for table, other in (prices, prices.b**2), (prices, prices**2), (prices.a, prices.c):
+        result = moving(table.astype(dtype), reducer, 5, other=other.astype(dtype), **arguments)
+        expected = getattr(table.rolling(5), reducer)(other)
+        np.testing.assert_allclose(result.to_numpy(float, na_value=nan), expected, rtol=1e-7)
+
+
+def test_a_series_weights_the_rows_of_a_frame(prices):
+    square, weights = prices[:3], prices["b"][:3].abs()  # by position it would weight the columns
+    expected = square.mul(weights, axis=0).rolling(2, 1).sum()
+    pandas.testing.assert_frame_equal(
+        moving(square, "sum", 2, weights=weights, **TRAILING), expected
+    )
+    assert_same(
+        reduce_windows(square, "sum", 2, axis=0, weights=weights), expected[1:2].values, False
+    )
+    result = moving(square.T, "sum", 2, axis=1, weights=weights, **TRAILING)
+    pandas.testing.assert_frame_equal(result, expected.T)
+
+
+def test_labels_that_differ_are_refused(prices):
+    for table, other, axis in [
+        (prices["b"], prices["b"][::-1], "index"),
+        (prices, prices["b"].shift(1, "D"), "index"),
+        (prices, prices.set_axis(["a", "b", "c"], axis=1), "columns"),
+    ]:
+        with pytest.raises(ValueError, match=f"labels of other differ from the {axis}"):
+            moving(table, "corr", 3, other=other, **TRAILING)
+        with pytest.raises(ValueError, match=f"labels of weights differ from the {axis}"):
+            reduce_windows(table, "mean", 3, axis=0, weights=other)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Float64", "Int64"])
+def test_a_missing_position_is_na_where_the_column_has_na(dtype):
+    result = moving(pandas.Series([3, None, None, 4, 1], dtype=dtype), np.nanargmax, 2, **TRAILING)
+    assert result.dtype == ("int64" if dtype == "float64" else "Int64")
+    assert result.tolist() == [1, 0, -1 if dtype == "float64" else NA, 1, 0]
+
+
+def test_groups_are_transformed_apart(prices):
+    groups = prices.set_axis(["a", "b", "c"], axis=1).groupby(np.arange(30) % 4)
+    for grouped in groups, groups["a"]:
+        result = grouped.transform(moving, "mean", 3, skipna=True, **TRAILING)
+        expected = grouped.transform(lambda group: group.rolling(3, 1).mean())
+        assert result.index.equals(prices.index)
+        np.testing.assert_allclose(result, expected, rtol=1e-9)

@@ -371,9 +371,6 @@ def test_a_picture_keeps_its_bands():
     for function in reduce_windows, moving:
         expected = expected_of(function, photo, "sum", 2, axis=(0, 1), **arguments)
         assert_same(function(image.fromarray(photo), "sum", 2, **arguments), expected)
-    with pytest.warns(UserWarning, match=r"colours.*axis=\(0, 1\)") as caught:
-        reduce_windows(photo, "sum", 2, **arguments)
-    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("mode", ["P", "PA"])

@@ -96,7 +96,8 @@ def test_times_that_span_centuries_are_averaged_exactly(size):
     years = np.arange("1849", "2201", dtype="M8[Y]").astype("M8[ns]") + np.timedelta64(1, "ns")
     ticks = years.astype(np.int64).tolist()
     expected = [sum(ticks[at : at + size]) // size for at in range(0, 353 - size, size)]
-    assert reduce_windows(line(years), "mean", size).x.values.astype(np.int64).tolist() == expected
+    result = reduce_windows(line(years), "mean", size, ceil_mode=False)
+    assert result.x.values.astype(np.int64).tolist() == expected
 
 
 @pytest.mark.parametrize("size", [3, 31])
@@ -123,7 +124,7 @@ def test_any_other_average_is_not():
 def test_coordinates_keep_their_encoding(climate):
     climate.time.encoding = {"units": "hours since 2001-01-01", "dtype": "float64"}
     climate.area.encoding, climate.encoding = {"zlib": True}, {"dtype": "int8"}
-    for result in reduce_windows(climate, "mean", 3), moving(climate, "mean", 3):
+    for result in reduce_windows(climate, "mean", 3), moving(climate, "mean", 3, align=1):
         assert result.time.encoding == climate.time.encoding
         assert (result.area.encoding, result.encoding) == ({"zlib": True}, {})
 
@@ -212,6 +213,8 @@ def test_moving_takes_its_arguments_by_name(climate):
         moving(climate, "mean", 3, border={"long": "wrap"})
     with pytest.raises(ValueError, match="footprint has the dimensions"):
         moving(climate, "mean", footprint=footprint, axis=("lat", "lon"))
+    with pytest.raises(ValueError, match=r"footprint has the dimensions \('lon', 't'\), but"):
+        moving(climate[:, 0], "mean", footprint=footprint.rename(time="t"), align="center")
 
 
 def test_a_dataset_shrinks(dataset):
@@ -229,7 +232,7 @@ def test_a_dataset_shrinks(dataset):
 
 
 def test_a_dataset_moves(dataset):
-    arguments = {"border": {"lon": "wrap"}, "skipna": True}
+    arguments = {"border": {"lon": "wrap"}, "skipna": True, "align": "center"}
     result = moving(dataset, "mean", {"time": 2, "lat": 2, "lon": 3}, **arguments)
     assert list(result) == list(dataset)
     assert result.sst.identical(moving(dataset.sst, "mean", (2, 2, 3), **arguments))
@@ -243,6 +246,7 @@ def test_a_dataset_moves(dataset):
 
 @both_functions
 def test_what_a_dataset_refuses(dataset, function):
+    dataset = dataset.drop_vars("time")
     sizes, own = {"time": 2, "lon": 2}, {"border": "wrap"} if function is moving else {}
     with pytest.raises(ValueError, match="variable 'height' lacks the dimension 'time'"):
         function(dataset, lambda window: window[0, 0], sizes, **own)
@@ -257,6 +261,163 @@ def test_what_a_dataset_refuses(dataset, function):
         function(dataset.assign(wave=dataset.sst * 1j), "mean", sizes)
     with pytest.raises(ValueError, match=r"nodata -1 does not fit .*variable 'land'"):
         function(xarray.Dataset({"land": dataset.sst > 1}), "mean", sizes, nodata=-1)
+
+
+def calendar(name):
+    days = pandas.date_range("2001-01-01", periods=4)
+    if name == "360_day":
+        pytest.importorskip("cftime")
+        return xarray.date_range("2001-01-01", periods=4, calendar=name)
+    return {
+        "dates": days,
+        "time zone": days.tz_localize("Asia/Tokyo"),
+        "periods": days.to_period("D"),
+        "durations": days - days[0],
+        "objects": days.date,
+        "undecoded": ("x", np.arange(4), {"units": "days since 2001-01-01"}),
+    }[name]
+
+
+@pytest.mark.parametrize(
+    "name", ["dates", "time zone", "periods", "durations", "objects", "undecoded", "360_day"]
+)
+def test_a_window_along_times_needs_align(name):
+    array = xarray.DataArray(np.eye(4), {"x": calendar(name)}, ("x", "y"))
+    for whole in array, array.to_dataset(name="a"):
+        for window in {"size": {"x": 3}}, {"footprint": [1, 0, 1], "axis": "x"}:
+            with pytest.raises(ValueError, match="'x' holds times, and needs align"):
+                moving(whole, "mean", **window)
+    with pytest.raises(ValueError, match="needs align"):
+        moving(array, "mean", 3, align={"y": "center"})
+    assert moving(array, "mean", (1, 3)).identical(moving(array, "mean", {"y": 3}))
+    assert moving(array, "mean", {"x": 2}, align="trailing")[:, 1].values.tolist() == [
+        0,
+        0.5,
+        0.5,
+        0,
+    ]
+
+
+def test_blocks_that_leave_a_remainder_need_ceil_mode():
+    month = line(np.arange(30))
+    for whole, size in (month, 7), (month.to_dataset(name="rain"), 7), (month, 4.5):
+        with pytest.raises(ValueError, match=r"remainder .* 'x'(.|\n)*ceil_mode=True"):
+            reduce_windows(whole, "mean", {"x": size})
+    for ceil_mode, expected in (True, [7, 7, 7, 7, 2]), (False, [7, 7, 7, 7]):
+        assert reduce_windows(month, "sum", 7, ceil_mode=ceil_mode).values.tolist() == expected
+    for covering in {"size": 7, "padding": (0, 5)}, {"size": 7, "stride": 1}, {"output_size": 7}:
+        assert reduce_windows(month, "mean", **covering).values == pytest.approx(1)
+
+
+def test_pooled_labels_are_saved_as_they_are(tmp_path):
+    pytest.importorskip("netCDF4")
+    days = pandas.date_range("2001-01-01", periods=4)
+    labels = {"x": np.arange(2000, 2004), "day": ("x", days), "depth": ("x", [0.0, 0.1, 0.2, 0.3])}
+    packed = {"depth": {"dtype": "int8", "scale_factor": 0.1, "_FillValue": -1}}
+    xarray.Dataset({"a": ("x", np.ones(4))}, labels).to_netcdf(tmp_path / "a.nc", encoding=packed)
+    result = reduce_windows(xarray.load_dataset(tmp_path / "a.nc"), "mean", {"x": 2})
+    result.to_netcdf(tmp_path / "b.nc")
+    saved = xarray.load_dataset(tmp_path / "b.nc")
+    assert saved.x.values.tolist() == [2000.5, 2002.5] and saved.identical(result)
+    assert saved.day.encoding["units"].startswith("days since 2001-01-01")
+
+
+@both_functions
+@pytest.mark.parametrize("name", ["durations", "dates", "periods", "360_day"])
+def test_a_variable_of_times_is_refused_by_name(function, name):
+    dataset = xarray.Dataset({"a": ("x", np.ones(4)), "lag": ("x", calendar(name))})
+    with pytest.raises(TypeError, match=r"variable 'lag' must hold(.|\n)*drop_vars"):
+        function(dataset, "mean", {"x": 2})
+
+
+@both_functions
+def test_a_tree_is_reduced_node_by_node(function):
+    leaf = xarray.Dataset({"a": (("y", "x"), np.eye(4))}, {"x": np.arange(4.0)})
+    tree, sizes = xarray.DataTree.from_dict({"a": leaf, "a/b": leaf * 2}), {"x": 2, "y": 2}
+    expected = function(leaf, "mean", sizes)
+    assert function(tree["a"].dataset, "mean", sizes).identical(expected)
+    for result in tree.map_over_datasets(function, "mean", sizes), function(tree, "mean", sizes):
+        assert result["a/b"].to_dataset().identical(expected * 2)
+    tree["row"] = leaf.isel(y=0)
+    row = function(tree, "mean", sizes)["row"].to_dataset()
+    assert row.identical(function(leaf.isel(y=0), "mean", {"x": 2}))
+    for whole in tree, tree["a"].dataset:
+        with pytest.raises(ValueError, match="'z' is not among"):
+            function(whole, "mean", {"z": 2})
+
+
+@both_functions
+def test_a_result_shares_no_metadata_with_its_input(dataset, function):
+    before = dataset.copy(deep=True)
+    for whole in dataset, dataset.sst:
+        result = function(whole, "mean", {"lon": 2})
+        for part in result, result.lat, result.lon, result.level:
+            part.attrs["new"] = part.encoding["new"] = 1
+    assert dataset.identical(before) and not dataset.lat.encoding
+
+
+def test_weights_are_matched_by_name(climate, dataset):
+    weights, sizes = (1 + climate.area).reset_coords(drop=True), {"lat": 3, "lon": 4}
+    field = climate.reset_coords(drop=True)
+    total = weights.where(field.notnull()).coarsen(sizes).sum()
+    expected = (field * weights).coarsen(sizes).sum() / total
+    result = reduce_windows(field, "mean", sizes, weights=weights, skipna=True)
+    xarray.testing.assert_allclose(result, expected)
+    both = dataset[["sst", "height"]]
+    for given in weights, xarray.Dataset({"height": weights, "sst": weights.T}):
+        reduced = reduce_windows(both, "mean", sizes, weights=given, skipna=True)
+        xarray.testing.assert_allclose(reduced.sst.reset_coords(drop=True), result)
+        assert reduced.height.identical(reduce_windows(both.height, "mean", sizes, weights=weights))
+    by_latitude = moving(field, "mean", sizes, weights=field.lat.values[:, None])
+    for given in field.lat, field.lat.variable, field.lat.to_series():
+        assert moving(field, "mean", sizes, weights=given).identical(by_latitude)
+
+
+def test_a_second_array_is_matched_by_name(climate):
+    other = (climate**2).transpose("lon", "time", "lat")
+    result = moving(climate, "corr", {"lon": 4}, other=other, align="trailing", min_count=4)
+    first, second = (each.rolling(lon=4).construct("window") for each in (climate, other))
+    expected = xarray.corr(first, second, "window").where(first.notnull().all("window"))
+    xarray.testing.assert_allclose(result, expected)
+    assert result.attrs == {}
+
+
+@both_functions
+@pytest.mark.parametrize(("name", "reducer"), [("weights", "mean"), ("other", "cov")])
+def test_labels_that_differ_are_refused(climate, dataset, function, name, reducer):
+    lat = climate.lat.reset_coords(drop=True)
+    for whole, given, words in [
+        (climate, lat[::-1], f"'lat' labels of {name} differ"),
+        (climate, lat[::-1].to_series(), f"'lat' labels of {name} differ"),
+        (dataset[["sst"]], lat.assign_coords(lat=lat + 1), "differ from those of variable 'sst'"),
+        (climate, lat.rename(lat="y"), f"{name} has the dimension 'y', which array lacks"),
+        (dataset[["height"]], climate, "'time', which variable 'height' lacks"),
+        (dataset[["sst"]], dataset[["height"]], f"{name} has no variable 'sst'"),
+        (dataset[["sst"]], np.ones(12), f"{name} needs named dimensions"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=words):
+            function(whole, reducer, {"lat": 3}, **{name: given})
+
+
+@pytest.mark.parametrize(
+    ("window", "width", "count"),
+    [({"size": 2.5}, 2.5, 4), ({"output_size": 3}, 10 / 3, 3), ({"output_size": 25}, 0.4, 25)],
+)
+def test_an_even_grid_stays_even_under_area_windows(window, width, count):
+    start, hour = np.datetime64("2001-01-01", "ns"), np.timedelta64(3600 * 10**9, "ns")
+    array = line(100.0 - 3 * np.arange(10)).assign_coords(time=("x", start + np.arange(10) * hour))
+    centres = (np.arange(count) + 0.5) * width - 0.5
+    for reducer in "mean", "max":
+        result = reduce_windows(array, reducer, **window)
+        np.testing.assert_allclose(result.x, 100 - 3 * centres, rtol=1e-14)
+        assert (result.time.values == start + np.rint(centres * 3600).astype("m8[s]")).all()
+
+
+def test_an_uneven_grid_is_interpolated_at_the_centres(climate):
+    result = reduce_windows(climate, "mean", {"lat": 2.5, "lon": 4}, ceil_mode=True)
+    centres = [0.75, 3.25, 5.75, 7.75]  # the last window is cut short
+    np.testing.assert_allclose(result.lat, np.interp(centres, np.arange(9), climate.lat))
+    np.testing.assert_allclose(result.area, 9 * np.array([[1.5], [5.5], [9.5]]) + centres)
 
 
 class Immutable:
@@ -298,3 +459,14 @@ def test_a_data_array_stays_on_its_gpu(function, library):
     result = function(host.copy(data=data), "max", 2)
     assert (type(result.data), result.data.device) == (type(data), data.device)
     assert result.as_numpy().identical(function(host, "max", 2))
+
+
+@pytest.mark.gpu
+def test_fill_values_and_weights_on_a_gpu():
+    cupy = pytest.importorskip("cupy")
+    attributes = {"_FillValue": -1.0, "missing_value": -2.0}
+    host = xarray.DataArray([[-1.0, 1], [-2, 4]], {"y": [1.0, 2]}, ("y", "x"), attrs=attributes)
+    array = host.copy(data=cupy.asarray(host.values))
+    assert reduce_windows(array, "mean", 2, weights=host.y).data.get().tolist() == [[3]]
+    with pytest.raises(ValueError, match="cannot differ in fill value"):
+        reduce_windows(array, "cov", 2, other=array.assign_attrs(_FillValue=4.0))

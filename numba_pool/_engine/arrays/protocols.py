@@ -12,6 +12,7 @@ import numpy as np
 
 from ..devices.gpu import dlpack_view
 from ..errors import Refusal
+from . import columns, metadata
 from .views import Shape, packed
 
 # DLPack's numbers for kinds of memory.
@@ -78,7 +79,7 @@ def on_gpu(name: str, array: Any) -> Loan | None:
 
 
 def on_host(name: str, array: Any) -> np.ndarray:
-    """Convert as `np.asarray` does, but drop no mask, and know DLPack too."""
+    """Convert as `np.asarray` does, but drop no mask or other metadata, and know DLPack too."""
     if isinstance(array, np.ma.MaskedArray):
         raise _masked(name)
     try:
@@ -92,6 +93,13 @@ def _unmasked(name: str, value: Any, axes: int) -> Any:
     """Give an array, or nested lists of arrays and numbers, in which no element is masked."""
     if isinstance(value, _MASKLESS):
         return value
+    if type(value) not in (list, tuple):
+        _check_mask(name, value)
+        metadata.check_bare(name, value)
+        if metadata.is_labelled(value):
+            return _unmasked(name, value.data, axes)
+        if (library := columns.library_of(value)) is not None:
+            return columns.as_array(value, library)
     if _is_read_by_item(value):
         if not axes:
             raise ValueError("its sequences are nested too deeply")
@@ -99,16 +107,11 @@ def _unmasked(name: str, value: Any, axes: int) -> Any:
         if not kinds or all(issubclass(kind, _MASKLESS) for kind in kinds):
             return value
         return [_unmasked(name, item, axes - 1) for item in value]
-    if has_palette(value):
-        hint = 'For a picture, pass image.convert("RGB"). For labels, pass np.asarray(image).'
-        raise Refusal(TypeError, f"{name} is a palette image, whose pixels are not colours", hint)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         value = value.clone()  # a tensor that NumPy has seen can never be resized again
     array = np.asanyarray(value)  # a netCDF variable, for one, turns into a masked array
-    for mask in np.ma.getmask(value), np.ma.getmask(array):
-        if isinstance(mask, np.ndarray | np.bool_ | bool) and np.count_nonzero(mask):
-            raise _masked(name)
+    _check_mask(name, array)
     if array.dtype == object and not array.ndim and hasattr(value, "__dlpack__"):
         return _from_dlpack(name, value)
     # NumPy keeps what has the interface as the base of its array, and ignores this entry.
@@ -117,9 +120,10 @@ def _unmasked(name: str, value: Any, axes: int) -> Any:
     return np.asarray(array)
 
 
-def has_palette(value: Any) -> bool:
-    is_image = isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
-    return is_image and value.mode in ("P", "PA")
+def _check_mask(name: str, value: Any) -> None:
+    mask = np.ma.getmask(value)
+    if isinstance(mask, np.ndarray | np.bool_ | bool) and np.count_nonzero(mask):
+        raise _masked(name)
 
 
 def _is_read_by_item(value: Any) -> bool:
@@ -154,7 +158,10 @@ def _memory_kind(array: Any) -> int | None:
 
 
 def _masked(name: str) -> Refusal:
-    hint = "Say what masked elements should count as, with .filled(value)."
+    hint = (
+        "reduce_windows and moving leave out the masked elements of an np.ma array. Elsewhere, say "
+        "what they count as, with np.ma.masked_array(data, mask).filled(value)."
+    )
     return Refusal(TypeError, f"{name} is a masked array, whose mask would be lost", hint)
 
 

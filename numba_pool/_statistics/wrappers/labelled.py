@@ -1,72 +1,79 @@
-"""xarray's `DataArray` and `Dataset`: names for axes going in, and labelled results coming out."""
+"""xarray's arrays, datasets and trees: reduced one variable at a time, and labelled again."""
 
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..._engine import checks as check
-from ..._engine.arrays.dtypes import external
-from ..._engine.arrays.libraries import Array
-from ..._engine.arrays.transfer import to_numpy
-from ..._engine.errors import Refusal, show
+from ..._engine.arrays import metadata
+from ..._engine.arrays.metadata import Wrapped, classes_of, is_a
+from ..._engine.axes import Axis
+from ..._engine.errors import Refusal
+from ..placement import as_placed
+from ..reducer_arguments import is_own
+from .coordinates import GRID_ATTRIBUTES, changed_dimensions, held, moves_the_map, relabelled
+from .dimensions import Dimensions, by_number, matched, named_in, number, windows_by_name
+from .holders import take_off
+from .rule import Call, reduce
 
-# The arguments whose dicts say which dimensions are pooled, and what leaves one as it is.
-_AS_IT_IS = {"size": 1, "output_size": None, "edges": None, "stride": None}
-_AS_IT_IS |= {"padding": 0, "dilation": 1}
-
-
-def is_array(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("xarray"), "DataArray", ()))
-
-
-def is_dataset(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("xarray"), "Dataset", ()))
+_LINKS = "grid_mapping", "coordinates"  # the parts of an encoding that any result keeps
+_CELL_BOUNDS = "bounds", "climatology"  # the attributes that name the edges of a variable's cells
 
 
-def subject(value: Any) -> tuple[str, Any]:
-    """Say what an error message calls a function's first argument, and its shape."""
-    if is_dataset(value):
-        return "the Dataset", dict(value.sizes)
-    shape = getattr(value, "shape", None)
-    return "array", shape and tuple(shape)
+def route_of(value: object) -> Callable[[Wrapped, Call], Wrapped] | None:
+    for kind in classes_of(value):
+        if kind in _ROUTES:
+            return _ROUTES[kind]
+    return None
 
 
-def number(dims: Sequence[Hashable], name: Hashable) -> int:
-    if name not in dims:
-        raise Refusal(ValueError, f"{name!r} is not among the dimensions {show(dims)}")
-    return dims.index(name)
+def _data_array(array: Wrapped, call: Call) -> Wrapped:
+    call, out = call._replace(arguments=by_number(array, call.arguments)), call.out
+    windows = {} if call.moves else windows_by_name(array, call.arguments)
+    coords = relabelled(array, windows) if changed_dimensions(windows) else None
+    if out is not None:
+        target = _target(out, array.dims, array.coords if coords is None else coords)
+        _reduced(array.variable, array, call._replace(out=target), windows)
+        return out
+    data, attributes, encoding = _reduced(array.variable, array, call, windows)
+    if coords is None:
+        result = array.copy(deep=False, data=data)
+    else:
+        result = sys.modules["xarray"].DataArray(data, coords, array.dims, array.name)
+    result.attrs, result.encoding = attributes, encoding
+    return result
 
 
-def by_number(labelled: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Turn the names of dimensions into their places in ``labelled.dims``, and dicts into lists."""
-    dims, axis = tuple(labelled.dims), arguments["axis"]
-    dicts = {key: arguments[key] for key in _AS_IT_IS if isinstance(arguments.get(key), Mapping)}
-    if dicts and axis is not None:
-        problem = f"give axis or a dict for {next(iter(dicts))}, not both"
-        raise Refusal(ValueError, problem, "The keys of the dict are the axes.")
-    if not dicts:
-        names = list(axis) if check.is_sequence(axis) else [axis]
-        if is_dataset(labelled) and not all(isinstance(name, str) for name in names):
-            hint = 'Name them, as in size={"time": 3} or axis="time".'
-            raise Refusal(ValueError, "the dimensions of a Dataset have no order", hint)
-        axes = [number(dims, name) if isinstance(name, str) else name for name in names]
-        return arguments | {"axis": axes if check.is_sequence(axis) else axes[0]}
-
-    names = list({name: 0 for each in dicts.values() for name in each})
-    changed = arguments | {"axis": [number(dims, name) for name in names]}
-    for key, given in dicts.items():
-        defaults: Any = [_AS_IT_IS[key]] * len(names)
-        if key == "stride":
-            defaults = check.per_axis("size", changed["size"], len(names))
-        changed[key] = [given.get(*pair) for pair in zip(names, defaults, strict=True)]
-    return changed
+def _variable(variable: Wrapped, call: Call) -> Wrapped:
+    result = _data_array(sys.modules["xarray"].DataArray(variable), call)
+    return result.variable if call.out is None else result
 
 
-def target(out: Any, dims: Sequence[Hashable], coords: Any) -> Any:
+def _reduced(
+    variable: Wrapped, owner: Wrapped, call: Call, windows: Mapping[Hashable, Axis]
+) -> tuple[Wrapped, dict[Hashable, Any], dict[str, Any]]:
+    """Reduce one variable of `owner`. Give the result's data, attributes and encoding."""
+    for name, second in call.seconds.items():
+        call = call.changed(**{name: matched(name, second, owner, variable, call.called)})
+    bare = take_off(call.called, variable)
+    data, attributes, _ = reduce(bare, call)
+    if call.out is not None:
+        return data, {}, {}
+    stale = list(GRID_ATTRIBUTES) if changed_dimensions(windows) else []
+    # The rest of an encoding may pack values into a type that the result does not fit.
+    encoding = {key: variable.encoding[key] for key in _LINKS if key in variable.encoding}
+    if metadata.packing(variable.encoding):  # then these are in the units of the packed values
+        stale += "valid_range", "valid_min", "valid_max"
+    for key in stale:
+        attributes.pop(key, None)
+    return held(data, bare.values), attributes, encoding
+
+
+def _target(out: Wrapped, dims: Dimensions, coords: Wrapped) -> Wrapped:
     """Give the array to fill for `out`, with its axes in the order of a result so labelled."""
-    if not is_array(out):
+    if not is_a(out, "xarray.DataArray"):
         return out
     variable = out.variable if out.chunks else out.variable.load()  # else a copy would be filled
     if set(out.dims) == set(dims):
@@ -77,56 +84,118 @@ def target(out: Any, dims: Sequence[Hashable], coords: Any) -> Any:
         theirs, ours = out[dim].values, coords[dim].values
         comparable = theirs.shape == ours.shape and not np.array_equal(theirs, ours)
         if comparable and (theirs.argsort(kind="stable") != ours.argsort(kind="stable")).any():
-            raise Refusal(
-                ValueError, f"out has its {dim!r} labels in another order than the result"
-            )
+            problem = f"out has its {dim!r} labels in another order than the result"
+            raise Refusal(ValueError, problem)
     return variable.data
 
 
-def held(data: Array, source: Array) -> Array:
-    """Turn the Numba array that a GPU makes of, say, JAX's into one that xarray can hold."""
-    if not hasattr(data, "__cuda_ndarray__"):
-        return data
-    host = to_numpy("array", data)
-    host = host.view(external(host.dtype))
-    if not hasattr(source, "__array_namespace__"):
-        return host
-    return source.__array_namespace__().asarray(host, device=source.device)
+def _tree(tree: Wrapped, call: Call) -> Wrapped:
+    """Reduce each node along those of the named dimensions that it has."""
+    dims = tuple({dim: None for node in tree.subtree for dim in node.dims})
+    for name in named_in(call.arguments):
+        number(dims, name)
+    return tree.map_over_datasets(lambda dataset: _dataset(dataset, call, may_lack=True))
 
 
-def rebuilt(array: Any, data: Array, coords: Any) -> Any:
-    """Label `data`, made of `array`, whose encoding may pack values into too narrow a type."""
-    return type(array)(held(data, array.data), coords, array.dims, array.name, dict(array.attrs))
-
-
-def bounds(dataset: Any) -> dict[Hashable, Hashable]:
-    """Find the variables that name another as the bounds of their cells."""
-    described = {name: each.encoding | each.attrs for name, each in dataset.variables.items()}
-    return {name: facts["bounds"] for name, facts in described.items() if "bounds" in facts}
-
-
-def reduced_variables(
-    dataset: Any,
-    dims: Sequence[Hashable],
-    needs_all: bool,
-    reduce: Callable[[Any, str], Array],
-    out: Any,
-) -> dict[Hashable, Any]:
-    """Apply ``reduce(variable, what to call it)`` to the variables of numbers along `dims`."""
-    if out is not None:
+def _dataset(dataset: Wrapped, call: Call, may_lack: bool = False) -> Wrapped:
+    if call.out is not None:
         raise Refusal(TypeError, "out cannot be used with a Dataset", "Pass one of its variables.")
-    cells, chosen = list(bounds(dataset).values()), {}
+    # A node of a tree that holds no arrays, such as its root, need not have the dimensions.
+    is_node = is_a(dataset, "xarray.DatasetView")
+    may_lack |= is_node and not any(dataset.variables[name].ndim for name in dataset.data_vars)
+    named = named_in(call.arguments)
+    if may_lack and named and not set(named) <= set(dataset.dims):
+        if set(named).isdisjoint(dataset.dims):
+            return dataset.copy()
+        call = call._replace(arguments=_only_along(call, named, tuple(dataset.dims), "a node"))
+
+    call = call._replace(arguments=by_number(dataset, call.arguments))
+    pooled = [tuple(dataset.dims)[axis] for axis in call.arguments["axis"]]
+    windows = {} if call.moves else windows_by_name(dataset, call.arguments)
+    changed, bounds = changed_dimensions(windows), _cell_bounds(dataset)
+    shrunk = {dim for dim, axis in windows.items() if axis.changes}
+    variables = {}
     for name in dataset.data_vars:
-        variable, called = dataset.variables[name], f"variable {name!r}"
-        numbers = variable.dtype.kind in "biufc" or variable.dtype.name == "bfloat16"
-        lacking = [dim for dim in dims if dim not in variable.dims]
-        if numbers and name not in cells and len(lacking) < len(dims):
-            if lacking and needs_all:
-                problem = f"{called} lacks the dimension {lacking[0]!r}"
-                hint = "A footprint, or a function of your own, needs all that are named."
-                raise Refusal(ValueError, problem, hint)
-            chosen[name] = variable, called
-    return {
-        name: (each.dims, held(reduce(each, called), each.data), dict(each.attrs))
-        for name, (each, called) in chosen.items()
-    }
+        variable = dataset.variables[name]
+        if name not in bounds and not _is_text(variable) and set(pooled) & set(variable.dims):
+            its_call = _for_variable(name, variable, pooled, windows, call)
+            variables[name] = variable.dims, *_reduced(variable, dataset, its_call, windows)
+        elif shrunk.isdisjoint(variable.dims):
+            variables[name] = variable
+
+    stale = [name for name in bounds if name in dataset.coords and shrunk & {*dataset[name].dims}]
+    coords = relabelled(dataset.drop_vars(stale), windows)
+    result = sys.modules["xarray"].Dataset(variables, coords, dict(dataset.attrs))
+    for variable in result.variables.values():
+        for described in variable.attrs, variable.encoding:
+            for key in _CELL_BOUNDS:
+                if key in described and described[key] in bounds - result.variables.keys():
+                    del described[key]
+        if "GeoTransform" in variable.attrs and moves_the_map(dataset, changed):
+            del variable.attrs["GeoTransform"]
+    result.encoding = dict(dataset.encoding)
+    return result
+
+
+def _cell_bounds(dataset: Wrapped) -> set[Hashable]:
+    described = [each.encoding | each.attrs for each in dataset.variables.values()]
+    named = [facts[key] for facts in described for key in _CELL_BOUNDS if key in facts]
+    return {name for name in named if isinstance(name, str)}
+
+
+def _is_text(variable: Wrapped) -> bool:
+    if variable.dtype.kind != "O" or str(variable.dtype) in ("category", "str", "string"):
+        return variable.dtype.kind in "OSTU"
+    if variable.chunks is not None or not variable.size:
+        return False
+    return isinstance(variable[(slice(1),) * variable.ndim].values.item(), str | bytes | None)
+
+
+def _for_variable(
+    name: Hashable,
+    variable: Wrapped,
+    pooled: Dimensions,
+    windows: Mapping[Hashable, Axis],
+    call: Call,
+) -> Call:
+    """Narrow a call on a Dataset to one of its variables, which may lack some dimensions."""
+    call = call._replace(called=f"variable {name!r}")
+    if variable.dtype.kind in "mMO":
+        problem = f"{call.called} must hold floats, integers or bools, not {variable.dtype}"
+        hint = "Convert it to numbers, drop it with drop_vars, or make it a coordinate."
+        raise Refusal(TypeError, problem, hint)
+    for argument, second in call.seconds.items():
+        if is_a(second, "xarray.Dataset"):
+            if name not in second:
+                raise Refusal(ValueError, f"{argument} has no {call.called}")
+            call = call.changed(**{argument: second[name]})
+    arguments = _only_along(call, pooled, variable.dims, call.called)
+    if call.moves:
+        axes = [variable.dims.index(dim) for dim in arguments["axis"]]
+        return call._replace(arguments=arguments | {"axis": axes})
+    along = {axis: windows[dim] for axis, dim in enumerate(variable.dims) if dim in windows}
+    return call._replace(place=as_placed, arguments={"along": along})
+
+
+def _only_along(call: Call, pooled: Dimensions, dims: Dimensions, called: str) -> dict[str, Any]:
+    """Keep the parts of the per-axis arguments that belong to those `pooled` that are in `dims`."""
+    arguments, kept = dict(call.arguments), [dim for dim in pooled if dim in dims]
+    if len(kept) < len(pooled):
+        if arguments.get("footprint") is not None or is_own(call.statistic):
+            lacking = next(dim for dim in pooled if dim not in dims)
+            hint = "A footprint, or a function of your own, needs all that are named."
+            raise Refusal(ValueError, f"{called} lacks the dimension {lacking!r}", hint)
+        for key, given in call.arguments.items():
+            if isinstance(given, Mapping):
+                arguments[key] = {dim: each for dim, each in given.items() if dim in dims}
+            elif key != "axis" and check.is_sequence(given) and len(given) == len(pooled):
+                arguments[key] = [given[pooled.index(dim)] for dim in kept]
+    return arguments if arguments["axis"] is None else arguments | {"axis": kept}
+
+
+_ROUTES: dict[str, Callable[[Wrapped, Call], Wrapped]] = {
+    "xarray.DataArray": _data_array,
+    "xarray.Variable": _variable,
+    "xarray.Dataset": _dataset,
+    "xarray.DataTree": _tree,
+}
