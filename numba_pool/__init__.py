@@ -4,10 +4,11 @@ from ._engine.control import explain, use_kernels
 from ._engine.public import export as _export
 from ._statistics.moving import moving
 from ._statistics.reduce_windows import reduce_windows
+from .reducers import Fold
 from .region_pool import fractional_edges
 
 __version__ = "0.3.0"
-__all__ = ["explain", "fractional_edges", "moving", "reduce_windows", "use_kernels"]
+__all__ = ["Fold", "explain", "fractional_edges", "moving", "reduce_windows", "use_kernels"]
 
 _export(
     globals(),

@@ -6,13 +6,14 @@ from numpy.typing import NDArray
 
 from numba_pool._engine.checks import OutputSize, Padding, Size
 from numba_pool._engine.placing import Edges
+from numba_pool._modules import Fold as Fold
 from numba_pool._engine.control import explain as explain
 from numba_pool.region_pool import fractional_edges as fractional_edges
 from numba_pool._statistics.moving import moving as moving
 from numba_pool._statistics.reduce_windows import reduce_windows as reduce_windows
 from numba_pool._engine.control import use_kernels as use_kernels
 
-__all__ = ['adaptive_avg_pool1d', 'adaptive_avg_pool1d_backward', 'adaptive_avg_pool2d',
+__all__ = ['Fold', 'adaptive_avg_pool1d', 'adaptive_avg_pool1d_backward', 'adaptive_avg_pool2d',
     'adaptive_avg_pool2d_backward', 'adaptive_avg_pool3d', 'adaptive_avg_pool3d_backward',
     'adaptive_max_pool1d', 'adaptive_max_pool1d_backward', 'adaptive_max_pool2d',
     'adaptive_max_pool2d_backward', 'adaptive_max_pool3d', 'adaptive_max_pool3d_backward',

@@ -5,7 +5,6 @@ import gc
 import importlib
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -23,10 +22,6 @@ def _driver_sees_a_gpu():
 # Numba reads this once, when it is imported.
 if "NUMBA_ENABLE_CUDASIM" not in os.environ:
     os.environ["NUMBA_ENABLE_CUDASIM"] = "0" if _driver_sees_a_gpu() else "1"
-# Numba's cache ignores this setting: an unchecked build would be loaded, or a slow one left behind.
-if os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0":
-    _cache = os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent / "__pycache__"
-    os.environ["NUMBA_CACHE_DIR"] = str(Path(_cache, "boundscheck"))
 
 # The compiler makes objects by the million, and each full collection walks all of PyTorch's too.
 gc.set_threshold(100_000, 20, 100)

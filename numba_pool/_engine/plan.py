@@ -80,14 +80,14 @@ def _plan(request: Request, choice: str, out: Sequence[Described]) -> Plan:
     if job.anchor and not is_empty:
         kernel = keeping_missing(kernel, request, arrays, order)
 
-    holds_function = request.extra == "packed_args"
+    holds_function = bool(job.reduction) and job.reduction.reducer.keyword == "args"
     storage = Storage(
         request,
         order,
         functools.partial(_copy, choice if tuned else "reference", request.on_gpu),
         any_strides=not (tuned or job.anchor),
         # A user's function that raises halfway must leave `out` untouched too.
-        stands_in=bool(out) and holds_function,
+        stands_in=bool(out) and request.extra == "packed_args",
     )
     feeds = [
         storage.feed_second(array, arrays["second"], second_runs, second_order)

@@ -48,7 +48,7 @@ def call(
     # A name is checked when the plan is made. Anything else must first become part of its key.
     if type(given.reducer) is not str or given.dtype is not None:
         reducer, given, args = resolved(given)
-        own = None if args is None else reducer
+        own = reducer if reducer.keyword == "args" else None
         if given.dtype == "bfloat16" and not _has_bfloat16(array):
             raise Refusal(TypeError, "dtype bfloat16 needs a tensor, or ml_dtypes to be imported")
     if given.reducer == "mode" and has_palette(array):  # of colours or of labels alike
@@ -133,7 +133,7 @@ def _request(
         spec = _aligned(name, each.spec, first.shape)
         inputs.append(replace(first, name=name, spec=spec, on_gpu=each.on_gpu))
     dtypes = {array.name: array.dtype for array in inputs}
-    reduction, dtype = read_reduction(reducer, given, dtypes, windows, placed)
+    reduction, dtype = read_reduction(reducer, given, dtypes, windows, placed, data.on_gpu)
     own = isinstance(reducer, WindowFunction)
     if own and first.spec.size:  # a function that does not compile is refused now, even if lazy
         compiled_function(reduction, windows, first.dtype, "mask" in arrays, data.on_gpu)

@@ -8,7 +8,7 @@ import numpy as np
 from .._engine import checks as check
 from .._engine.arrays.dtypes import BFLOAT16, POOLABLE, describe, internal
 from .._engine.errors import Refusal, show
-from ..reducers import NAMED, Reducer, WindowFunction
+from ..reducers import NAMED, Fold, Reducer, WindowFunction
 
 # NumPy's functions that stand for a name, and whether they skip NaN.
 _NUMPY = {
@@ -48,19 +48,24 @@ class Statistic(NamedTuple):
 
 def resolved(given: Statistic) -> tuple[Reducer, Statistic, Any]:
     """Find the reducer's record. Give its arguments in plain form, and a function's `args` too."""
-    name, skipna, values = given.reducer, given.skipna, None
+    name, skipna, values, args = given.reducer, given.skipna, None, tuple[float, ...]()
     if callable(name) and isinstance(name, Hashable) and name in _NUMPY:
         name, skips_nan = _NUMPY[name]
         skipna = check.flag("skipna", skipna) or skips_nan
     if isinstance(name, str) and name in NAMED:
         reducer = NAMED[name]
+    elif isinstance(name, Fold):
+        from .user_function import freeze_fold
+
+        reducer, name = freeze_fold(name), "Fold"
+        args = _fold_args(given.args)
     elif callable(name):
         from .user_function import freeze  # not at the top, where every call would pay for it
 
         function, values = freeze(name, given.args)
         reducer, name = WindowFunction(function, keyword="args"), "function of your own"
     else:
-        problem = f"reducer must be a function or one of {', '.join(map(repr, NAMED))}"
+        problem = f"reducer must be a function, a Fold or one of {', '.join(map(repr, NAMED))}"
         kind = ValueError if isinstance(name, str) else TypeError
         raise Refusal(kind, f"{problem}, not {show(name)}")
     for keyword, unset in _UNSET.items():
@@ -70,7 +75,7 @@ def resolved(given: Statistic) -> tuple[Reducer, Statistic, Any]:
             raise Refusal(TypeError, f"{with_article(name)} has no use for {keyword}")
     return (
         reducer,
-        given._replace(reducer=name, skipna=skipna, args=(), dtype=_dtype(given)),
+        given._replace(reducer=name, skipna=skipna, args=args, dtype=_dtype(given)),
         values,
     )
 
@@ -80,6 +85,13 @@ def name_of(reducer: object) -> tuple[str | None, bool]:
     if isinstance(reducer, str):
         return reducer, False
     return _NUMPY.get(reducer, (None, False)) if isinstance(reducer, Hashable) else (None, False)
+
+
+def _fold_args(args: Any) -> tuple[float, ...]:
+    if not isinstance(args, tuple | list) or len(args) > 1:
+        problem = f"the args of a Fold must hold one number, its parameter, not {show(args)}"
+        raise Refusal(TypeError, problem, "Write args=(value,).")
+    return tuple(check.real("args[0]", value) for value in args)
 
 
 def with_article(name: str) -> str:

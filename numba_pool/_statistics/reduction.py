@@ -26,6 +26,7 @@ def read_reduction(
     dtypes: Mapping[str, np.dtype],
     windows: Windows,
     placed: Placed,
+    on_gpu: bool,
 ) -> tuple[Reduction, np.dtype]:
     """Give the reduction and the result's type. `dtypes` are those of the inputs, by name."""
     second = next((name for name in ("weights", "other") if name in dtypes), "")
@@ -55,6 +56,9 @@ def read_reduction(
 
     has_floats = any(dtype in FLOATS for dtype in dtypes.values())
     skips_nan = skipna or nodata != nodata or reducer.missing is Missing.NEVER
+    if _is_own_fold(reducer):
+        may_get_nan = has_floats and not skips_nan
+        reducer = reducer.compiled(second == "other", may_get_nan, on_gpu)  # type: ignore[attr-defined]
     reduction = Reduction(
         reducer,
         Numbers(
@@ -76,6 +80,10 @@ def read_reduction(
     return reduction, target
 
 
+def _is_own_fold(reducer: Reducer) -> bool:
+    return isinstance(reducer, FoldReducer) and reducer.keyword == "args"
+
+
 def _with_second(
     reducer: Reducer, given: Statistic, second: str, windows: Windows
 ) -> tuple[Reducer, bool]:
@@ -91,7 +99,7 @@ def _with_second(
         raise Refusal(TypeError, f"{called} has no use for weights", hint)
     if needs_other and second != "other":
         raise Refusal(TypeError, f"{called} needs other, the second array of each pair")
-    if second == "other" and not needs_other:
+    if second == "other" and not (needs_other or _is_own_fold(reducer)):
         hint = 'It is for "cov", "corr" and a Fold of your own.'
         raise Refusal(TypeError, f"{called} has no use for other", hint)
     if second == "weights" and reducer.keyword == "ddof" and _parameter(reducer, given):
@@ -122,7 +130,7 @@ def _result_type(reducer: Reducer, given: Statistic, dtypes: Mapping[str, np.dty
 
 def _parameter(reducer: Reducer, given: Statistic) -> float:
     if reducer.keyword not in ("q", "ddof"):
-        return 0.0
+        return given.args[0] if given.args else 0.0
     if (value := getattr(given, reducer.keyword)) is None and reducer.keyword == "q":
         raise Refusal(TypeError, f"a {given.reducer} needs q, a number from 0 to 1")
     number = check.real(reducer.keyword, value)
@@ -181,12 +189,12 @@ def _output_numbers(
     reducer: Reducer, marker: int | float | None, target: np.dtype
 ) -> dict[str, Scalar]:
     """Give what a missing window is stored as, and what is stored in place of a valid `nodata`."""
-    if marker is None or marker != marker:
-        return {"fill": _as_stored(math.nan, target)}
-    fill = _as_stored(marker, target)
-    if reducer.missing is Missing.MINUS_ONE:
+    fill = _as_stored(math.nan if marker is None else marker, target)
+    if marker is None or reducer.missing is Missing.MINUS_ONE:
         return {"fill": fill}
     held = _cast(marker, target, "the result's")
+    if held != held:
+        return {"fill": fill}
     below, above = (_as_stored(each, target) for each in _neighbours(held, target))
     exact = fill
     if reducer.avoids_nodata and target in FLOATS:
@@ -240,6 +248,8 @@ def _check_integer_result(
         problem = f"which {called} of {describe(floats[0])} may be"
     elif reducer == CORRELATION:
         problem = "which the correlation of a constant window is"
+    elif _is_own_fold(reducer):
+        problem = "which a Fold may give"
     elif may_cancel and getattr(reducer, "is_undefined", None) and not masked:
         problem = "which a window whose weights add up to 0 would be"
     elif (reduction.falls_short or omits) and not masked:

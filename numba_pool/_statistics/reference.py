@@ -20,7 +20,7 @@ from .._engine.arrays.rounding import stored
 from .._engine.axes import Axes, Axis
 from .._engine.axes import window as find_window
 from .._engine.broadcasting import Broadcast, broadcast_offset
-from .._engine.devices.cache import keep_off_disk
+from .._engine.devices.cuda import Kernel as CudaKernel
 from .._engine.devices.cuda import cuda
 from .._engine.devices.gpu import Prepared
 from .._engine.operator import Family, Operator
@@ -76,7 +76,7 @@ def locate(
     return (batch, channel), window
 
 
-def make_twins(work: Work) -> tuple[Kernel, Kernel]:
+def make_twins(work: Work) -> tuple[Kernel, CudaKernel]:
     """`mask` and `output_mask` are empty unless the array is masked."""
 
     @njit(parallel=True)
@@ -148,15 +148,13 @@ _named_twins = functools.cache(make_twins)
 
 
 @functools.lru_cache(FUNCTIONS)
-def _function_twins(*recipe: object) -> tuple[Kernel, Kernel]:
-    twins = make_twins(function_work(*recipe))  # type: ignore[arg-type]
-    keep_off_disk(*twins)
-    return twins
+def _function_twins(*recipe: object) -> tuple[Kernel, CudaKernel]:
+    return make_twins(function_work(*recipe))  # type: ignore[arg-type]
 
 
 def _choose(
     reduction: Reduction, windows: Windows, input: Buffer, masked: bool, target: np.dtype
-) -> tuple[tuple[Kernel, Kernel], tuple[int, ...], np.dtype]:
+) -> tuple[tuple[Kernel, CudaKernel], tuple[int, ...], np.dtype]:
     """Give the twins for a reducer, and the shape and type of the scratch that a thread needs."""
     reducer, wide, avoids = reduction.reducer, widest(input.dtype), reduction.avoids_nodata
     in_a_row = 1, 1, windows.most_taps

@@ -4,6 +4,8 @@ from numba import config
 
 from .._engine.problem import KernelProblem
 from .._engine.run import Kernel
+from ..reducers import FoldReducer
+from . import positions
 from .rows import first_match
 
 
@@ -15,7 +17,10 @@ def choose(problem: KernelProblem) -> tuple[Kernel, str] | None:
         if not is_supported(problem):
             return None
     elif config.DISABLE_JIT:
-        return None  # vectors exist only in compiled code
+        return None  # the launcher calls machine code by its address
     else:
         from .cpu.table import TABLE
-    return first_match(TABLE, problem)
+    if not (isinstance(problem.reducer, FoldReducer) and problem.reducer.gives_position):
+        return first_match(TABLE, problem)
+    match = first_match(TABLE, positions.for_winners(problem))
+    return match and (positions.numbering(match[0], problem), match[1])

@@ -38,9 +38,9 @@ def always(problem: KernelProblem) -> bool:
 
 
 def first_match(table: Sequence[Row], problem: KernelProblem) -> tuple[Kernel, str] | None:
-    kind = type(problem.reducer) if problem.family is Family.FORWARD else problem.family
+    kinds = type(problem.reducer).__mro__ if problem.family is Family.FORWARD else [problem.family]
     for row in table:
-        takes = kind in row.takes and (row.footprints or problem.footprint is None)
+        takes = row.takes.intersection(kinds) and (row.footprints or problem.footprint is None)
         if takes and row.applies(problem) and (run := row.plan(problem)):
             return run, row.reason
     return None

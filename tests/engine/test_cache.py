@@ -219,6 +219,20 @@ def damage_after(landmark, length):
     return damage
 
 
+def test_a_setting_that_changes_the_code_changes_the_key(monkeypatch):
+    def name():
+        def kernel(array):
+            array[0] = 1
+
+        return cpu._build(kernel, False).py_func.__qualname__
+
+    names = [name(), name()]
+    for setting, value in ("OPT", "another level"), ("LOOP_VECTORIZE", 2), ("BOUNDSCHECK", 2):
+        monkeypatch.setattr(numba.config, setting, value)
+        names.append(name())
+    assert names[0] == names[1] and len(set(names)) == 4
+
+
 def test_a_damaged_file_is_compiled_again(folder):
     run(folder.restart())
     for pattern, damage in [

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import numba_pool as pool
 from numba_pool import launch, use_kernels
 from numba_pool._engine.devices import cpu
-from numba_pool._engine.windows import fractional
+from numba_pool._engine.placing import fractional
 from numba_pool.intervals import fractional_start
 
 dask = pytest.importorskip("dask")
@@ -184,7 +184,7 @@ def test_a_task_reads_its_fractional_windows_wherever_float32_puts_them(size, co
 
     windows = fractional((size,), 2, count, None)
     for outputs, inputs in split_pooled(
-        windows, -1, (size // 25,) * 24 + (size // 25 + size % 25,)
+        windows.axes[2], (size // 25,) * 24 + (size // 25 + size % 25,)
     ):
         for sample in np.float32([0, 2**-24, 0.3, 0.5, 0.75, 1 - 2**-24]):
             starts = [fractional_start(index, sample, size, count, 2) for index in outputs]
@@ -442,7 +442,11 @@ def test_masked_chunks_are_refused_as_soon_as_they_show():
         (lambda chunk: chunk[:, 1:], ValueError, r"turned out float32 \(3, 7, 8\)"),
         (lambda chunk: chunk * 1j, TypeError, "not complex64"),
         (lambda chunk: chunk.astype(np.float64), ValueError, "float32 .* turned out float64"),
-        (lambda chunk: chunk.tolist(), TypeError, "must be NumPy arrays, not builtins.list"),
+        (
+            lambda chunk: chunk.tolist(),
+            TypeError,
+            "must be NumPy or CuPy arrays, not builtins.list",
+        ),
     ],
 )
 def test_a_chunk_that_is_not_as_declared_is_refused(change, error, message):
@@ -452,7 +456,7 @@ def test_a_chunk_that_is_not_as_declared_is_refused(change, error, message):
 
 
 def test_a_device_array_cannot_join_a_dask_array():
-    with pytest.raises(ValueError, match=r"indices is on .*Dask arrays are pooled on the CPU"):
+    with pytest.raises(ValueError, match=r"indices is on a GPU, but input is on the CPU"):
         pool.max_unpool1d(da.ones(2), to_device(np.array([0, 3])), 2)
 
 

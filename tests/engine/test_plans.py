@@ -10,7 +10,8 @@ from cases import DIRECTIONS, ONE_EACH, assert_same, call
 
 import numba_pool
 from numba_pool import explain, launch, max_pool1d, max_pool2d, use_kernels
-from numba_pool._engine import memo, public
+from numba_pool._engine import call as engine
+from numba_pool._engine import memo
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 8), (3, 64, 64)], ids=["toy", "larger"])
@@ -30,7 +31,7 @@ def test_every_call_is_planned_once_and_says_why(backend, case, direction, monke
     launches = backend.explain(name, **arguments)
     assert all(each.reason and each.reason in str(each) for each in launches)
     assert ("reference" in launches[-1].reason) == (backend.kernels == "reference")
-    monkeypatch.setattr(public, "plan", None)
+    monkeypatch.setattr(engine, "plan", None)
     if not backend.simulated:
         assert backend.explain(name, **arguments) == launches
 
@@ -91,7 +92,7 @@ def test_the_number_of_plans_is_bounded(monkeypatch):
     monkeypatch.setattr(memo, "MOST_PLANS", 10)
     for size in range(1, 40):
         max_pool1d(np.zeros(size), 1)
-        assert len(memo._plans) <= 20  # each is kept under two keys
+        assert len(memo._plans) <= 10
 
 
 def test_a_kernel_that_raises_runs_once():

@@ -157,8 +157,8 @@ def test_operators_take_their_windows_from_the_helpers():
                 return start, start + 1
             return cut
 
-        pool._engine.windows.adaptive_window = first_only(intervals.adaptive_window)
-        pool._engine.windows.region_window = first_only(intervals.region_window)
+        pool._engine.axes.adaptive_window = first_only(intervals.adaptive_window)
+        pool._engine.placing.region_window = first_only(intervals.region_window)
         intervals.adaptive_window = first_only(intervals.adaptive_window)
         intervals.strided_window = first_only(intervals.strided_window)
         intervals.fractional_start = lambda *arguments: 0

@@ -57,7 +57,7 @@ def reached_from(module):
 
 
 def test_there_is_no_circle_even_through_an_import_inside_a_function():
-    door = "numba_pool._engine.public"
+    door = "numba_pool._engine.call"
     assert "numba_pool._engine.dask.graph" in EVER[door] - OWN[door]
     graphlib.TopologicalSorter(EVER).prepare()
 

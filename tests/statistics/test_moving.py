@@ -80,10 +80,9 @@ def test_with_omit_any_size_works_and_nothing_is_copied(backend, size):
     assert (run(backend, moving, array, "mean", size, min_count=10**9, **holes) == 1).all()
 
 
-def test_a_long_border_takes_few_copies():
+def test_a_border_is_read_in_place(backend):
     array = values((3,), "float32", specials=0)
-    names = kernels(CUDA_TUNED, moving, array, "max", 401, border="reflect")
-    assert 3 <= names.count("copy_cuda") <= 17
+    assert len(kernels(backend, moving, array, "max", 41, border="reflect")) == 1
 
 
 def test_any_storage_gives_the_result_of_a_clean_copy(device):

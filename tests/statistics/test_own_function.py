@@ -4,13 +4,13 @@ import functools
 import gc
 import itertools
 import pickle
+import statistics
 import weakref
-from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
-from backends import CPU, CUDA, CUDA_REFERENCE, CUDA_TUNED, ROOT
+from backends import CPU, CUDA, CUDA_REFERENCE, CUDA_TUNED, run_python
 from cases import assert_same
 from numba.core import event
 from reduce_checks import check, nan, run, values, weighted
@@ -98,11 +98,11 @@ def test_the_same_lambda_compiles_once_and_keeps_no_array_alive():
 
 
 def test_builds_are_freed_when_others_take_their_place_on_the_cpu(monkeypatch):
-    from numba_pool._statistics import call
+    from numba_pool._engine import memo
     from numba_pool._statistics.user_function import frozen
     from numba_pool.tuned.cpu import function
 
-    monkeypatch.setattr(call, "FUNCTIONS", 1)  # the plans that are kept hold builds too
+    monkeypatch.setattr(memo, "FUNCTIONS", 1)  # the plans that are kept hold builds too
     for module, name in (frozen, "_build"), (function, "_kernel"):
         cached = getattr(module, name)
         assert cached.cache_parameters()["maxsize"] <= 64
@@ -225,11 +225,76 @@ def test_a_function_on_many_tiles(backend):
     check(backend, moving, array, weighted, (2, 3), border="omit", nodata=1, args=(3.0,))
 
 
-def test_one_build_serves_any_windows_and_is_not_kept_on_disk():
+def test_one_build_serves_any_windows():
     compiled = numba.njit(change)
     assert reduce_windows(np.arange(4.0), compiled, 2).tolist() == [1, 1]
     with event.install_recorder("numba:compile") as compiles:
         later = reduce_windows(np.arange(12.0).reshape(6, 2), compiled, 3, axis=0, padding=1)
     assert later.tolist() == [[2, 2], [4, 4]] and not compiles.buffer
-    cache = Path(numba.config.CACHE_DIR or ROOT / "numba_pool")
-    assert not list(cache.rglob("*function_along_rows*"))
+
+
+SCRIPT = """
+    import numpy as np
+    from numba.core import event
+    from numba_pool import Fold, reduce_windows
+    from numba_pool._engine.devices import cache
+
+    cache.USERS_BUILDS = {most}
+    scale, x = {scale}, np.arange(4.0)
+    total = Fold((0,), lambda v, p: (v,), lambda a, b: (a[0] + b[0],), lambda s, n, p: s[0])
+    with event.install_recorder("numba:compile") as compiles:
+        result = reduce_windows(x, {reducer}, 2)
+    print(result.tolist(), bool(compiles.buffer))
+"""
+
+
+@pytest.mark.slow
+def test_a_second_run_compiles_nothing_unless_the_function_changed_or_reads_an_array(tmp_path):
+    def script(reducer, scale=2.0, most=64):
+        text = SCRIPT.format(reducer=reducer, scale=scale, most=most)
+        return run_python(text, NUMBA_CACHE_DIR=tmp_path).strip()
+
+    def stored():
+        return sorted(tmp_path.rglob("*_of_user_*.nbi"))
+
+    function = "lambda window: window[1] * scale"
+    assert [script(function), script(function)] == ["[2.0, 6.0] True", "[2.0, 6.0] False"]
+    assert [script("total"), script("total")] == ["[1.0, 5.0] True", "[1.0, 5.0] False"]
+    before = stored()
+    assert script("lambda window: window[1] * scale[0]", "np.ones(1)") == "[1.0, 3.0] True"
+    assert stored() == before
+    assert script(function, scale=3.0, most=1) == "[3.0, 9.0] True"
+    assert len(stored()) < len(before)
+
+
+class Scorer:
+    def __call__(self, window):
+        return window[0]
+
+
+def drawing(generator):
+    return lambda window: window[generator.integers(2)]
+
+
+@pytest.mark.parametrize(
+    ("reducer", "message"),
+    [
+        (Scorer(), "must be a plain function, not an instance of Scorer"),
+        (Scorer().__call__, "must be a plain function, not the method Scorer.__call__"),
+        (Scorer, "not the class Scorer"),
+        (np.add.reduce, "not the method ufunc.reduce"),
+        (statistics.median, "not statistics.median, which Numba lacks"),
+        (np.percentile, 'Use "quantile"'),
+        (drawing(np.random.default_rng(0)), "It reads generator, a random generator.* in args"),
+    ],
+)
+def test_a_callable_that_cannot_be_compiled_is_told_what_is_needed(reducer, message):
+    with pytest.raises(TypeError, match=f"(?s){message}") as caught:
+        reduce_windows(np.arange(4.0), reducer, 2)
+    assert "'_function" not in str(caught.value) and "0x" not in str(caught.value)
+
+
+def test_so_is_a_function_of_a_library():
+    stats = pytest.importorskip("scipy.stats")
+    with pytest.raises(TypeError, match=r"cannot compile the functions of scipy\. Write a plain"):
+        reduce_windows(np.arange(4.0), stats.skew, 2)

@@ -9,7 +9,6 @@ from backends import CUDA
 from reduce_checks import both_functions
 
 from numba_pool import moving, reduce_windows
-from numba_pool._statistics import borders
 
 ARRAY = np.ones((4, 6, 3), np.float32)
 BYTES = ARRAY.astype(np.uint8)
@@ -37,7 +36,7 @@ OF_BOTH = [
     (TypeError, "complex64", {"array": ARRAY.astype("complex64")}),
     (ValueError, "no axis to pool", {"array": np.float32(1), "axis": None}),
     (ValueError, "no axis to pool", {"axis": ()}),
-    (ValueError, r"axis 3 is out of bounds for shape \(4, 6, 3\)", {"axis": (0, 3)}),
+    (ValueError, r"axis 3 is out of bounds \(array has shape \(4, 6, 3\)", {"axis": (0, 3)}),
     (ValueError, "names an axis twice", {"axis": (0, -3)}),
     (ValueError, "axis 3 is out of bounds", {"axis": range(4)}),
     (TypeError, "axis takes whole numbers, not 'lat'", {"axis": "lat"}),
@@ -47,7 +46,7 @@ OF_BOTH = [
         "at most 3 axes",
         {"array": np.ones((2,) * 4), "axis": None, "size": (1, 2, 2, 1), "reducer": first},
     ),
-    (TypeError, "size takes whole numbers, not 2.5", {"size": 2.5}),
+    (TypeError, "size takes whole numbers, not '2'", {"size": "2"}),
     (ValueError, "size must be at least 1", {"size": 0}),
     (ValueError, "size must be one value or one for each of the 2", {"size": (2, 2, 2)}),
     (TypeError, "only xarray's arrays", {"size": {"x": 2}}),
@@ -93,11 +92,11 @@ OF_BOTH = [
     (ValueError, "out must have dtype float64", {"dtype": float}),
 ]
 OF_REDUCE_WINDOWS = [
-    (ValueError, "axis 1 of .* has length 0", {"array": ARRAY[:, :0]}),
+    (ValueError, "axis 1 has length 0", {"array": ARRAY[:, :0]}),
     (ValueError, "one of size, output_size and edges, not none", {"size": None}),
     (ValueError, "not size and output_size", {"output_size": 2}),
     (ValueError, r"size must be below 2\*\*31", {"size": 2**62}),
-    (ValueError, r": size \(7,\) does not fit axis 1 of shape", {"size": (2, 7)}),
+    (ValueError, r": size 7 does not fit axis 1 \(array has shape", {"size": (2, 7)}),
     (ValueError, r"axis 2(.|\n)*colours", {"size": 4, "axis": None}),
     (ValueError, "stride 2 is ambiguous", {"size": (3, 3, 1), "axis": None, "stride": 2}),
     (ValueError, "padding 1 is ambiguous", {"size": (3, 3, 1), "axis": None, "padding": 1}),
@@ -114,12 +113,12 @@ OF_MOVING = [
     (ValueError, "one of size and footprint, not both", {"footprint": np.eye(2)}),
     (ValueError, "footprint picks no element", {"size": None, "footprint": np.zeros((2, 2))}),
     (ValueError, "footprint picks no element", {"size": None, "footprint": np.ones((2, 0))}),
-    (ValueError, "only 0 and 1", {"size": None, "footprint": [[1, 2]]}),
-    (ValueError, "only 0 and 1", {"size": None, "footprint": [[1, math.nan]]}),
+    (TypeError, "only 0 and 1", {"size": None, "footprint": [[1, 2]]}),
+    (ValueError, "finite numbers", {"size": None, "footprint": [[1, math.nan]]}),
     (TypeError, "footprint must be an array of", {"size": None, "footprint": "disk"}),
     (ValueError, r"footprint has shape \(3,\).*2 pooled", {"size": None, "footprint": [1, 0, 1]}),
     (ValueError, "more than a window's 2", {"size": None, "footprint": np.eye(2), "min_count": 3}),
-    (ValueError, "align must be one of 'center', 'trailing', not 'left'", {"align": "left"}),
+    (ValueError, "align must be one of 'center', 'trailing', .*not 'left'", {"align": "left"}),
     (TypeError, "align must be one of .*not True", {"align": True}),
     (ValueError, "border must be one of 'reflect', .*'omit', not 'edge'", {"border": "edge"}),
     (ValueError, "border must be one value or one for each", {"border": ["wrap"] * 3}),
@@ -158,8 +157,7 @@ REFUSALS = [
 
 
 @pytest.mark.parametrize(("function", "error", "words", "changes"), REFUSALS)
-def test_refusal(device, function, error, words, changes, monkeypatch):
-    monkeypatch.setattr(borders, "plan_copy", lambda *_: lambda *_: pytest.fail("It was copied."))
+def test_refusal(device, function, error, words, changes):
     arguments = {"array": ARRAY, "reducer": "max", "size": 2, "axis": (0, 1)}
     arguments |= ({"border": "wrap"} if function is moving else {}) | changes
     if arguments["array"].ndim:

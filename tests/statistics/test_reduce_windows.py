@@ -359,7 +359,7 @@ def test_out_may_share_the_mask_of_the_array(function):
     out = -x
     assert np.shares_memory(out.mask, x.mask)
     assert function(x, "min", 3, **same, out=out).tolist() == [5, 5, 7, 3, 3]
-    with pytest.raises(ValueError, match="out overlaps its mask"):
+    with pytest.raises(ValueError, match="out overlaps mask"):
         function(x, "min", 3, **same, out=(-x)[:])
     function(np.ma.MaskedArray(x.data), "min", 3, **same, out=-x)  # nor need x be an argument
     assert x.tolist() == [5, None, 7, None, 3]

@@ -18,7 +18,6 @@ from numba.extending import overload, register_jitable
 
 from numba_pool._engine.arrays.libraries import HOST, adopt, view_of
 from numba_pool._engine.devices import cpu
-from numba_pool._engine.devices.cache import keep_off_disk
 from numba_pool._engine.devices.cuda import cuda
 from numba_pool._engine.devices.gpu import Prepared
 from numba_pool._engine.errors import Refusal
@@ -31,7 +30,7 @@ Pair = collections.namedtuple("Pair", "scale table")
 
 def run(taken, window=WINDOW):
     function, arguments = taken
-    words = arguments.words(HOST)
+    words = arguments.pack(HOST)
     return function.compiled(window.dtype, window.ndim, False)(window, words.numpy())
 
 
@@ -49,10 +48,9 @@ def run_on_gpu(taken, flat):
             values[place] = window[place]
         result[0] = function(values, words)
 
-    keep_off_disk(whole, bare)
     result = CUDA.upload(np.zeros(1))
     window, target = view_of(adopt("", CUDA.upload(WINDOW))), view_of(adopt("", result))
-    words = taken[1].words(window.place)
+    words = taken[1].pack(window.place)
     Prepared(bare if flat else whole, (1, 1, 1), (1, 1, 1), (), flat)(window, words, target)
     return CUDA.download(result)[0]
 
@@ -169,7 +167,6 @@ def test_builds_and_their_arrays_are_freed(monkeypatch):
         def kernel(window, words):
             return function(window, words)
 
-        keep_off_disk(kernel)
         return kernel
 
     entry = taken.compiled(WINDOW.dtype, 1, False)
@@ -256,7 +253,7 @@ def test_another_process_without_the_compiler(tmp_path):
         from test_user_function import freeze, reader_of_everything, run
 
         print(*map(run, pickle.loads(pathlib.Path({str(tmp_path / "taken")!r}).read_bytes())))
-        print(freeze(lambda window: window[0] in {{"a", "b", "c"}}, ())[0].digest)
+        print(freeze(lambda window: window[0] in {{"a", "b", "c"}}, ())[0].code.key)
     """
     first, second = (run_python(script, NUMBA_DISABLE_JIT=1, PYTHONHASHSEED=n) for n in (1, 2))
     assert first.split()[:2] == ["10000000010.0", "129.75"]

@@ -81,7 +81,7 @@ def share_of(job: Job, shares: Sequence[Share]) -> Job:
     if operator.listed or part.windows.out_shape == whole.out_shape:
         return part
     if axes[0].kind == FRACTIONAL:
-        operator = replace(operator, launch=_launch_fractional)
+        operator = replace(operator, launch=_launch_fractional, tuned=None, reduction=None)
         return replace(part, operator=operator, options=(whole, shares))
     if any(
         axis.kind == ADAPTIVE and (axis.phase or axis.windows % axis.denominator) for axis in axes

@@ -71,7 +71,10 @@ def pool_lazily(request: Request, arrays: list[Array], extra: Any) -> Any:
     if request.masked:
         meta = joined(source, meta, np.ma.nomask)
     if request.sampled:
-        extra = np.array(on_host((*first.planes, first.rank), *extra))
+        try:
+            extra = np.array(on_host((*first.planes, first.rank), *extra))
+        except Refusal as refusal:
+            raise refusal.error(*request.subject) from None
     elif request.extra:
         extra = extra.kept()
     if not (first.spec.size and output.size):
@@ -144,7 +147,12 @@ def _graph(request: Request, given: list[Array], extra: Any, meta: Array) -> da.
         if _is_local(request):
             task_job = share_of(job, task_shares)
             reads = [[share.inputs for share in task_shares]] * len(named)
-        common = replace(request, job=task_job), settings.choice, job.windows.shape, task_shares
+        common = (
+            replace(request, job=task_job, warning=""),
+            settings.choice,
+            job.windows.shape,
+            task_shares,
+        )
         for plane_position, task_planes in _combinations(planes):
             key, cuts = _in_order(first, plane_position, position), []
             for cutter, read, (array, each) in zip(cutters, reads, named, strict=True):

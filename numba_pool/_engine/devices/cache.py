@@ -8,12 +8,16 @@ are loaded and not as they are on disk, and its file says what it is.
 
 import contextlib
 import functools
+import glob
 import itertools
 import os
 import pickle
+import weakref
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
+import llvmlite
 import numba
 from numba.core.bytecode import FunctionIdentity
 from numba.core.serialize import dumps
@@ -23,7 +27,17 @@ from .reads import Reading, Spelling, digest
 from .signals import uninterrupted
 
 # Numba compiles a helper once in a process, and misses a later change to it, as by a reload.
-_as_first_read: dict[Any, Spelling] = {}
+_as_first_read: weakref.WeakKeyDictionary[Any, Spelling] = weakref.WeakKeyDictionary()
+
+# Numba's settings that change the code which it makes. Its own key has only the processor's.
+_SETTINGS = (
+    *("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "ENABLE_AVX", "DISABLE_INTEL_SVML", "BOUNDSCHECK"),
+    *("DEBUGINFO_DEFAULT", "EXTEND_VARIABLE_LIFETIMES", "ENABLE_PROFILING", "DEBUG_JIT"),
+    *("DEBUG_NRT", "NRT_STATS", "LLVM_REFPRUNE_PASS", "LLVM_REFPRUNE_FLAGS"),
+    *("CUDA_DEBUGINFO_DEFAULT", "FORCE_CUDA_CC"),
+)
+# There is no end to the builds that hold users' code, so a folder keeps only the latest few.
+USERS_BUILDS, _USERS_MARK = 64, "_of_user_"
 
 
 def _number_functions_apart() -> None:
@@ -65,25 +79,36 @@ def for_any_strides(dispatcher: Any) -> Any:
 
 def cached_jit(jit: Callable[..., Any], function: Any, original: Any, tag: str) -> Any:
     """Decorate `function`, a private copy of `original`. `tag` tells its builds apart."""
-    if hasattr(original, "off_disk"):
-        return jit(function)
     reading = Reading(original, functools.partial(_refuse, original))
+    if not all(code.storable for code in reading.users_code):
+        return jit(function)
     for part, spelling in reading.parts.items():
         _as_first_read.setdefault(part, spelling)
+    settings = [repr(getattr(numba.config, name, None)) for name in _SETTINGS]
+    name = digest(repr((reading.digest, tag, settings, llvmlite.__version__)).encode())[:16]
     # The cache's file names come from this, and so does the name of the machine code.
-    function.__qualname__ = f"{function.__name__}_{digest((reading.digest + tag).encode())[:16]}"
+    function.__qualname__ = function.__name__ + (_USERS_MARK if reading.users_code else "_") + name
     try:
         dispatcher = jit(function, cache=True)
     except RuntimeError:  # no folder will take the cache
         return jit(function)
     dispatcher._cache._cache_file = _SealedFiles(dispatcher._cache._cache_file, reading)
+    if reading.users_code:  # Numba would warn of a build that holds an address
+        dispatcher._cache._impl.check_cachable = _holds_no_address
     return dispatcher
 
 
-def keep_off_disk(*kernels: Any) -> None:
-    """Mark kernels that hold a user's code. There is no end to their variants."""
-    for kernel in kernels:
-        getattr(kernel, "py_func", kernel).off_disk = True
+def _holds_no_address(build: Any) -> bool:
+    return not (
+        getattr(build, "lifted", ()) or getattr(build.library, "has_dynamic_globals", False)
+    )
+
+
+def _drop_old_users_builds(folder: Path) -> None:
+    indexes = sorted(folder.glob(f"*{_USERS_MARK}*.nbi"), key=lambda path: path.stat().st_mtime)
+    for index in indexes[:-USERS_BUILDS]:
+        for path in folder.glob(f"{glob.escape(index.stem)}.*"):
+            path.unlink(missing_ok=True)
 
 
 def kept_on_kernel(build: Callable[..., Any]) -> Callable[..., Any]:
@@ -127,6 +152,8 @@ class _SealedFiles:
         label, content = self._label(key), dumps(data)
         with contextlib.suppress(OSError):  # a full disk only costs the next process a compile
             self.files.save(label, (digest(label.encode() + content), content))
+            if reading.users_code:
+                _drop_old_users_builds(Path(self.files._cache_path))
 
     def load(self, key: Any) -> Any:
         label = self._label(key)

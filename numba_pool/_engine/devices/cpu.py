@@ -137,7 +137,7 @@ def _build(kernel: Any, parallel: bool, tag: str = "") -> Any:
     # A kernel that allocates nothing may ask to go without reference counts, as with any `njit`.
     ways["_nrt"] = getattr(kernel, "targetoptions", {}).get("_nrt", True)
     jit = functools.partial(numba.njit, parallel=parallel, nogil=True, error_model="numpy", **ways)
-    label = f"{parallel} {ways['_nrt']} {numba.config.BOUNDSCHECK} {tag}"
+    label = f"{parallel} {ways['_nrt']} {tag}"
     dispatcher = safe_jit(jit, twin, function, label)
     return dispatcher if tag else for_any_strides(dispatcher)
 

@@ -126,6 +126,17 @@ def _index_overloads(*registries: tuple[Any, int]) -> dict[int, list[Overload]]:
     return index
 
 
+class UsersCode(NamedTuple):
+    """A compiled function of the user's own carries this, as its attribute `users_code`.
+
+    `key` stands for all that went into it. It is not `storable` if it reads an array, which may be
+    large or private, or a value that another process could not recognise.
+    """
+
+    key: str
+    storable: bool
+
+
 class Reading:
     """All that is reached from `root`. `unknown` is given any value that has no spelling here.
 
@@ -136,6 +147,8 @@ class Reading:
         self, root: Any, unknown: Callable[[Any], str], attributes: Iterable[str] = ()
     ) -> None:
         self.unknown, self.attributes = unknown, sorted(attributes)
+        self.users_code: list[UsersCode] = []
+        self.has_array = False
         self._open: set[tuple[Any, str]] = set()
         self.parts: dict[Any, Spelling] = {}  # each function and class
         numbers: dict[Any, int] = {}
@@ -161,6 +174,11 @@ class Reading:
         inside: Any = None
         if kind in _PLAIN or isinstance(value, np.dtype):
             yield repr(value)
+        elif isinstance(value, UsersCode):
+            self.users_code.append(value)
+            yield value.key
+        elif callable(value) and "users_code" in getattr(value, "__dict__", ()):
+            inside = value.users_code
         elif isinstance(value, tuple | list):
             yield f"{kind.__name__} of {len(value)}"
             for item in (*value, kind) if hasattr(kind, "_fields") else value:
@@ -170,6 +188,7 @@ class Reading:
         elif isinstance(value, set | frozenset):
             inside = sorted(value, key=repr)
         elif isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+            self.has_array |= isinstance(value, np.ndarray | np.void)
             content = np.asarray(value).ravel().view(np.uint8)
             yield f"{kind.__name__} {value.dtype!r} {value.shape} {digest(content)}"
         elif isinstance(value, enum.Enum):

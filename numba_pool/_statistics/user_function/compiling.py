@@ -1,56 +1,84 @@
-"""Compiling a frozen function for one kind of window, and saying briefly why that failed."""
+"""Compiling a user's functions into something that a kernel can call, on either device."""
 
+import contextlib
+import functools
 import inspect
-import linecache
-import os
 import re
-import traceback
 import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
 
+from ..._engine.devices.cache import cached_jit
 from ..._engine.devices.cuda import checking_bounds, drives_gpus, numba_cuda
+from ..._engine.devices.reads import UsersCode
 from ..._engine.errors import Refusal
 from .arguments import Kind, load_argument, read_argument
 from .copying import Copy, caller
+from .explaining import explain_failure
 
-_ON_GPU = "On a GPU it has indexing, .shape, loops and math, but not NumPy's functions."
-_ON_CPU = "Numba compiles it and the functions that it calls, and knows only a part of Python."
-_WORDS = types.Array(types.int64, 1, "A", readonly=True)
+_PACKED_ARGS = types.Array(types.int64, 1, "A", readonly=True)
+
+
+def is_real_gpu(on_gpu: bool) -> bool:
+    return on_gpu and drives_gpus(numba_cuda())
+
+
+def compile_entry(
+    entry: Callable[..., Any],
+    copy: Copy,
+    signatures: Sequence[Any],
+    code: UsersCode,
+    real_gpu: bool,
+    **options: bool,
+) -> Any:
+    """Compile `entry`, which calls the functions in `copy`, for `signatures` and no others.
+
+    `options` are for the CPU's compiler.
+    """
+    copy.dispatchers = copy.dispatchers or [_hand_to_numba(*f, real_gpu) for f in copy.functions]
+    if real_gpu:
+        compiled = numba_cuda().jit(device=True)(entry)
+        for signature in signatures:
+            compiled.compile_device(*numba.core.sigutils.normalize_signature(signature))
+    else:
+        jit = functools.partial(numba.njit, error_model="numpy", boundscheck=True, **options)
+        compiled = cached_jit(jit, entry, code, "")
+        compiled.compile(signatures[0])
+    # A function that held its own dispatcher would never be freed, so the entry holds them all.
+    compiled.helpers, compiled.users_code = copy.dispatchers, code
+    compiled.disable_compile()  # so any other argument is converted to these types
+    return compiled
 
 
 def build(
-    name: str, function: Any, kinds: tuple[Kind, ...], dtype: np.dtype, rank: int, on_gpu: bool
+    name: str,
+    function: Any,
+    kinds: tuple[Kind, ...],
+    code: UsersCode,
+    window: types.Array,
+    on_gpu: bool,
 ) -> Any:
-    """Give ``entry(window, words)``, which calls `function` with the `args` that are in `words`."""
+    """Give ``entry(window, packed_args)``, which unpacks the `args` and calls `function`."""
     if numba.config.DISABLE_JIT:
         return _in_python(function, kinds)
-    real_gpu = on_gpu and drives_gpus(numba_cuda())
+    real_gpu = is_real_gpu(on_gpu)
     copy = Copy(function, None if real_gpu else numba.vectorize)  # one for each build
     if inspect.isfunction(copy.root) and copy.root is not function:
         vars(copy.root)["jit_options"] = function.jit_options | {"signatures": []}  # we give those
-    window = types.Array(numba.from_dtype(dtype), rank, "A", readonly=True)
-    entry = _entry(copy.root, kinds, load_argument)
+    signatures = [(window, _PACKED_ARGS), (window, types.CPointer(types.int64))]
     try:
-        if real_gpu:
-            with checking_bounds():
-                helpers = [_hand_to_numba(each, other, True) for each, other in copy.functions]
-                entry = numba_cuda().jit(device=True)(entry)
-                entry.compile_device((window, _WORDS))
-                entry.compile_device((window, types.CPointer(types.int64)))
-        else:
-            helpers = [_hand_to_numba(each, other, False) for each, other in copy.functions]
-            entry = numba.njit(error_model="numpy", boundscheck=True)(entry)
-            entry.compile((window, _WORDS))
+        entry = _entry(copy.root, kinds, load_argument)
+        with checking_bounds() if real_gpu else contextlib.nullcontext():
+            entry = compile_entry(entry, copy, signatures, code, real_gpu)
     except Exception as error:  # Numba's errors have no common base
-        problem = f"the reducer {name} does not compile for a {rank}d window of {window.dtype}"
-        hint = f"{_account(error, copy.functions)}\n{_ON_GPU if on_gpu else _ON_CPU}"
-        raise Refusal(TypeError, problem, hint) from None
-    entry.helpers = helpers  # a function that held its own dispatcher would never be freed
-    entry.disable_compile()  # so any other window is converted to this one
+        problem = (
+            f"the reducer {name} does not compile for a {window.ndim}d window of {window.dtype}"
+        )
+        raise Refusal(TypeError, problem, explain_failure(error, copy, on_gpu)) from None
     result = types.unliteral(entry.nopython_signatures[0].return_type)
     if not re.fullmatch(r"bool|u?int\d+|float(32|64)", str(result)):
         raise Refusal(TypeError, f"the reducer {name} must return a number, not {result}")
@@ -67,7 +95,7 @@ def _entry(function: Any, kinds: tuple[Kind, ...], read: Any) -> Any:
     values, passed, at = {"read": read}, ["window"], 0
     for place, kind in enumerate(kinds):
         values[f"kind_{place}"] = kind.numba_type
-        passed.append(f"read(words, {at}, kind_{place})")
+        passed.append(f"read(packed_args, {at}, kind_{place})")
         at += kind.words
     # A default that is left out becomes part of a type, which Numba keeps for ever.
     if inspect.isfunction(function) and hasattr(function, "jit_options"):
@@ -75,7 +103,7 @@ def _entry(function: Any, kinds: tuple[Kind, ...], read: Any) -> Any:
         for place in range(len(passed), count):
             values[f"default_{place}"] = defaults[place - count]
             passed.append(f"default_{place}")
-    return caller(function, ["window", "words"], passed, values)
+    return caller(function, ["window", "packed_args"], passed, values)
 
 
 def _hand_to_numba(function: Any, stand_in: Any, real_gpu: bool) -> Any:
@@ -99,33 +127,3 @@ def _hand_to_numba(function: Any, stand_in: Any, real_gpu: bool) -> Any:
     if signatures:
         jitted.disable_compile()
     return jitted
-
-
-def _account(error: Exception, functions: list[Any]) -> str:
-    """Quote the user's line that failed, and Numba's reason."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    lines = [line.strip("> ") for line in text.splitlines() if line.strip()]
-    told = [line for line in lines if not line.startswith(("Failed in", "- "))] or [repr(error)]
-    reason = " ".join(told[: 1 + told[0].endswith(":")])
-    reason = re.sub(r"Function\(<(?:built-in )?function (\S+?)(?: at \w+)?>\)", r"\1", reason)[:300]
-    codes = [each.__code__ for each, _ in functions if "_function" not in each.__globals__]
-    if not codes:
-        return reason
-    # numba-cuda names no line in its message, but the step that failed knows where it was.
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    steps = [frame.f_locals.get("constraint") for frame in reversed(frames)]
-    places = [(file, int(line)) for file, line in re.findall(r'"([^"\n]*)", line (\d+)', text)]
-    places += [
-        (step.loc.filename, step.loc.line) for step in steps if step and hasattr(step, "loc")
-    ]
-    own = {
-        (os.path.basename(code.co_filename), line): code.co_filename
-        for code in codes
-        for _, _, line in code.co_lines()
-    }
-    found = [(own.get((os.path.basename(file), line)), line) for file, line in places]
-    file, line = next(
-        ((file, line) for file, line in found if file),
-        (codes[-1].co_filename, codes[-1].co_firstlineno),
-    )
-    return f"{file}, line {line}:\n    {linecache.getline(file, line).strip()}\n{reason}"

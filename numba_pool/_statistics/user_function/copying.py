@@ -28,6 +28,7 @@ class Copy:
     def __init__(self, root: Any, vectorize: Any = None) -> None:
         self._vectorize = vectorize
         self.functions: list[tuple[Any, Any]] = []  # with what stands for each, helpers first
+        self.dispatchers: list[Any] = []  # what Numba has made of those, once it is asked to
         self.modules: dict[types.ModuleType, types.ModuleType] = {}
         self.attributes: set[str] = set()
         self._done: dict[int, tuple[Any, Any]] = {}
@@ -158,4 +159,6 @@ def _spelled_out(partial: Any) -> Any:
 def caller(function: Any, parameters: list[str], passed: list[str], values: dict[str, Any]) -> Any:
     """Make ``lambda parameters: function(passed)``, whose globals are `values`."""
     source = f"lambda {', '.join(parameters)}: _function({', '.join(passed)})"
-    return eval(source, {"__name__": __name__, "_function": function, **values})
+    # Numba caches only a function that has a file.
+    code = compile(source, __file__, "eval")
+    return eval(code, {"__name__": __name__, "_function": function, **values})

@@ -16,7 +16,6 @@ from ..._engine.arrays.dtypes import decoder
 from ..._engine.arrays.rounding import stored
 from ..._engine.arrays.transfer import upload
 from ..._engine.arrays.views import NOTHING, Spec, View, packed
-from ..._engine.devices.cache import keep_off_disk
 from ..._engine.devices.cuda import cuda
 from ..._engine.devices.gpu import Prepared
 from ..._engine.finishing import is_left_out, writer
@@ -109,7 +108,6 @@ def _kernel(reducer: Any, rank: int, offset: Any, written: Any, marks: bool) -> 
         output[point] = fill if marks and outcome != outcome else written(outcome, fill, numbers)
         cuda.atomic.add(finished, 0, 1)
 
-    keep_off_disk(function_of_offsets)
     return function_of_offsets
 
 

@@ -1,0 +1,163 @@
+"""`argmax` and `argmin`: any fold kernel finds each winner, and a last pass numbers it.
+
+Windows that overlap share their states, so a state cannot know where in a window its element lies.
+It carries a position that grows steadily across the array instead. Taking away the position of a
+window's first tap leaves the number that the caller wants::
+
+    positions     0   1   2   3   4
+    values        3   9   1   4   7
+                      '-------'          the winner is at 1, the window starts at 1: 0
+                          '-------'      the winner is at 4, the window starts at 2: 2
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from .. import launch
+from .._engine.arrays.dtypes import INT64
+from .._engine.arrays.rounding import converter, stored
+from .._engine.arrays.transfer import upload
+from .._engine.arrays.views import View, packed
+from .._engine.axes import Axes, count_taps, window
+from .._engine.devices import cpu
+from .._engine.devices.cuda import Kernel as CudaKernel
+from .._engine.devices.cuda import cuda
+from .._engine.devices.gpu import Prepared
+from .._engine.problem import KernelProblem
+from .._engine.run import Kernel
+from ..intervals import Triple
+
+REASON = "each position is then counted from its own window's first tap"
+
+
+class Layout(NamedTuple):
+    """The pooled axes in the order of memory, and how positions and results run along them."""
+
+    axes: Axes
+    scan: Triple  # the same axes in the caller's order
+    steps: Triple  # from one element's position to the next
+    origin: int
+    pitches: Triple  # from one result to the next, in memory
+    # Whether a difference of positions counts taps. It does unless windows have gaps, or their
+    # rows are cut short.
+    counts_taps: int
+
+
+@register_jitable
+def window_index(point: int, layout: Layout, axis: int) -> int:
+    return point // layout.pitches[axis] % layout.axes[axis].windows
+
+
+@register_jitable
+def first_position(index: int, axis: int, layout: Layout, table: np.ndarray) -> int:
+    """Give what one axis adds to the position of a window's first tap."""
+    return window(index, layout.axes[axis], table)[0] * layout.steps[axis]
+
+
+@register_jitable
+def taps_before(
+    distance: int, index: Triple, layout: Layout, table: np.ndarray, picked: np.ndarray
+) -> int:
+    """Count the taps before one whose position is `distance` from the first's.
+
+    With a footprint, `picked` counts the taps that it picks before each tap of the box.
+    """
+    number = 0
+    for axis in layout.scan:
+        offset, distance = divmod(distance, layout.steps[axis])
+        number *= count_taps(index[axis], layout.axes[axis], table)
+        number += offset // layout.axes[axis].dilation
+    return picked[number] if len(picked) else number
+
+
+@functools.cache
+def _twins(convert: Callable[..., int]) -> tuple[Kernel, CudaKernel]:
+    """`winners` holds each window's winning position, or -1. It may be `output` itself."""
+
+    @njit
+    def number_winners_cpu(
+        winners: np.ndarray,
+        output: np.ndarray,
+        table: np.ndarray,
+        picked: np.ndarray,
+        layout: Layout,
+    ) -> None:
+        inner, zero = layout.pitches[2], output.dtype.type(0)
+        columns = layout.axes[2].windows
+        for start in range(0, len(output), columns * inner):
+            depth, row = window_index(start, layout, 0), window_index(start, layout, 1)
+            corner = first_position(depth, 0, layout, table) + first_position(row, 1, layout, table)
+            for column in range(columns):
+                first = layout.origin + corner + first_position(column, 2, layout, table)
+                for channel in range(inner):
+                    point = np.uint64(start + column * inner + channel)
+                    number = -1 if winners[point] < 0 else winners[point] - first
+                    if number > 0 and not layout.counts_taps:
+                        number = taps_before(number, (depth, row, column), layout, table, picked)
+                    output[point] = convert(number, zero)
+
+    @cuda.jit
+    def number_winners_cuda(
+        winners: np.ndarray,
+        output: np.ndarray,
+        table: np.ndarray,
+        picked: np.ndarray,
+        layout: Layout,
+    ) -> None:
+        for point in range(cuda.grid(1), len(output), cuda.gridsize(1)):
+            index, first = (0, 0, 0), layout.origin
+            for axis in range(3):
+                along = window_index(point, layout, axis) if layout.axes[axis].windows > 1 else 0
+                index = index[1], index[2], along
+                first += first_position(along, axis, layout, table)
+            number = -1 if winners[point] < 0 else winners[point] - first
+            if number > 0 and not layout.counts_taps:
+                number = taps_before(number, index, layout, table, picked)
+            output[point] = convert(number, output.dtype.type(0))
+
+    return number_winners_cpu, number_winners_cuda
+
+
+def for_winners(problem: KernelProblem) -> KernelProblem:
+    """Give the problem of the first pass, whose result is the winners' positions."""
+    return replace(problem, arrays=problem.arrays | {"output": INT64})
+
+
+def numbering(find_winners: Kernel, problem: KernelProblem) -> Kernel:
+    """Add the last pass to the kernel for the first."""
+    assert problem.asked is not None  # whose "omit" borders have not been turned into padding
+    windows = problem.asked.transposed(np.argsort(problem.scan).tolist())
+    (axes, table), (slow, fast), out_shape = windows.for_kernels(), problem.gaps, windows.out_shape
+    row = out_shape[2] * problem.inner * fast
+    pitches = row * out_shape[1] * slow, row, problem.inner
+    whole = windows.fewest_elements([axis.overhangs for axis in axes]) == math.prod(windows.kernel)
+    in_one_row = math.prod(windows.kernel) == max(windows.kernel)
+    solid = windows.footprint is None and windows.each("dilation") == (1, 1, 1)
+    counts_taps = int(solid and (whole or in_one_row))
+    steps, origin = problem.position_steps, problem.position_origin
+    layout = Layout(axes, problem.scan, steps, origin, pitches, counts_taps)
+    footprint = problem.asked.footprint
+    picked = np.empty(0, INT64) if footprint is None else footprint.cumsum(dtype=INT64) - 1
+
+    target, at = stored(problem.target), list(problem.arrays).index("output")
+    on_cpu, on_gpu = _twins(converter(problem.target))
+    size = problem.planes * math.prod(out_shape)
+    prepared = Prepared(on_gpu, *launch.grid_stride(size), (layout,), False, REASON)
+
+    def run(*views: View) -> None:
+        output, place = views[at].flat().view(target), views[0].place
+        winners = output if target == INT64 else place.scratch(packed((size,), INT64))
+        find_winners(*views[:at], winners, *views[at + 1 :])
+        if problem.on_gpu:
+            prepared(winners, output, upload(place, table), upload(place, picked))
+        else:
+            cpu.run(on_cpu, (winners.numpy(), output.numpy(), table, picked, layout), False)
+
+    return run
