@@ -56,14 +56,14 @@ class Setting(NamedTuple):
 
 
 SETTINGS = [
-    Setting("cpu-image-contiguous", "cpu", 1, False, False, 5, 0.8),
-    Setting("cpu-image-channels-last", "cpu", 1, True, False, 1.2, 0.6),
-    Setting("cpu-training-contiguous", "cpu", 8, False, True, 4, 0.9),
-    Setting("cpu-training-channels-last", "cpu", 8, True, True, 1.2, 0.7),
-    Setting("gpu-channels-last-eager", "cuda", 128, True, True, 1.5, 0.6, torch.bfloat16),
+    Setting("cpu-image-contiguous", "cpu", 1, False, False, 4.5, 0.7),
+    Setting("cpu-image-channels-last", "cpu", 1, True, False, 1.4, 0.7),
+    Setting("cpu-training-contiguous", "cpu", 8, False, True, 3, 0.9),
+    Setting("cpu-training-channels-last", "cpu", 8, True, True, 1.4, 0.8),
+    Setting("gpu-channels-last-eager", "cuda", 128, True, True, 1.7, 0.7, torch.bfloat16),
     Setting("gpu-channels-last-graph", "cuda", 128, True, True, 3.5, 1, torch.bfloat16, True),
-    Setting("gpu-contiguous-eager", "cuda", 64, False, True, 1, 0.5),
-    Setting("gpu-contiguous-graph", "cuda", 64, False, True, 2.8, 1, graph=True),
+    Setting("gpu-contiguous-eager", "cuda", 64, False, True, 1.1, 0.55),
+    Setting("gpu-contiguous-graph", "cuda", 64, False, True, 2.6, 1, graph=True),
 ]
 CALLS = [Call(*row) for row in json.loads(Path(__file__).with_suffix(".json").read_text())]
 

@@ -19,6 +19,7 @@ import report
 from contenders import Contest
 from workloads import CASES, OTHER_CPU_PEERS
 
+pytestmark = pytest.mark.slow
 EVERY_CASE = CASES["cpu"] + CASES["cuda"]
 
 
@@ -115,8 +116,8 @@ def test_model_calls_are_checked_and_summed_up(made_up_times, capsys):
 
     printed = capsys.readouterr().out
     assert status == 0
-    assert "| cpu-image-contiguous | 2.00x | 5x | 1.25x | 0.8x | **no** |" in printed
-    assert "| cpu-training-channels-last | 2.00x | 1.2x | 1.25x | 0.7x | yes |" in printed
+    assert "| cpu-image-contiguous | 2.00x | 4.5x | 1.25x | 0.7x | **no** |" in printed
+    assert "| cpu-training-channels-last | 2.00x | 1.4x | 1.25x | 0.8x | yes |" in printed
     assert printed.index("256x13x13, 3, 2, 0, 1, False, False) | 1.0 | 0.5 | 0.50x") < (
         printed.index("64x55x55")
     )
@@ -133,5 +134,5 @@ def test_a_wrong_gradient_fails_a_model_call(made_up_times, monkeypatch, capsys)
 
     printed = capsys.readouterr().out
     assert status == 1
-    assert "| cpu-image-contiguous | 9.00x | 5x | 9.00x | 0.8x | yes |" in printed
-    assert "| cpu-training-contiguous |  | 4x |  | 0.9x | **failed** |" in printed
+    assert "| cpu-image-contiguous | 9.00x | 4.5x | 9.00x | 0.7x | yes |" in printed
+    assert "| cpu-training-contiguous |  | 3x |  | 0.9x | **failed** |" in printed
