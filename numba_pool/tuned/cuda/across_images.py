@@ -1,0 +1,91 @@
+"""The grid-stride loop that most kernels share: a thread keeps its window, and changes images.
+
+Finding a window takes more instructions than pooling it does. But every image has the same
+windows. So the grid covers only the first few images, and each thread then strides through the
+rest. With a grid of two images::
+
+    image      0   1   2   3   4   5   6   7
+    thread     a   b   a   b   a   b   a   b
+
+A thread takes several of its images `together`, and loads from all of them before it uses any.
+A load takes hundreds of cycles to arrive, so the more that are in flight, the faster memory is.
+
+An *image* is one index of the slowest axis: one plane, or with channels last, all the planes of a
+sample. Any other axis whose windows differ only by a shift can serve too.
+"""
+
+import math
+from collections.abc import Sequence
+
+from numba.extending import register_jitable
+
+from ..._engine.arrays.dtypes import like
+from ..._engine.axes import unpooled_axis
+from ...launch import blocks_for
+from .indexing import Digit, Index
+from .launching import FULL_GPU
+from .layout import Dimension, Layout, lay_out
+
+SECTOR = 8  # elements of float32 in the 32 bytes that a GPU's memory moves at a time
+
+
+def images_together(counts: Sequence[int], along: int, wanted: int) -> int:
+    """Take images together only if there are enough, and threads would still fill the GPU."""
+    return wanted if counts[along] >= wanted and math.prod(counts) >= FULL_GPU // 2 else 1
+
+
+def lay_out_across(
+    dimensions: Sequence[Dimension],
+    pooled: Sequence[int],
+    counts: Sequence[int],
+    along: int,
+    together: int,
+    most_rounds: int,
+) -> tuple[Layout, Dimension]:
+    """Share out a target of shape `counts`, whose images lie `along` one dimension.
+
+    A thread goes round its loop at most `most_rounds` times. The dimension that comes back steps
+    from one image to the next, and the layout is that of the first image.
+    """
+    # A last wave of blocks takes as long nearly empty as full. So choose rounds that fill it.
+    work = blocks_for(math.prod(counts), together * FULL_GPU)
+    rounds = blocks_for(work, blocks_for(work, most_rounds))
+    in_grid = blocks_for(counts[along], together * rounds)
+    # Stride by whole sectors, or most warps would write half a sector at each end.
+    dimension = dimensions[along]
+    whole = SECTOR // math.gcd(dimension.target_step, SECTOR)
+    if in_grid > 4 * whole:
+        in_grid = blocks_for(in_grid, whole) * whole
+
+    stride = dimension.axis.stride
+    images = dimension._replace(
+        axis=unpooled_axis(counts[along]),
+        step=dimension.step * stride,
+        second=dimension.second._replace(step=dimension.second.step * stride),
+        digit=Digit.of(math.prod(counts[along + 1 :]), in_grid),
+    )
+    first_image = [*dimensions]
+    first_image[along] = dimension._replace(axis=dimension.axis._replace(windows=1))
+    layout = lay_out(first_image, pooled, [*counts[:along], in_grid, *counts[along + 1 :]])
+    if along in pooled:
+        own = [*layout.pooled]
+        own[pooled.index(along)] = first_image[along]  # whose digit is always 0
+        layout = layout._replace(pooled=tuple(own))
+    return layout, images
+
+
+@register_jitable
+def later_image(image: Index, strides: int, images: Dimension) -> Index:
+    """Give the image that a thread comes to after so many strides. It may not exist."""
+    return like(image + strides * images.digit.base.value, image)
+
+
+@register_jitable
+def exists(image: Index, images: Dimension) -> bool:
+    return image < like(images.axis.size, image)
+
+
+@register_jitable
+def readable_image(image: Index, strides: int, images: Dimension) -> Index:
+    """Do `later_image`, but stop at the last one, so that loads need no guard."""
+    return min(later_image(image, strides, images), like(images.axis.size - 1, image))
