@@ -9,7 +9,7 @@ import numpy as np
 
 from .._engine.arrays import masks, outs
 from .._engine.arrays.libraries import Array, Described, adopt
-from .._engine.arrays.metadata import has_palette
+from .._engine.arrays.metadata import check_opaque, has_palette
 from .._engine.arrays.views import Spec
 from .._engine.call import call as call_engine
 from .._engine.call import is_lazy
@@ -52,6 +52,7 @@ def call(
         if given.dtype == "bfloat16" and not _has_bfloat16(array):
             raise Refusal(TypeError, "dtype bfloat16 needs a tensor, or ml_dtypes to be imported")
     if given.reducer == "mode" and has_palette(array):  # of colours or of labels alike
+        check_opaque(called, array)
         arrays[called] = sys.modules["PIL.Image"].fromarray(np.asarray(array))
 
     def read(described: Mapping[str, Described]) -> Request:

@@ -84,7 +84,9 @@ def name_of(reducer: object) -> tuple[str | None, bool]:
     """Give a reducer's name, or None for the user's own, and whether it implies `skipna`."""
     if isinstance(reducer, str):
         return reducer, False
-    return _NUMPY.get(reducer, (None, False)) if isinstance(reducer, Hashable) else (None, False)
+    if callable(reducer) and isinstance(reducer, Hashable) and reducer in _NUMPY:
+        return _NUMPY[reducer]
+    return None, False
 
 
 def _fold_args(args: Any) -> tuple[float, ...]:

@@ -44,6 +44,7 @@ def test_other_axes(prices):
     assert moving(mixed, "mean", 2, axis=1, **TRAILING)["b"].tolist() == [0.75, NA]
 
 
+@pytest.mark.slow
 def test_each_column_keeps_its_type():
     frame = pandas.DataFrame(
         {
@@ -78,7 +79,7 @@ def test_each_column_keeps_its_type():
         ("sum", {"border": "constant", "cval": 5}),
         (np.nansum, {}),
         (np.nansum, {"min_count": 2}),
-        ("sum", {"weights": np.array([1.0, 2, 0, 1, 1, 1])}),
+        pytest.param("sum", {"weights": np.array([1.0, 2, 0, 1, 1, 1])}, marks=pytest.mark.slow),
         ("sum", {"skipna": True, "keep_missing": True}),
         ("count", {}),
     ],
@@ -158,9 +159,10 @@ def test_a_sparse_column_keeps_its_holes():
     sparse = pandas.Series([1, None, 3, 5]).astype(pandas.SparseDtype("int64", nan))
     expected = sparse.rolling(2, min_periods=1).mean()
     pandas.testing.assert_series_equal(moving(sparse, np.nanmean, 2, **TRAILING), expected)
-    both = pandas.DataFrame({"a": sparse, "b": sparse})
-    assert reduce_windows(both, np.nanmean, 2, axis=0).tolist() == [[1, 1], [4, 4]]
-    assert_same(numba_pool.avg_pool1d(both, 2, channels_last=True)[0], np.array([nan, nan]))
+    around_na = pandas.Series([1, NA, 3, 5]).astype(pandas.SparseDtype("int64", NA))
+    both = pandas.DataFrame({"a": sparse, "b": sparse, "c": around_na})
+    assert reduce_windows(both, np.nanmean, 2, axis=0).tolist() == [[1, 1, 1], [4, 4, 4]]
+    assert_same(numba_pool.avg_pool1d(both, 2, channels_last=True)[0], np.full(3, nan))
 
 
 def test_a_result_shares_no_labels_with_its_input(prices):
@@ -213,6 +215,7 @@ def test_labels_that_differ_are_refused(prices):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "Float64", "Int64"])
+@pytest.mark.slow
 def test_a_missing_position_is_na_where_the_column_has_na(dtype):
     result = moving(pandas.Series([3, None, None, 4, 1], dtype=dtype), np.nanargmax, 2, **TRAILING)
     assert result.dtype == ("int64" if dtype == "float64" else "Int64")

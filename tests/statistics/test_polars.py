@@ -56,6 +56,7 @@ def test_the_calls_that_a_refusal_offers_work(frame):
     assert result["price"].to_list() == [1, 3, None, None, 5, 11, 10]
 
 
+@pytest.mark.slow
 def test_arrow_gives_arrow(frame):
     table, expected = frame.to_arrow(), moving(frame, "sum", 2, **TRAILING).to_arrow()
     for pick in (

@@ -10,7 +10,7 @@ import numba_pool
 from numba_pool import moving, reduce_windows
 
 NUMBERS = np.array([1.0, 2, 4, 8])
-TRAILING = {"align": "trailing"}
+TRAILING, SLOW = {"align": "trailing"}, pytest.mark.slow
 
 
 # ---- Units
@@ -175,9 +175,18 @@ def test_the_fill_value_of_any_array_with_attributes():
     assert moving(table, "mean", 2, **TRAILING)[0].tolist() == [-9999, 200]
 
 
+@pytest.mark.parametrize(("fill", "expected"), [(-9999.0, [200, -9999]), (nan, [-2349.75, -9999])])
+@pytest.mark.slow
+def test_the_fill_value_that_xarray_writes_to_zarr(tmp_path, fill, expected):
+    zarr, heights = importorskip("zarr"), raster(RASTER.astype(float), _FillValue=fill)
+    heights.to_dataset(name="a").to_zarr(tmp_path / "a.zarr", consolidated=False)
+    stored = zarr.open_array(tmp_path / "a.zarr" / "a")
+    assert reduce_windows(stored, "mean", 2).tolist() == [expected]
+
+
 def test_packed_values_are_averaged_as_they_are_or_refused():
     xarray = importorskip("xarray")
-    packed = raster(np.int16([[0, 100], [0, 100]]), scale_factor=0.01, add_offset=273.15)
+    packed = raster(np.array([[0.0, 100], [0, 100]]), scale_factor=0.01, add_offset=273.15)
     decoded = xarray.decode_cf(reduce_windows(packed, "mean", 2).to_dataset(name="heat"))
     assert decoded.heat.item() == pytest.approx(273.65)
     assert reduce_windows(packed, "count", 2).attrs == {}
@@ -195,13 +204,13 @@ def test_packed_values_are_averaged_as_they_are_or_refused():
 @pytest.mark.parametrize(
     ("reducer", "kept"),
     [
-        ("max", "units standard_name valid_range flag_values _FillValue"),
+        pytest.param("max", "units standard_name valid_range flag_values _FillValue", marks=SLOW),
         ("mean", "units standard_name valid_range _FillValue"),
-        ("sum", "units standard_name _FillValue"),
+        pytest.param("sum", "units standard_name _FillValue", marks=SLOW),
         ("std", "units standard_name"),
         ("var", ""),
         ("count", ""),
-        ("argmax", ""),
+        pytest.param("argmax", "", marks=SLOW),
     ],
 )
 def test_an_attribute_that_no_longer_describes_the_result_is_dropped(reducer, kept):
@@ -259,6 +268,9 @@ def test_a_transparent_colour_is_refused_too():
     image.info["transparency"] = 0
     with pytest.raises(TypeError, match=r'convert\("RGBA"\).convert\("RGBa"\)'):
         reduce_windows(image, "mean", 2)
+    labels = importorskip("PIL.Image").frombytes("PA", (2, 1), bytes([1, 255, 2, 0]))
+    with pytest.raises(TypeError, match=r'convert\("RGBA"\).convert\("RGBa"\)'):
+        reduce_windows(labels, "mode", 1)
 
 
 @both_functions
@@ -302,6 +314,7 @@ def deferred(name):
         ("dd.from_pandas(frame, 2)", "to_dask_array"),
         ("dd.from_pandas(frame, 2).groupby('a')", "to_dask_array"),
         ("dd.from_pandas(frame, 2).rolling(2)", "to_dask_array"),
+        ("dd.from_pandas(frame, 2).to_delayed()[0]", "from_delayed"),
         ("pl.col('a')", "map_batches"),
         ("pl.LazyFrame({'a': [1.0]})", "collect"),
         ("pl.DataFrame({'a': [1.0]}).group_by('a')", "over"),
@@ -349,7 +362,22 @@ def test_the_units_of_two_arrays_combine(quantity):
     assert_same(reduce_windows(lengths, "argmax", 2), np.array([1, 1]))
 
 
+@pytest.mark.slow
+def test_a_fold_of_your_own_takes_a_fill_value_and_refuses_a_unit():
+    total = numba_pool.Fold(
+        start=(0.0,),
+        lift=lambda value, parameter: (value,),
+        merge=lambda earlier, later: (earlier[0] + later[0],),
+        finish=lambda state, count, parameter: state[0],
+    )
+    result = reduce_windows(raster(_FillValue=-9999, units="m"), total, 2)
+    assert (result.values.tolist(), result.attrs) == ([[600, -9999]], {"_FillValue": -9999})
+    with pytest.raises(TypeError, match="has the unit 'm'"):
+        reduce_windows(astropy_quantity(NUMBERS, "m"), total, 2)
+
+
 @pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.slow
 def test_each_array_has_a_fill_value_of_its_own(lazy):
     first = raster(np.array([[-1.0, 0, 2, 4, 7, 1]]), _FillValue=-1, units="m")
     second = raster(np.array([[5.0, -1, 0, 3, 4, 1]]), _FillValue=0, units="s")

@@ -81,11 +81,13 @@ def test_other_kinds_of_coordinate():
         "count": ("time", pandas.array([1, 2, None, 4], "Int64")),
         "kind": ("time", pandas.Categorical(list("aabb"))),
         "lag": ("time", np.array([-3, "NaT", "NaT", "NaT"], "m8[s]")),
+        "month": ("time", pandas.period_range("2001-01", periods=4, freq="M")),
         "phase": ("time", [1j, 3j, 2, 4]),
     }
     result = reduce_windows(xarray.DataArray(np.ones(4), coordinates, "time"), "mean", 2)
     assert list(result.indexes["time"]) == list(days[::2] + pandas.Timedelta(hours=12))
     assert result["count"].values.tolist() == [1.5, 4]
+    assert list(map(str, result.month.values)) == ["2001-01", "2001-03"]
     assert result.phase.values.tolist() == [2j, 3]
     np.testing.assert_array_equal(result.lag.values, np.array([-3, "NaT"], "m8[s]"))
     assert set(result.coords) == set(coordinates) - {"kind"}
@@ -296,6 +298,11 @@ def test_a_window_along_times_needs_align(name):
         0.5,
         0,
     ]
+
+
+def test_a_variable_with_na_counts_it_as_nan():
+    dataset = xarray.Dataset({"sold": ("x", pandas.array([1, None, 2, 3]))})
+    assert reduce_windows(dataset, np.nanmean, {"x": 2}).sold.values.tolist() == [1, 2.5]
 
 
 def test_blocks_that_leave_a_remainder_need_ceil_mode():

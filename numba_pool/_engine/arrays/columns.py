@@ -98,8 +98,9 @@ def _read_pandas(series: Wrapped) -> Column | None:
     if getattr(dtype, "na_value", None) is sys.modules["pandas"].NA:
         stored = dtype.numpy_dtype
         return Column(series.to_numpy(stored, na_value=stored.type(0)), series.isna().to_numpy())
-    if hasattr(dtype, "subtype") and dtype.kind != "f" and series.hasnans:  # sparse, around NaN
-        return Column(series.to_numpy(float, na_value=np.nan))
+    if hasattr(dtype, "subtype") and series.hasnans:  # sparse, whose subtype may have no NaN
+        values = series.fillna(dtype.subtype.type(0)).to_numpy(dtype.subtype)
+        return Column(Column(values, np.asarray(series.isna())).with_nan())
     return Column(series.to_numpy(getattr(dtype, "subtype", None)))
 
 

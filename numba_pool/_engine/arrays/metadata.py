@@ -7,8 +7,10 @@ Any array that still says something when it is about to be read is refused by `c
 A library's objects are recognised by the names of their classes, so that no library is imported.
 """
 
+import base64
 import functools
 import re
+import struct
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -85,13 +87,19 @@ def fill_values(name: str, attributes: Attributes, dtype: np.dtype) -> list[int 
             if value is None:
                 continue
             try:
-                number = value if isinstance(value, int) else float(value)
+                number = _as_number(value)
             except (TypeError, ValueError):
                 problem = f"{name} has the {key} {show(value)}, which is not a number"
                 raise Refusal(ValueError, problem, "Pass nodata to use in its place.") from None
             if _can_hold(dtype, number):  # which may round it
                 found.append(np.array(number).astype(dtype).item())
     return list(dict.fromkeys(found))
+
+
+def _as_number(value: Wrapped) -> int | float:
+    if isinstance(value, str) and re.fullmatch(r"[A-Za-z0-9+/]{11}=", value):
+        return struct.unpack("<d", base64.b64decode(value))[0]  # as xarray writes a float to Zarr
+    return value if isinstance(value, int) else float(value)
 
 
 def _can_hold(dtype: np.dtype, number: int | float) -> bool:
@@ -136,7 +144,7 @@ def check_bare(name: str, value: Wrapped) -> None:
         problem = f"{name} is a lazy {type(value).__name__}, which would be computed at once"
         raise Refusal(TypeError, problem, "Pass its .data, or use reduce_windows.")
     if (unit := unit_of(value)) is not None:
-        hint = "Pass the bare numbers. reduce_windows and moving keep the unit of their input."
+        hint = "Pass the bare numbers, or pass one whole quantity to reduce_windows or moving."
         raise Refusal(TypeError, f"{name} has the unit {str(unit)!r}, which would be lost", hint)
     if attributes := attributes_of(value):
         check_unpacked(name, attributes)
@@ -164,9 +172,14 @@ def _check_picture(name: str, image: Wrapped) -> None:
     if has_palette(image):
         hint = 'For a picture, pass image.convert("RGB"). For labels, pass np.asarray(image).'
         raise Refusal(TypeError, f"{name} is a palette image, whose pixels are not colours", hint)
+    check_opaque(name, image)
+
+
+def check_opaque(name: str, image: Wrapped) -> None:
     convert = '.convert("La")' if image.mode == "LA" else '.convert("RGBa")'
-    if "transparency" in image.info and image.mode not in ("RGBA", "LA", "RGBa", "La"):
-        image, convert = image.convert("RGBA"), '.convert("RGBA").convert("RGBa")'  # a colour key
+    has_colour_key = "transparency" in image.info and image.mode in ("1", "L", "I", "I;16", "RGB")
+    if has_colour_key or image.mode == "PA":
+        image, convert = image.convert("RGBA"), '.convert("RGBA").convert("RGBa")'
     if image.mode in ("RGBA", "LA") and len(set(image.getchannel("A").getextrema() or ())) > 1:
         problem = f"{name} is a partly transparent image, whose hidden colours would be mixed in"
         hint = f"Pass image{convert}, which weights each colour by its alpha."

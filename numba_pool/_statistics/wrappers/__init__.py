@@ -46,5 +46,6 @@ def _subject(array: Wrapped) -> tuple[str, object]:
     if "xarray.Dataset" in classes_of(array):
         return "the Dataset", dict(array.sizes)
     shape = getattr(array, "shape", None)
-    is_known = isinstance(shape, tuple) and all(isinstance(size, int | float) for size in shape)
-    return "array", tuple(shape) if shape and is_known else None
+    if isinstance(shape, tuple) and all(isinstance(size, int | float) for size in shape):
+        return "array", tuple(shape)
+    return "array", None

@@ -102,6 +102,10 @@ def _labels(name: Hashable, coordinate: Wrapped, along: Along) -> Array | None:
     if not isinstance(coordinate.dtype, np.dtype):  # one of pandas' types
         if kind in "biuf":
             return _numbers(coordinate.data.to_numpy(float, na_value=np.nan), along)
+        if metadata.is_a(coordinate.dtype, "pandas.PeriodDtype"):
+            periods = coordinate.to_index().array
+            ordinals = _times(periods.asi8.view("m8[s]"), along).view(np.int64)  # in any unit
+            return type(periods)(ordinals, dtype=periods.dtype)
         if kind != "M":
             return None
         times = coordinate.to_index()

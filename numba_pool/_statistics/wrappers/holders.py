@@ -52,6 +52,8 @@ def take_off(name: str, array: Wrapped) -> Bare:
     for kind in classes_of(array):
         if kind in _HOLDERS:
             return _HOLDERS[kind](array)
+    if is_a(array, "pandas.ExtensionArray"):  # as in a Dataset that was made from a DataFrame
+        array = sys.modules["pandas"].Series(array)
     attributes = metadata.attributes_of(array)
     metadata.check_unpacked(name, attributes)  # since the result will not have the attributes
     if library := columns.library_of(array):

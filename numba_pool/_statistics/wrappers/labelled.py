@@ -41,8 +41,8 @@ def _data_array(array: Wrapped, call: Call) -> Wrapped:
     if coords is None:
         result = array.copy(deep=False, data=data)
     else:
-        result = sys.modules["xarray"].DataArray(data, coords, array.dims, array.name)
-    result.attrs, result.encoding = attributes, encoding
+        result = sys.modules["xarray"].DataArray(data, coords, array.dims)
+    result.name, result.attrs, result.encoding = array.name, attributes, encoding
     return result
 
 

@@ -149,7 +149,10 @@ def _check_packing(first: Bare, seconds: dict[str, Bare], reducer: str | None, c
         metadata.check_unpacked(name, array.attributes)
     if packing := metadata.packing(first.attributes):
         scales = [first.attributes.get(key, 1) for key in ("scale_factor", "scales")]
-        keeps_order = "_Unsigned" not in packing and all(np.min(each) > 0 for each in scales)
+        is_positive = [
+            isinstance(each, int | float) and each > 0 for each in np.hstack(scales).tolist()
+        ]
+        keeps_order = "_Unsigned" not in packing and all(is_positive)
         if not (keeps_order and reducer in KEEPS_RANGE | POSITIONS | {"count"}):
             metadata.check_unpacked(call.called, first.attributes)
 
