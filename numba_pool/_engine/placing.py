@@ -158,14 +158,18 @@ def regions(pooled: Shape, edges: Any, overlapping: Any) -> Windows:
         problem = f"edges must hold a sequence for each of the {rank} pooled axes"
         raise Refusal(ValueError, f"{problem}, not {show(edges)}")
 
-    axes, target = zip(pooled, edges, strict=True), _pooled_axes(pooled)
-    return Windows.along([fit_regions(size, cuts, overlapping, target) for size, cuts in axes])
+    # The edges of all axes are checked before any are listed, which takes memory.
+    target = _pooled_axes(pooled)
+    checked = [check_edges(size, cuts, target) for size, cuts in zip(pooled, edges, strict=True)]
+    each = zip(pooled, checked, strict=True)
+    return Windows.along([fit_regions(size, cuts, overlapping) for size, cuts in each])
 
 
-def fit_regions(size: int, edges: Any, overlapping: bool, target: Target) -> Axis:
+def fit_regions(size: int, edges: Any, overlapping: bool) -> Axis:
+    """Place windows between the edges that `check_edges` has passed."""
     if edges is None:
         return unpooled_axis(size)
-    cuts = to_numpy("edges", _checked_edges(_sliceable(edges), size, target)).astype(np.int64)
+    cuts = to_numpy("edges", edges).astype(np.int64)
     bounds = region_window(np.arange(len(cuts) - 1), cuts, size, overlapping)
     return listed_axis(size, np.stack(bounds, axis=1))
 
@@ -185,8 +189,11 @@ def _is_axis(value: Any) -> bool:
     return value is None or check.is_sequence(_sliceable(value))
 
 
-def _checked_edges(given: Any, size: int, target: Target) -> Any:
+def check_edges(size: int, given: Any, target: Target) -> Any:
     """Check one axis's edges a piece at a time, since there may be very many, and return them."""
+    if given is None:
+        return None
+    given = _sliceable(given)
     for start in itertools.count(0, _PIECE):
         cuts = to_numpy("edges", given[start : start + _PIECE + 2])
         if cuts.size and cuts.dtype.kind not in "iu":

@@ -14,7 +14,7 @@ from .._engine.arrays.libraries import Described
 from .._engine.arrays.views import Shape
 from .._engine.axes import Axis, adaptive_axis, unpooled_axis
 from .._engine.errors import Refusal, show
-from .._engine.placing import Target, fit_adaptive, fit_regions, fit_strided
+from .._engine.placing import Target, check_edges, fit_adaptive, fit_regions, fit_strided
 from .._engine.signatures import looks_like_photo
 from ..reducers import Reducer, WindowFunction
 
@@ -97,7 +97,7 @@ class Placement:
             elif self.edges is None:
                 along[axis] = fit_adaptive(length, value)
             else:
-                along[axis] = fit_regions(length, value, False, target)
+                along[axis] = fit_regions(length, check_edges(length, value, target), False)
         return dict(sorted(along.items()))
 
     @property

@@ -229,3 +229,8 @@ def test_groups_are_transformed_apart(prices):
         expected = grouped.transform(lambda group: group.rolling(3, 1).mean())
         assert result.index.equals(prices.index)
         np.testing.assert_allclose(result, expected, rtol=1e-9)
+
+
+def test_a_position_among_nullable_integers_compares_every_bit():
+    series = pd.Series([2**60, 2**60 + 1, None, None], dtype="Int64")
+    assert moving(series, "argmax", 2, align="trailing").tolist() == [1, 1, 1, 0]

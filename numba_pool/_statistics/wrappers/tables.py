@@ -166,7 +166,7 @@ def _move(
     skips_nulls = given.skipna or skips_nan or not column.nulls.any()
 
     # Floats cannot hold every integer. So integer results come from the integers, with NA masked.
-    is_exact = reducer in SELECTS | {"sum"} or (reducer in POSITIONS and skips_nulls)
+    is_exact = reducer in SELECTS | POSITIONS | {"sum"}
     is_exact |= given.dtype is not None and reducer not in POSITIONS | {"count"}
     if is_exact and column.values.dtype.kind != "f":
         if reducer == "sum" and given.min_count is None and given.nodata is None:
@@ -178,6 +178,12 @@ def _move(
         if not skips_nulls:
             as_floats = _reduce_plain(column.with_nan(), attributes, call.changed(dtype=None))
             nulls = nulls | np.isnan(as_floats.values)
+            if reducer in POSITIONS:  # in a window that holds an NA, the first one wins
+                maxima = _reduce_plain(
+                    column.with_nan(), {}, call.changed(reducer="max", dtype=None)
+                )
+                values = np.where(np.isnan(maxima.values), as_floats.values, values)
+                nulls = as_floats.values == -1
         return Column(values, nulls | (values != values)), reduced.attributes
 
     values, kept, nodata = _reduce_plain(column.with_nan(), attributes, call)
