@@ -6,17 +6,20 @@ a result: each has a plain meaning, which its docstring gives, and only reaches 
 
 # mypy: allow-untyped-defs
 
+import operator
 from collections.abc import Callable
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cgutils import unpack_tuple
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, register_jitable
 
 from ..._engine.arrays.dtypes import FLOAT16, encoder
 from ..._engine.arrays.rounding import reader, to_float16
 from ...reducers import Number
+from ..exchanges import exchanges
 
 _INT32 = ir.IntType(32)
 # Which instructions the processor that Numba compiles for has.
@@ -134,3 +137,43 @@ class _Distinct(ir.MDValue):
     def descr(self, text: list[str]) -> None:
         text.append("distinct ")
         super().descr(text)
+
+
+# ---- Sorting
+
+
+@intrinsic
+def take(typing, array, start, offsets):
+    """Give ``tuple(array[start + offset] for offset in offsets)``."""
+    result = types.UniTuple(array.dtype, len(offsets))
+
+    def emit(context, builder, signature, arguments):
+        get = context.get_function(operator.getitem, array.dtype(array, start))
+        indices = [builder.add(arguments[1], n) for n in unpack_tuple(builder, arguments[2])]
+        return context.make_tuple(
+            builder, result, [get(builder, (arguments[0], i)) for i in indices]
+        )
+
+    return result(array, start, offsets), emit
+
+
+@intrinsic
+def sorted_tuple(typing, keys):
+    """Give ``tuple(sorted(keys))`` for unsigned integers, by a sorting network without a loop."""
+
+    def emit(context, builder, signature, arguments):
+        values = unpack_tuple(builder, arguments[0])
+        for low, high in exchanges(len(values)).tolist():
+            one, other = values[low], values[high]
+            in_order = builder.icmp_unsigned("<", one, other)
+            values[low] = builder.select(in_order, one, other)
+            values[high] = builder.select(in_order, other, one)
+        return context.make_tuple(builder, keys, values)
+
+    return keys(keys), emit
+
+
+@intrinsic
+def count_bits(typing, word):
+    """Give ``word.bit_count()`` for a uint64."""
+    return types.int64(types.uint64), lambda context, builder, _, given: builder.ctpop(given[0])

@@ -1,0 +1,162 @@
+"""A user's own function of a window, on all the CPU's cores.
+
+The reference kernel finds and copies each window by itself, and keeps to one thread so that
+exceptions get out. This reads a tile once, in the type that the function gets, and hands it views
+of that. `threads` brings an exception back to the caller.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+from numpy.lib.stride_tricks import as_strided
+
+from ..._engine.arrays.dtypes import INT64
+from ..._engine.axes import window
+from ..._engine.finishing import writer
+from ..._engine.problem import DEPTH, HEIGHT, INNER, WIDTH, KernelProblem
+from ..._engine.reduction import FUNCTIONS, Numbers, compiled_function, has_holes, window_type
+from ..._engine.run import Kernel
+from ...intervals import Triple
+from ...reducers import Number
+from .ranks import tiling
+from .ranks.passes import TilePasses
+from .ranks.tiles import VALID, Tile
+from .ranks.tiling import ONE_BAND
+from .threads import Operand
+
+TILE_SLOTS = 2**14
+CHANNELS = 16  # in a tile, so that it uses the whole of each cache line that it reads
+
+
+@register_jitable
+def _unchanged(value: Number) -> Number:
+    return value
+
+
+@register_jitable
+def _place(number: int, axis: np.record, table: np.ndarray) -> tuple[int, int]:
+    """Give the offset in the tile of one of its windows along an axis, and that window's length."""
+    start, stop = window(axis.first + number * axis.period, axis, table)
+    if axis.step == 1:
+        return (start - axis.start) * axis.pitch, stop - start
+    return (start - axis.start) // axis.step * axis.pitch, (stop - start - 1) // axis.step + 1
+
+
+@njit(_nrt=False)
+def place_windows(tile: Tile, table: np.ndarray, shapes: np.ndarray) -> None:
+    """Find each window's first slot and its shape, either of which padding may have changed."""
+    depth, height, width, done = tile.axes[-4], tile.axes[-3], tile.axes[-2], 0
+    for plane in range(0, tile.totals[0].slots, depth.slots * depth.pitch):
+        for slab in range(depth.count):
+            front, deep = _place(slab, depth, table)
+            for row in range(height.count):
+                top, high = _place(row, height, table)
+                for column in range(width.count):
+                    left, wide = _place(column, width, table)
+                    tile.starts[done] = plane + front + top + left
+                    shapes[done, 0], shapes[done, 1], shapes[done, 2] = deep, high, wide
+                    done += 1
+
+
+@register_jitable(_nrt=False)
+def _count_valid(tile: Tile, start: int, shape: Triple) -> int:
+    if not tile.totals[0].has_holes:
+        return shape[0] * shape[1] * shape[2]
+    count = 0
+    for slab in range(shape[0]):
+        for row in range(shape[1]):
+            first = start + slab * tile.axes[-4].pitch + row * tile.axes[-3].pitch
+            for column in range(shape[2]):
+                count += 1 if tile.flags[np.uint64(first + column)] == VALID else 0
+    return count
+
+
+@functools.lru_cache(FUNCTIONS)
+def _kernel(
+    function: Callable[..., Number],
+    written: Callable[..., Number],
+    scan: Triple,
+    rank: int,
+    has_footprint: bool,
+    holes: bool,
+) -> Callable[..., None]:
+    """`scan` lists depth, height and width in the order in which the function sees them."""
+    slow, middle, fast = scan
+    spare_axes = 3 - rank
+
+    @njit
+    def function_of_each_window(
+        tile: Tile,
+        values: np.ndarray,
+        shapes: np.ndarray,
+        picked: np.ndarray,
+        packed_args: np.ndarray,
+        numbers: Numbers,
+        output: np.ndarray,
+        output_mask: np.ndarray,
+    ) -> None:
+        axes, size, fill = tile.axes, values.itemsize, output.dtype.type(numbers.fill)
+        steps = axes[-4].pitch * size, axes[-3].pitch * size, size
+        strides, row_length = (steps[slow], steps[middle], steps[fast]), axes[-2].count
+        for row in range(tile.totals[0].output_rows):
+            for column in range(row_length):
+                number = np.uint64(row * row_length + column)
+                start = tile.starts[number]
+                if has_footprint:  # then the window is the picked taps in one row
+                    valid = 0
+                    for tap in range(len(picked)):
+                        picked[tap] = values[start + tile.offsets[tap]]
+                        valid += 1 if picked[tap] == picked[tap] else 0
+                    view = picked
+                else:
+                    box = shapes[number, 0], shapes[number, 1], shapes[number, 2]
+                    valid = _count_valid(tile, np.int64(start), box) if numbers.least else 0
+                    shape = box[slow], box[middle], box[fast]
+                    view = as_strided(values[start:], shape[spare_axes:], strides[spare_axes:])
+
+                result, is_missing = fill, valid < numbers.least
+                if not is_missing:
+                    outcome = function(view, packed_args)
+                    is_missing = holes and outcome != outcome
+                    result = fill if is_missing else written(outcome, fill, numbers)
+                there = tile.output_rows[row] + np.uint64(column * axes[-2].output_step)
+                output[there] = result
+                if len(output_mask):
+                    output_mask[there] = is_missing
+
+    return function_of_each_window
+
+
+def _lay_out(problem: KernelProblem) -> list[tiling.TileAxis]:
+    """Put depth, height and width last. A window is then a box in a plane of the tile."""
+    seven = tiling.seven_tile_axes(problem)
+    seven[INNER] = seven[INNER].holding(CHANNELS)
+    pooled = [seven[DEPTH], seven[HEIGHT], seven[WIDTH]]
+    planes = [axis for axis in seven[::2] if axis.windows.size > 1]
+    return tiling.grown(tiling.with_reach([*planes, *pooled, ONE_BAND], 2), TILE_SLOTS)
+
+
+def plan(problem: KernelProblem) -> Kernel:
+    reduction, windows, axes = problem.reduction, problem.windows, _lay_out(problem)
+    holes, footprint = has_holes(reduction, windows, problem.masked), problem.footprint
+    taps = np.zeros((0 if footprint is None else windows.most_taps, len(axes)), np.int64)
+    if footprint is not None:
+        taps[:, np.subtract(problem.scan, 4)] = np.argwhere(footprint.transpose(problem.scan))
+    passes = TilePasses(problem, axes, taps)
+    dtype = window_type(problem.source, holes)
+    values, picked = passes.scratch(dtype, passes.slots), passes.scratch(dtype, len(taps))
+    shapes = passes.scratch(np.int64, passes.results, 3)
+    passes.read(_unchanged, values)
+    passes.add(place_windows, passes.tile, passes.table, shapes)
+
+    function = compiled_function(reduction, windows, problem.source, problem.masked)
+    written = writer(problem.target, reduction.avoids_nodata)
+    kernel = _kernel(function, written, problem.scan, windows.rank, footprint is not None, holes)
+    words = sum(kind.words for kind in problem.reducer.function.kinds)
+    packed_args = Operand(list(problem.arrays).index("packed_args"), INT64, (words,))
+    outputs = passes.array("output"), passes.array("output_mask")
+    passes.add(kernel, passes.tile, values, shapes, picked, packed_args, passes.numbers, *outputs)
+    return passes.launcher()

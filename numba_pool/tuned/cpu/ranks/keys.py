@@ -1,0 +1,150 @@
+"""The steps that all kernels for ranks and modes share: from elements to keys, and back to results.
+
+A *key* is an unsigned integer that sorts as its element does. A signed integer has its sign bit
+flipped. So has a positive float, and a negative one has all its bits flipped. Keys keep every bit,
+can be sorted digit by digit, and let one algorithm serve all types.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from ...._engine.arrays.dtypes import BITS, FLOATS, compare_type
+from ...._engine.finishing import rank_writer, unsigned_zero
+from ...._engine.reduction import Numbers
+from ...._engine.run import Kernel
+from ....reducers import Number, Rank
+from ..intrinsics import masked_simd_range
+from .passes import TilePasses
+from .tiles import Tile
+
+Position = Callable[[Number, Number], Number]  # a `Rank.position`
+
+
+class Found(NamedTuple):
+    """What a kernel finds for each window of a tile.
+
+    Attributes
+    ----------
+    lows, highs
+        The keys on either side of the wanted rank. A mode has only the first.
+    counts, nans
+        The numbers of valid elements and of NaNs. They need only be set if the tile has holes.
+    """
+
+    lows: np.ndarray
+    highs: np.ndarray
+    counts: np.ndarray
+    nans: np.ndarray
+
+
+class Proposal(NamedTuple):
+    """How a kernel would run a call, and roughly how many cycles a window would take."""
+
+    cycles: float
+    plan: Callable[[], Kernel]
+
+
+def key_type(source: np.dtype) -> np.dtype:
+    return BITS[np.dtype(compare_type(source)).itemsize]
+
+
+@functools.cache
+def _key_functions(element: np.dtype) -> tuple[Callable[[Number], Number], ...]:
+    number, unsigned, is_float = element.type, key_type(element).type, element in FLOATS
+    sign = unsigned(0 if element.kind == "u" else 1 << (8 * element.itemsize - 1))
+
+    @register_jitable
+    def to_key(value: Number) -> Number:
+        bits = number(unsigned_zero(value)).view(unsigned)
+        return unsigned(~bits) if is_float and bits >= sign else unsigned(bits ^ sign)
+
+    @register_jitable
+    def from_key(key: Number) -> Number:
+        bits = unsigned(~key) if is_float and key < sign else unsigned(key ^ sign)
+        return unsigned(bits).view(number)
+
+    return to_key, from_key
+
+
+@register_jitable
+def _never_between(count: int, parameter: float) -> float:
+    """Stand in for the position of a mode, which is always one of the elements."""
+    return 0.0
+
+
+@functools.cache
+def _result_writer(
+    element: np.dtype, target: np.dtype, masked: bool, avoids_nodata: bool, position: Position
+) -> Callable[..., None]:
+    from_key, between = _key_functions(element)[1], rank_writer(element, target, avoids_nodata)
+    nan = element.type(math.nan if element in FLOATS else 0)
+
+    @njit(_nrt=False)
+    def write_results(
+        tile: Tile,
+        found: Found,
+        taps: int,
+        numbers: Numbers,
+        output: np.ndarray,
+        output_mask: np.ndarray,
+    ) -> None:
+        """`taps` is the size of every window, or 0 if they differ and have all been counted."""
+        along, bands, totals = tile.axes[-2], tile.axes[-1].count, tile.totals[0]
+        length, fill = along.count * bands, output.dtype.type(numbers.fill)
+        step = np.uint64(1 if bands > 1 or len(tile.starts) else along.window_pitch)
+        output_step = np.uint64(1 if bands > 1 else along.output_step)
+        is_counted, rank = totals.has_holes != 0 or taps == 0, position(taps, numbers.parameter)
+        is_plain = not is_counted and taps >= numbers.least and rank == int(rank)
+
+        for row in range(totals.output_rows):
+            first, first_output = tile.result_rows[row], tile.output_rows[row]
+            if is_plain:  # each result is one of the elements, which takes no arithmetic
+                for index in masked_simd_range(length):
+                    low = from_key(found.lows[first + index * step])
+                    there = first_output + index * output_step
+                    output[there] = between(low, low, 0.0, fill, numbers)
+                    if masked:
+                        output_mask[there] = False
+                continue
+            for index in masked_simd_range(length):
+                here, there = first + index * step, first_output + index * output_step
+                count, nans = np.int64(found.counts[here]), np.int64(found.nans[here])
+                count, nans = (count, nans) if is_counted else (np.int64(taps), np.int64(0))
+                low, high = from_key(found.lows[here]), from_key(found.highs[here])
+                if nans:
+                    low = high = nan
+                rank = position(count, numbers.parameter)
+                result = between(low, high, rank - np.floor(rank), fill, numbers)
+                is_missing = count + (nans if numbers.counts_nan else 0) < numbers.least
+                output[there] = fill if is_missing else result
+                if masked:
+                    output_mask[there] = is_missing
+
+    return write_results
+
+
+def read_keys(passes: TilePasses, spare: int = 0) -> tuple[np.ndarray, Found]:
+    """Add the pass that reads the keys. Give those, with `spare` room, and room for results."""
+    source, results = passes.problem.source, passes.results
+    keys = passes.scratch(key_type(source), passes.slots + spare)
+    passes.read(_key_functions(np.dtype(compare_type(source)))[0], keys)
+    count_type = np.uint16 if passes.problem.windows.most_taps < 2**16 else np.int64
+    types = keys.dtype, keys.dtype, count_type, count_type
+    return keys, Found(*(passes.scratch(dtype, results) for dtype in types))
+
+
+def finish(passes: TilePasses, found: Found, taps: int) -> Kernel:
+    """Add the pass that stores the results, and give the function that runs the call."""
+    problem, reducer = passes.problem, passes.problem.reducer
+    position = reducer.position if isinstance(reducer, Rank) else _never_between
+    element, avoids_nodata = np.dtype(compare_type(problem.source)), problem.reduction.avoids_nodata
+    write_results = _result_writer(element, problem.target, problem.masked, avoids_nodata, position)
+    outputs = passes.array("output"), passes.array("output_mask")
+    passes.add(write_results, passes.tile, found, taps, passes.numbers, *outputs)
+    return passes.launcher()

@@ -1,0 +1,208 @@
+"""Small windows, sorted many at a time by a sorting network.
+
+A sorting network is a fixed list of pairs to put in order, so it does the same steps whatever the
+data. Give each tap a row and each window a column, and ordering a pair of taps is a minimum and a
+maximum of two rows. LLVM vectorises that, with one window in each vector *lane*::
+
+    tap 0    7 1 4 9 ...      order rows     3 1 4 2 ...
+    tap 1    3 8 5 2 ...       0 and 1       7 8 5 9 ...
+
+A window of n taps takes about n log2(n)**2 / 4 such steps, so this suits up to a few hundred. The
+pairs are read from a table, so one build serves every size and shape of window.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from ...._engine.axes import STRIDED
+from ...._engine.problem import KernelProblem
+from ...._engine.run import Kernel
+from ....reducers import Rank
+from ...exchanges import exchanges
+from ..intrinsics import simd_range
+from . import tiling
+from .keys import Found, Position, Proposal, finish, key_type, read_keys
+from .passes import TilePasses
+from .tiles import NAN, VALID, Tile
+from .tiling import ONE_BAND, TileAxis
+
+MOST_TAPS = 2048  # beyond which the rows do not fit the cache
+MOST_BANDS = 128
+VECTOR_BYTES, ROW_BYTES, TILE_BYTES = 64, 512, 2**17
+
+
+@register_jitable(_nrt=False)
+def _gather(tile: Tile, source: np.ndarray, first: int, tap: int, row: np.ndarray) -> None:
+    """Copy one tap of some windows into a row, from the window of result `first` on."""
+    offset, starts = tile.offsets[tap], tile.starts[first:]
+    if len(tile.starts):
+        for lane in simd_range(len(row)):
+            row[lane] = source[starts[lane] + offset]
+    else:  # a window starts at every slot, so this is a run of memory
+        for lane in simd_range(len(row)):
+            row[lane] = source[np.uint64(first) + offset + lane]
+
+
+@njit(_nrt=False)
+def count_holes(tile: Tile, found: Found, row: np.ndarray) -> None:
+    """Count each window's valid elements and NaNs, as many windows at a time as `row` holds."""
+    if not tile.totals[0].has_holes:
+        return
+    for first in range(0, tile.totals[0].results, len(row)):
+        flags = row[: tile.totals[0].results - first]
+        counts, nans = found.counts[first:], found.nans[first:]
+        for lane in simd_range(len(flags)):
+            counts[lane] = nans[lane] = 0
+        for tap in range(len(tile.offsets)):
+            _gather(tile, tile.flags, first, tap, flags)
+            for lane in simd_range(len(flags)):
+                counts[lane] += 1 if flags[lane] == VALID else 0
+                nans[lane] += 1 if flags[lane] == NAN else 0
+
+
+@functools.cache
+def _rank_picker(position: Position) -> Callable[..., None]:
+    @register_jitable(_nrt=False)
+    def pick_ranks(
+        rows: np.ndarray, found: Found, has_holes: bool, q: float, runs: np.ndarray
+    ) -> None:
+        last = len(rows) - 1
+        if has_holes:  # they have sorted to the end, but each window has its own number of them
+            for lane in simd_range(len(found.lows)):
+                rank = int(position(max(np.int64(found.counts[lane]), 1), q))
+                found.lows[lane] = rows[np.uint64(rank), lane]
+                found.highs[lane] = rows[np.uint64(min(rank + 1, last)), lane]
+        else:
+            rank = int(position(len(rows), q))
+            low, high = rows[rank], rows[min(rank + 1, last)]
+            for lane in simd_range(len(found.lows)):
+                found.lows[lane], found.highs[lane] = low[lane], high[lane]
+
+    return pick_ranks
+
+
+@register_jitable(_nrt=False)
+def _pick_modes(
+    rows: np.ndarray, found: Found, has_holes: bool, q: float, runs: np.ndarray
+) -> None:
+    """Find the first of the longest runs of equal keys in each column."""
+    modes, lengths, longest = found.lows, runs[0], runs[1]
+    for lane in simd_range(len(modes)):
+        modes[lane], lengths[lane], longest[lane] = rows[0, lane], 1, 1
+    for tap in range(1, len(rows)):
+        row, above = rows[tap], rows[tap - 1]
+        for lane in simd_range(len(modes)):
+            key, mode, most = row[lane], modes[lane], longest[lane]
+            is_valid = (np.uint16(tap) < found.counts[lane]) | (not has_holes)
+            length = np.uint16(lengths[lane] + 1 if is_valid & (key == above[lane]) else 1)
+            modes[lane] = key if length > most else mode
+            lengths[lane], longest[lane] = length, max(length, most)
+
+
+@functools.cache
+def _kernel(pick: Callable[..., None]) -> Callable[..., None]:
+    @njit(_nrt=False)
+    def sorting_network(
+        tile: Tile,
+        keys: np.ndarray,
+        found: Found,
+        pairs: np.ndarray,
+        rows: np.ndarray,
+        runs: np.ndarray,
+        q: float,
+        only_with_holes: bool,
+    ) -> None:
+        total, has_holes, lanes = tile.totals[0].results, tile.totals[0].has_holes, rows.shape[1]
+        if only_with_holes and not has_holes:
+            return
+        for first in range(0, total, lanes):
+            used = min(lanes, total - first)
+            for tap in range(len(rows)):
+                _gather(tile, keys, first, tap, rows[tap, :used])
+            for pair in range(len(pairs)):
+                upper, lower = rows[pairs[pair, 0]], rows[pairs[pair, 1]]
+                for lane in simd_range(lanes):
+                    one, other = upper[lane], lower[lane]
+                    upper[lane], lower[lane] = min(one, other), max(one, other)
+            lows, highs = found.lows[first : first + used], found.highs[first:]
+            pick(rows, Found(lows, highs, found.counts[first:], found.nans), has_holes, q, runs)
+
+    return sorting_network
+
+
+def _read_whole(axis: TileAxis) -> TileAxis:
+    """Read every element of a row, unless few are needed. That is quicker than picking them."""
+    windows = axis.windows
+    if windows.kind == STRIDED and max(windows.span, windows.stride) <= 16 * windows.kernel:
+        return replace(axis, step=1, end_to_end=False)
+    return axis
+
+
+def lay_out(problem: KernelProblem) -> list[TileAxis]:
+    """Keep the order of memory, and make rows long."""
+    *slower, fastest = tiling.uniform_axes(problem)
+    windows = fastest.windows
+    is_blocks = windows.kind == STRIDED and windows.stride == windows.kernel == windows.span
+    is_covered = is_blocks and not windows.before and windows.windows * windows.span == windows.size
+    axes = [*slower, _read_whole(fastest), ONE_BAND]
+    if slower and is_covered and windows.size <= MOST_BANDS:
+        along = _read_whole(slower[-1])
+        if along.step == 1:
+            axes = [*slower[:-1], along, fastest.holding(windows.windows)]
+    fresh_slots = math.prod(axis.advance for axis in axes)
+    tile_bytes = max(TILE_BYTES, ROW_BYTES * min(fresh_slots, MOST_TAPS))
+    return tiling.grown(tiling.with_reach(axes, 3), tile_bytes // key_type(problem.source).itemsize)
+
+
+def start_passes(problem: KernelProblem, axes: list[TileAxis], by_slot: bool) -> TilePasses:
+    taps = np.argwhere(tiling.window_mask(problem, axes))
+    return TilePasses(problem, axes, taps, by_slot, splits_edges=True)
+
+
+def add_network(
+    passes: TilePasses, keys: np.ndarray, found: Found, only_with_holes: bool = False
+) -> None:
+    (taps,), lanes = passes.tile.offsets.shape, ROW_BYTES // keys.dtype.itemsize
+    if passes.may_have_holes:
+        passes.add(count_holes, passes.tile, found, passes.scratch(np.uint8, 4 * ROW_BYTES))
+    reducer = passes.problem.reducer
+    kernel = _kernel(_rank_picker(reducer.position) if isinstance(reducer, Rank) else _pick_modes)
+    pairs, q = exchanges(taps).astype(np.uint32), passes.numbers.parameter
+    rows, runs = passes.scratch(keys.dtype, taps, lanes), passes.scratch(np.uint16, 2, lanes)
+    passes.add(kernel, passes.tile, keys, found, pairs, rows, runs, q, only_with_holes)
+
+
+def _plan(problem: KernelProblem, axes: list[TileAxis], by_slot: bool) -> Kernel:
+    passes = start_passes(problem, axes, by_slot)
+    keys, found = read_keys(passes)
+    add_network(passes, keys, found)
+    return finish(passes, found, tiling.count_taps(problem, axes))
+
+
+def results_by_slot(axes: list[TileAxis]) -> float:
+    """Count the results for each wanted one, if a tile has one for every slot up to its last."""
+    along, bands = axes[-2:]
+    if bands.slots > 1 and max(along.advance, bands.advance) > 1:
+        return math.inf  # the wanted ones would not be evenly spaced along a row
+    last_start = 0
+    for axis in axes:
+        last_start = last_start * axis.slots + (axis.extent - 1) * axis.advance
+    return (last_start + 1) / math.prod(axis.extent for axis in axes)
+
+
+def propose(problem: KernelProblem) -> Proposal | None:
+    axes = lay_out(problem)
+    if (taps := tiling.count_taps(problem, axes)) > MOST_TAPS:
+        return None
+    stores = taps * (3 + math.log2(taps) ** 2 / 2)
+    sorting = stores * key_type(problem.source).itemsize / VECTOR_BYTES
+    # Sorting some unwanted windows can be quicker than gathering the wanted ones a tap at a time.
+    copying, gathering = sorting * results_by_slot(axes), sorting + taps
+    plan = functools.partial(_plan, problem, axes, by_slot=copying < gathering)
+    return Proposal(min(copying, gathering), plan)

@@ -1,0 +1,110 @@
+"""Sliding a window along the rows of a tile, as in Huang's median filter.
+
+A window that moves on keeps most of its elements. Only those on its back *rim* leave, and as many
+enter at its front rim, whatever its shape::
+
+    . - # + .
+    - # # # # +       - leaves    + enters
+    . - # + .
+
+So a move costs a window's height and not its area. Each row starts afresh, with a whole window.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from ...._engine.problem import KernelProblem
+from ...._engine.run import Kernel
+from . import tiling
+from .keys import Found, Proposal, finish, read_keys
+from .passes import TilePasses
+from .radix_sort import MOST_SLOTS, add_sort
+from .tiles import NAN, VALID, Tile
+from .tiling import ONE_BAND, TileAxis
+
+LEAST_SLOTS = 2**12  # for a sort to be worth setting up
+CACHED_SLOTS = 2**15  # up to which a tile's tables stay in the cache
+CYCLES_PER_WINDOW, CYCLES_PER_SLOT, CYCLES_PER_RIM_TAP = 50, 25, 4
+
+# ``add_slide(passes, keys, in_order, found, taps)`` adds the pass that slides the window.
+AddSlide = Callable[[TilePasses, np.ndarray, np.ndarray, Found, int], None]
+
+
+@register_jitable(_nrt=False)
+def split_offsets(tile: Tile, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the offsets of all taps, of those that leave the old window, and of those that enter."""
+    middle = (taps + len(tile.offsets)) // 2
+    return tile.offsets[:taps], tile.offsets[taps:middle], tile.offsets[middle:]
+
+
+@njit(_nrt=False)
+def count_holes_by_rims(tile: Tile, found: Found, taps: int) -> None:
+    """Count each window's valid elements and NaNs."""
+    if not tile.totals[0].has_holes:
+        return
+    whole, leaving, entering = split_offsets(tile, taps)
+    flags, starts, row_length = tile.flags, tile.starts, tile.axes[-2].count
+    for first in range(0, tile.totals[0].results, row_length):
+        # Add up the flags, and the valid ones alone. The difference is the flags of the NaNs.
+        count = flag_sum = np.int64(0)
+        for tap in range(taps):
+            flag = np.int64(flags[starts[first] + whole[tap]])
+            count, flag_sum = count + (flag & VALID), flag_sum + flag
+        for window in range(first, first + row_length):
+            start, previous = starts[window], starts[window - 1]
+            for tap in range(len(entering) if window > first else 0):
+                new = np.int64(flags[start + entering[tap]])
+                old = np.int64(flags[previous + leaving[tap]])
+                count, flag_sum = count + (new & VALID) - (old & VALID), flag_sum + new - old
+            found.counts[window], found.nans[window] = count, (flag_sum - count) // NAN
+
+
+def _rims(mask: np.ndarray, number: int, advance: int) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the taps that leave and those that enter, when a window moves along one axis."""
+    mask = mask.swapaxes(number, 0)
+    leaving, entering = mask.copy(), mask.copy()
+    leaving[advance:] &= ~mask[:-advance]
+    entering[:-advance] &= ~mask[advance:]
+    return leaving.swapaxes(0, number), entering.swapaxes(0, number)
+
+
+def _taps_per_move(problem: KernelProblem, axes: list[TileAxis], number: int) -> float:
+    """Count the taps on the rim, and add a window's share of starting a row."""
+    axis, taps = axes[number], tiling.count_taps(problem, axes)
+    rim = taps * axis.advance / axis.taps
+    if problem.footprint is not None:
+        rim = _rims(tiling.window_mask(problem, axes), number, axis.advance)[0].sum()
+    return rim + taps / axis.extent
+
+
+def _plan(problem: KernelProblem, axes: list[TileAxis], add_slide: AddSlide) -> Kernel:
+    mask, taps = tiling.window_mask(problem, axes), tiling.count_taps(problem, axes)
+    listed = [np.argwhere(each) for each in (mask, *_rims(mask, -2, axes[-2].advance))]
+    passes = TilePasses(problem, axes, np.concatenate(listed))
+    keys, found = read_keys(passes)
+    if passes.may_have_holes:
+        passes.add(count_holes_by_rims, passes.tile, found, taps)
+    add_slide(passes, keys, add_sort(passes, keys), found, taps)
+    return finish(passes, found, taps)
+
+
+def propose(problem: KernelProblem, add_slide: AddSlide) -> Proposal | None:
+    """Slide along the axis with the shortest rim."""
+    axes = tiling.uniform_axes(problem)
+    # In a larger tile fewer elements are sorted twice, but a window is a smaller part of it.
+    for reach in 3, 2, 1:
+        axes = tiling.with_reach(axes, reach)
+        if tiling.count_slots(axes) <= CACHED_SLOTS:
+            break
+    if tiling.count_slots(axes) > MOST_SLOTS:
+        return None
+    rim, number = min((_taps_per_move(problem, axes, n), -n) for n in range(len(axes)))
+    along = axes.pop(-number)
+    axes = tiling.grown([*axes, along, ONE_BAND], LEAST_SLOTS)
+    cycles = CYCLES_PER_WINDOW + CYCLES_PER_RIM_TAP * rim
+    cycles += CYCLES_PER_SLOT * tiling.slots_per_window(axes)
+    return Proposal(cycles, functools.partial(_plan, problem, axes, add_slide))
