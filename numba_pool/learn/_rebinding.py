@@ -12,7 +12,7 @@ import numba
 from numba.core.registry import CPUDispatcher
 
 from .._engine.devices import cuda as _cuda
-from ..tuned.cuda.packs import load_pack, store_pack
+from ..tuned.cuda.vectors import load_vector, store_vector
 from ._arithmetic import EXTREMES, compiled_math
 from ._stand_ins import Cuda, Range, compiled_sum, parallel_range
 from ._watchdog import has_while
@@ -48,7 +48,7 @@ class Rebinding:
             self._done |= {id(real): cuda, id(_cuda.cuda): cuda}
         if machine:
             self._done[id(numba.prange)] = functools.partial(parallel_range, machine)
-            for access in load_pack, store_pack:  # loops in Python, single instructions on a GPU
+            for access in load_vector, store_vector:  # loops in Python, one instruction on a GPU
                 self._done[id(access)] = functools.partial(machine.in_one_step, access)
             self.builtins |= EXTREMES | {"range": functools.partial(Range, machine)}
             if machine.mode.as_compiled:

@@ -49,6 +49,15 @@ def install():
     return arrays.Simulated.gpu
 
 
+def check_registers(gpu):
+    """A loop that is not unrolled puts its arrays in local memory, and is several times slower."""
+    for (kernel, _), ptx in gpu.ptx.items():
+        name = kernel.py_func.__name__
+        if name in IN_REGISTERS and "__local_depot" in ptx:
+            sys.exit(f"The kernel {name} keeps an array in local memory.")
+
+
+IN_REGISTERS = {"fold_across_images", "fold_in_groups", "gather_backward", "scatter_by_colour"}
 # Each operator, and the arguments of its forward and its backward pass, given a kernel and edges.
 OPERATORS = [
     ("max", lambda kernel, edges: ((kernel, 2), (kernel, 2))),
@@ -100,7 +109,7 @@ def call_large(gpu):
 
 
 def call_channels_last(gpu):
-    """Reach the packs of channels, and the kernels for other axis orders."""
+    """Reach the vectors of channels, and the kernels for other axis orders."""
     shape, last = (64, 70, 70, 24), {"channels_last": True}
     x = gpu.wrap(np.empty(shape, BFLOAT16))
     values, indices = pool.max_pool2d(x, 3, 2, 1, return_indices=True, **last)
@@ -124,6 +133,20 @@ def call_moving(gpu):
         (np.uint8, "median", {"size": 50, "nodata": 0}),
     ]:
         pool.moving(gpu.wrap(np.zeros((99, 99), dtype)), reducer, **arguments)
+
+
+def call_folds(gpu):
+    """Reach borders, weights, pairs, areas, positions and 64-bit indices in the fold kernels."""
+    x, row, ramp = np.zeros((4, 30, 400), np.float32), np.ones(400, np.float16), np.arange(5.0)
+    for function, reducer, arguments in [
+        (pool.moving, "mean", {"size": 3, "axis": (1, 2), "border": "constant", "weights": row}),
+        (pool.moving, "corr", {"size": 5, "axis": (1, 2), "border": "reflect", "other": row}),
+        (pool.moving, "argmax", {"size": 99, "axis": 2, "border": "wrap", "skipna": True}),
+        (pool.moving, "sum", {"footprint": ramp, "axis": 2, "border": "nearest"}),
+        (pool.reduce_windows, "sum", {"size": 20.5, "axis": (1, 2)}),
+        (pool.reduce_windows, "min", {"size": 2, "stride": (2**30, 2), "axis": (1, 2)}),
+    ]:
+        function(gpu.wrap(x), reducer, **arguments)
 
 
 def spread(window):
@@ -203,7 +226,9 @@ def main():
     call_channels_last(gpu)
     call_reducers(gpu)
     call_moving(gpu)
+    call_folds(gpu)
     call_function_with_args(gpu)
+    check_registers(gpu)
     compiled = {kernel.py_func.__name__ for kernel, _ in gpu.ptx}
     if missed := set(kernels_in_source()) - compiled:
         sys.exit(f"No call reached these kernels: {sorted(missed)}")

@@ -82,7 +82,7 @@ def test_with_omit_any_size_works_and_nothing_is_copied(backend, size):
 
 def test_a_border_is_read_in_place(backend):
     array = values((3,), "float32", specials=0)
-    assert len(kernels(backend, moving, array, "max", 41, border="reflect")) == 1
+    assert len(set(kernels(backend, moving, array, "max", 41, border="reflect"))) == 1
 
 
 def test_any_storage_gives_the_result_of_a_clean_copy(device):

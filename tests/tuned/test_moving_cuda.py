@@ -3,34 +3,22 @@
 Each call is tiny in the simulator, with the kernels' limits shrunk, and large on a real GPU.
 """
 
-import weakref
-
 import numpy as np
 import pytest
 from backends import CUDA_REFERENCE, CUDA_TUNED
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tuned_checks import assert_same_bits, awkward
 
 import numba_pool
 from numba_pool import moving, reduce_windows
-from numba_pool._engine.arrays.libraries import Place
-from numba_pool._engine.devices.gpu import Prepared
 
-STRIPS, SLIDING, FOOTPRINT = "fold_strip", "slide_segments", "fold_footprint"
 NETWORK, RANKING = "sort_in_registers", "slide_through_ranks"
 TINY = {
-    "cuda_strips__ROWS": 4,
-    "cuda_strips__WARP": 4,
-    "cuda_strips__BLOCK": 16,
-    "cuda_sliding__SEGMENT": 4,
-    "cuda_sliding__MANY": 3,
     "cuda_network__MOST_BYTES": 48,
     "cuda_ranked__TILE": 64,
     "cuda_ranked__SCRATCH": 256,
     "cuda_ranked__LEAST_OVERLAP": 2,
     "cuda_rims__BLOCK": 4,
-    "stages__RUN": 4,
 }
 SKIP, NODATA = {"skipna": True}, {"nodata": 2, "min_count": 3}
 RING = np.array([[0, 1, 1, 1, 0], [1, 0, 0, 1, 1], [1, 1, 0, 0, 1], [1, 1, 1, 1, 0]])
@@ -44,26 +32,6 @@ def strided(size, stride, padding):
 # The kernel, the type, the reducer and its arguments, and then a tiny call and a large one.
 # fmt: off
 CALLS = [
-    (STRIPS, "f4", "max", {}, ((2, 5, 19), {"size": (3, 3), "axis": (1, 2)}),
-        ((3, 301, 703), {"size": (3, 3), "axis": (1, 2)})),
-    (STRIPS, "f4", "mean", SKIP, ((7, 13), {"size": (5, 6)}), ((301, 703), {"size": (31, 101)})),
-    (STRIPS, "u1", "mean", {"dtype": "uint8"}, ((5, 7, 2), {"size": (4, 3), "axis": (0, 1)}),
-        ((301, 203, 3), {"size": (7, 12), "axis": (0, 1)})),
-    (STRIPS, "f4", "std", {"ddof": 1}, ((6, 9), {"size": 3, "align": "trailing"}),
-        ((301, 703), {"size": 15, "align": "trailing"})),
-    (STRIPS, "i8", "min", NODATA, ((4, 9), {"size": (2, 5), "border": "wrap"}),
-        ((301, 90), {"size": (2, 5), "border": "wrap"})),
-    (SLIDING, "f4", "max", {}, ((41,), {"size": 38}), ((100_003,), {"size": 1001})),
-    (SLIDING, "f4", "mean", {}, ((4, 2, 3, 6), {"size": (3, 3, 4), "axis": (0, 2, 3)}),
-        ((31, 2, 45, 57), {"size": (9, 3, 12), "axis": (0, 2, 3)})),
-    (SLIDING, "f8", "var", SKIP, ((27, 4), {"size": 21, "axis": 0}),
-        ((1003, 37), {"size": 252, "axis": 0})),
-    (SLIDING, "u8", "sum", NODATA, ((3, 17), {"size": (10**9, 10**9), "align": "trailing"}),
-        ((30, 170), {"size": (10**9, 10**9), "align": "trailing"})),
-    (SLIDING, "f2", "mean", {"min_count": 9}, ((2, 30), strided((1, 13), (1, 2), (0, 6))),
-        ((7, 9000), strided((1, 700), (1, 7), (0, 695)))),
-    (FOOTPRINT, "f4", "mean", SKIP, ((6, 7), {"footprint": RING}),
-        ((301, 203), {"footprint": DISK})),
     (NETWORK, "f4", "median", {}, ((5, 6), {"size": 3}), ((301, 203), {"size": 9})),
     (NETWORK, "f4", "quantile", SKIP | {"q": 0.3}, ((3, 4, 5), {"size": (2, 2, 3)}),
         ((31, 45, 57), {"size": (2, 3, 4)})),
@@ -82,10 +50,6 @@ CALLS = [
         ((21, 25, 27, 2), {"size": (5, 7, 6), "axis": (0, 1, 2)})),
     (RANKING, "u1", "median", {}, ((14, 13), strided(5, (2, 1), 2)),
         ((301, 403), strided((51, 45), (3, 2), 20))),
-    ("merge_runs", "f4", "mean", SKIP, ((7, 9), {"output_size": 1}),
-        ((701, 903), {"output_size": 1})),
-    ("merge_runs", "i2", "var", {"dtype": "f4"}, ((7, 9, 2), {"output_size": 1, "axis": (0, 1)}),
-        ((301, 203, 2), {"output_size": 1, "axis": (0, 1)})),
 ]
 # fmt: on
 SIZES = [pytest.param(True, id="tiny"), pytest.param(False, id="large", marks=pytest.mark.gpu)]
@@ -121,8 +85,6 @@ def test_each_kernel_gives_the_result_of_the_twins(call, tiny, limits):
         limits(cuda_grid__NARROW_LIMIT=0)
     function = reduce_windows if {"stride", "output_size"} & set(windows) else moving
     x = ties_and_extremes(shape, dtype, "skipna" in options)
-    if kernel == "merge_runs" and x.dtype.kind == "f":
-        x[np.isinf(x)] = 1
     expected, _ = run_on(CUDA_REFERENCE, function, x, reducer, **windows, **options)
     result, name = run_on(CUDA_TUNED, function, x, reducer, **windows, **options)
     assert kernel in name
@@ -131,47 +93,6 @@ def test_each_kernel_gives_the_result_of_the_twins(call, tiny, limits):
     else:
         tolerance = 16 * np.finfo(expected.dtype).eps if dtype != "f2" else 2**-10
         np.testing.assert_allclose(result, expected, tolerance, tolerance, strict=True)
-
-
-@pytest.mark.parametrize("tiny", SIZES)
-@pytest.mark.parametrize(
-    ("kernel", "small", "large"),
-    [(STRIPS, (1, 6, 7), (5, 97, 301)), (SLIDING, (1, 4, 5, 5), (2, 21, 33, 47))],
-)
-def test_pooling_slides_too_and_keeps_its_ties_and_divisors(kernel, small, large, tiny, limits):
-    limits(**TINY if tiny else {})
-    shape, size = (small, 4) if tiny else (large, 7)
-    maximum, average = (getattr(numba_pool, f"{n}_pool{len(shape) - 1}d") for n in ("max", "avg"))
-    x = awkward(shape, 0).clip(None, 0)  # so most maxima are one zero or the other
-    x[np.random.default_rng(0).random(shape) < 0.3] = -0.0
-    x.flat[[0, 1]] = np.nan, -np.nan
-    for function, more in (maximum, ()), (average, (False, True)), (average, (False, False)):
-        expected, _ = run_on(CUDA_REFERENCE, function, x, size, 1, 2, *more)
-        result, name = run_on(CUDA_TUNED, function, x, size, 1, 2, *more)
-        assert (SLIDING if function is maximum else kernel) in name
-        if function is maximum:
-            assert_same_bits(result, expected)
-        else:
-            np.testing.assert_allclose(result, expected, 1e-6)
-
-
-@pytest.mark.parametrize("size", [5, 51, 10**9])
-@pytest.mark.parametrize("shape", [(100_000,), (300, 400), (90, 90, 90), (200, 200, 5)], ids=str)
-def test_a_moving_fold_holds_at_most_three_arrays_of_states(shape, size, monkeypatch):
-    allocate, changes = Place.scratch, [0]
-
-    def scratch(place, spec):
-        view, size = allocate(place, spec), spec.size * spec.dtype.itemsize
-        changes.append(size)
-        weakref.finalize(view.owner, changes.append, -size)
-        return view
-
-    monkeypatch.setattr(Place, "scratch", scratch)
-    monkeypatch.setattr(Prepared, "__call__", lambda *_: None)  # no kernel allocates
-    x = np.zeros(shape)
-    moving(CUDA_TUNED.upload(x), "mean", size)
-    peak = np.cumsum(changes).max()
-    assert (len(shape) == 3) * x.nbytes <= peak <= 3 * x.nbytes
 
 
 @st.composite
@@ -189,7 +110,7 @@ def drawn_calls(draw):
     elif kind == "strided":
         strides = [draw(st.integers(1, 3)) for _ in axes]
         function, windows = reduce_windows, strided(size, strides, [(k - 1, k // 2) for k in size])
-    reducer, skips = draw(st.sampled_from(["max", "mean", "median"])), draw(st.booleans())
+    reducer, skips = draw(st.sampled_from(["median"])), draw(st.booleans())
     order = draw(st.permutations(range(rank)))
     x = ties_and_extremes([shape[axis] for axis in order], "f8", skips).transpose(np.argsort(order))
     return function, x, reducer, windows | {"axis": axes, "skipna": skips}

@@ -29,11 +29,6 @@ from .layout import Dimension, Layout, lay_out
 SECTOR = 8  # elements of float32 in the 32 bytes that a GPU's memory moves at a time
 
 
-def images_together(counts: Sequence[int], along: int, wanted: int) -> int:
-    """Take images together only if there are enough, and threads would still fill the GPU."""
-    return wanted if counts[along] >= wanted and math.prod(counts) >= FULL_GPU // 2 else 1
-
-
 def lay_out_across(
     dimensions: Sequence[Dimension],
     pooled: Sequence[int],

@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 from ..._engine.arrays.dtypes import like
 from ..._engine.axes import STRIDED, Axis, count_taps, unpooled_axis
 from ..._engine.problem import KernelProblem
-from .indexing import Digit, Index, index_along
+from .indexing import Digit, Index, index_along, item
 from .layout import POOLED, list_dimensions, trimmed
 
 
@@ -60,9 +60,9 @@ def window_count(offset: Index, counts: Counts, table: np.ndarray) -> float:
     """Give the count for the result at `offset`."""
     count = counts.factor
     for number in range(3):
-        if counts.axes[number].kernel > 1:
-            index = np.int64(index_along(offset, counts.digits[number]))
-            count *= count_taps(index, counts.axes[number], table)
+        axis, digit = item(counts.axes, number), item(counts.digits, number)
+        if axis.kernel > 1:
+            count *= count_taps(np.int64(index_along(offset, digit)), axis, table)
     return count
 
 
@@ -72,3 +72,14 @@ def strided_taps(index: Index, axis: Axis) -> Index:
     start = like(index * axis.stride - axis.before, index)
     stop = min(like(start + axis.kernel, index), like(axis.size, index))
     return like(stop - max(start, like(0, index)), index)
+
+
+@register_jitable
+def strided_count(offset: Index, counts: Counts) -> float:
+    """Do `window_count` with `strided_taps`."""
+    count = counts.factor
+    for number in range(3):
+        axis, digit = item(counts.axes, number), item(counts.digits, number)
+        if axis.kernel > 1:
+            count *= strided_taps(index_along(offset, digit), axis)
+    return count

@@ -5,7 +5,7 @@ but if each result is cast back to int32, the compiler drops the upper halves. S
 compiled for an `index_type`, and the helpers here keep the type of the number that they are given.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -15,12 +15,23 @@ from numba.extending import intrinsic, overload, register_jitable
 from ..._engine.arrays.dtypes import like
 
 Index = Any  # an int32 or an int64, whichever the kernel was compiled for
-IndexType = type[np.int32] | type[np.int64]
+ScalarType = Any  # a NumPy scalar type, which a kernel calls to cast a number
+IndexType = ScalarType
+Item = TypeVar("Item")
+
+int32: IndexType = np.int32
+int64: IndexType = np.int64
+uint32: IndexType = np.uint32  # indexing shared memory with it spares the test for a negative index
 
 
 def index_type(largest: int) -> IndexType:
     """Choose the type for numbers up to `largest`, leaving room for a block's spare threads."""
     return np.int32 if largest < 2**31 - 2**20 else np.int64
+
+
+def power_of_two_below(number: int) -> int:
+    """Give the largest power of two that is at most `number`, or else 1."""
+    return 1 << max(number, 1).bit_length() - 1
 
 
 @register_jitable
@@ -31,6 +42,14 @@ def divide(number: Index, divisor: Index) -> tuple[Index, Index]:
     else:
         quotient = like(np.uint64(number) // np.uint64(divisor), number)
     return quotient, like(number - quotient * divisor, number)
+
+
+@register_jitable
+def is_within(index: Index, size: int) -> bool:
+    """Do ``0 <= index < size`` in one comparison. Read as unsigned, a negative number is huge."""
+    if isinstance(index, np.int32):
+        return uint32(index) < uint32(size)
+    return bool(np.uint64(index) < np.uint64(size))
 
 
 class Divisor(NamedTuple):
@@ -103,3 +122,30 @@ def _compile_narrow(offset):  # type: ignore[no-untyped-def]
     if offset in (types.int32, types.uint32):
         return lambda offset: _move_32_bits(offset)
     return lambda offset: offset
+
+
+def item(values: tuple[Item, ...], index: int) -> Item:
+    """Give ``values[index]``, in a loop that the compiler is meant to unroll.
+
+    Numba checks a tuple's index, and the compiler does not unroll a loop that may end by raising.
+    The loop's local arrays would then lie in memory, and not in registers.
+    """
+    return values[index]
+
+
+@intrinsic
+def _select(typing_context, values, index):  # type: ignore[no-untyped-def]
+    def emit(context, builder, signature, arguments):  # type: ignore[no-untyped-def]
+        given, wanted = arguments
+        found = builder.extract_value(given, 0)
+        for number in range(1, len(values)):
+            is_wanted = builder.icmp_signed("==", wanted, wanted.type(number))
+            found = builder.select(is_wanted, builder.extract_value(given, number), found)
+        return found
+
+    return values.dtype(values, index), emit
+
+
+@overload(item, strict=False)
+def _compile_item(values, index):  # type: ignore[no-untyped-def]
+    return lambda values, index: _select(values, index)

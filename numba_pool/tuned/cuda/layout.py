@@ -32,7 +32,7 @@ from ..._engine.axes import (
 )
 from ..._engine.broadcasting import Broadcast, broadcast_offset
 from ..._engine.problem import DEPTH, HEIGHT, INNER, WIDTH, KernelProblem
-from .indexing import Digit, Index, IndexType, index_along, index_type
+from .indexing import Digit, Index, IndexType, index_along, index_type, item, narrow
 
 POOLED = DEPTH, HEIGHT, WIDTH
 ELEMENT = 0  # the kind of a tap that reads an element of the array
@@ -137,7 +137,7 @@ def lay_out(
     )
 
 
-def index_type_for(dimensions: Sequence[Dimension]) -> IndexType:
+def index_type_for(dimensions: Sequence[Dimension], *others: int) -> IndexType:
     """Choose a type that holds every offset and position, and a loop's step past the last one."""
     axes = [dimension.axis for dimension in dimensions]
     lengths = [max(axis.size, axis.windows, extent(axis)) for axis in axes]
@@ -145,7 +145,7 @@ def index_type_for(dimensions: Sequence[Dimension]) -> IndexType:
     steps = [
         length + axis.stride + axis.dilation for length, axis in zip(lengths, axes, strict=True)
     ]
-    return index_type(max(math.prod(lengths), positions, 2 * max(steps)))
+    return index_type(max(math.prod(lengths), positions, 2 * max(steps), *others))
 
 
 def extent(axis: Axis) -> int:
@@ -199,6 +199,13 @@ def origin(thread: Index, layout: Layout) -> Tap:
 
 
 @register_jitable
+def shifted(tap: Tap, offset: Index, second: Index, position: Index) -> Tap:
+    kind = tap.kind
+    offset, second = like(tap.offset + offset, kind), like(tap.second + second, kind)
+    return Tap(offset, second, like(tap.position + position, kind), kind)
+
+
+@register_jitable
 def move(tap: Tap, dimension: Dimension, position: Index, has_border: bool) -> Tap:
     """Go to a position along a pooled axis. It may lie beyond the ends only with `has_border`."""
     index, kind = position, tap.kind
@@ -224,7 +231,7 @@ def only_if(tap: Tap, present: bool) -> Tap:
 def find_plane(tap: Tap, thread: Index, planes: tuple[Dimension, ...], has_border: bool) -> Tap:
     """Go to a thread's position along each axis that is not pooled."""
     for number in range(len(planes)):
-        dimension = planes[number]
+        dimension = item(planes, number)
         position = index_along(thread, dimension.digit) * dimension.axis.stride
         index = like(position - dimension.axis.before, thread)
         moved = move(tap, dimension, index, has_border)
@@ -240,19 +247,26 @@ def target_offset(thread: Index, dimensions: tuple[Dimension, ...]) -> Index:
     """Add up how far a thread's result lies along these dimensions."""
     offset = like(0, thread)
     for number in range(len(dimensions)):
-        index = index_along(thread, dimensions[number].digit)
-        offset = like(offset + index * dimensions[number].target_step, thread)
-    return offset
+        dimension = item(dimensions, number)
+        offset = like(offset + index_along(thread, dimension.digit) * dimension.target_step, thread)
+    return narrow(offset)
+
+
+@register_jitable
+def find_result(thread: Index, layout: Layout) -> Index:
+    """Give the offset of a thread's first result."""
+    offset = target_offset(thread, layout.planes) + target_offset(thread, layout.pooled)
+    return narrow(like(offset, thread))
 
 
 class Span(NamedTuple):
-    """A thread's `index` along an axis, and the range that it visits there.
+    """A thread's `own` index along an axis, and the range that it visits there.
 
     Kernels step through that range with `while`. The compiler would unroll a `for`, and spend so
     many registers on it that far fewer threads fit on the GPU.
     """
 
-    index: Index  # type: ignore[assignment]
+    own: Index
     start: Index
     stop: Index
 

@@ -21,8 +21,8 @@ from ...launch import blocks_for
 from ..exchanges import exchanges
 from ..rows import Kernel
 from .grid import pinned
+from .launching import storing_bits
 from .ordering import Order, order_for
-from .steps import storing
 from .taps import (
     Frame,
     count_taps,
@@ -132,4 +132,4 @@ def plan(problem: KernelProblem) -> Kernel:
     kernel = _kernel(order, tuple(map(tuple, taps.tolist())), not problem.reducer.keyword, offset)
     grid, block = (blocks_for(frame.points, THREADS), 1, 1), (min(frame.points, THREADS), 1, 1)
     scalars = frame, problem.numbers
-    return storing(Prepared(kernel, grid, block, scalars, True), problem, order.made)
+    return storing_bits(Prepared(kernel, grid, block, scalars, True), problem.target)

@@ -31,9 +31,9 @@ from ..rows import Kernel
 from .axes import Axes, seven_axes
 from .digits import split
 from .grid import BLOCK, divide
+from .launching import storing_bits
 from .ordering import Order, order_for
 from .rims import Rims, Tiles, cut_tiles, holds, list_rims
-from .steps import storing
 from .taps import count_taps, is_strided
 
 TILE = 4096  # elements, a power of two. With keys of 8 bytes they fill a block's shared memory.
@@ -212,4 +212,4 @@ def plan(problem: KernelProblem) -> Kernel:
         room = map(input.seen_as if shared else input.place.scratch, (keys, ranks))
         launch(input.flat(), upload(input.place, table), *room, output.flat())
 
-    return storing(run, problem, order.made)
+    return storing_bits(run, problem.target)

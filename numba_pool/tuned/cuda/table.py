@@ -5,25 +5,12 @@ from functools import partial
 from ..._engine.operator import Family
 from ..._engine.problem import KernelProblem
 from ...reducers import FoldReducer, Rank, WindowFunction
-from .. import stages
 from ..rows import Kernel, Row, always, kernel_from
-from . import (
-    colours,
-    fold,
-    footprints,
-    function,
-    gather,
-    merging,
-    network,
-    ranked,
-    sheets,
-    sliding,
-    strips,
-    transpose,
-    unpool,
-)
+from . import function, network, ranked, transpose
+from .folds import direct, footprints, sliding, strips, thread_groups
+from .gradients import averages, checkerboard, maxima, norms, unpool, unpool_backward
 
-_ACROSS_SHEETS = "a thread can find its window once, and fold it in many planes"
+_DIRECT = "a thread can find its window once, and fold it in many images"
 _GATHER = "an element that gathers from the windows over it needs no atomics"
 
 
@@ -32,23 +19,18 @@ def _part(problem: KernelProblem) -> Kernel | None:
 
 
 def is_supported(problem: KernelProblem) -> bool:
-    """The reference kernels take borders, pairs, positions and windows that start part way."""
-    axes, reducer = problem.windows.axes, problem.reducer
+    """The reference kernels take ranks with borders, and with windows that start part way."""
+    axes = problem.windows.axes
     shifted = any(
         a.denominator > 1 and a.stride * a.windows != a.size * a.denominator for a in axes
     )
-    special = getattr(reducer, "takes_pairs", False) or getattr(reducer, "gives_position", False)
-    return not (any(axis.border or axis.phase for axis in axes) or shifted or special)
+    is_rank = isinstance(problem.reducer, Rank | WindowFunction)
+    return not (is_rank and (any(axis.border or axis.phase for axis in axes) or shifted))
 
 
 TABLE: list[Row] = [
-    Row(
-        {FoldReducer},
-        stages.applies,
-        partial(stages.plan, _part, merging.plan),
-        "a few huge windows fill the GPU only if they are folded in parts",
-    ),
-    Row({FoldReducer}, sheets.has_small_windows, sheets.plan, _ACROSS_SHEETS),
+    Row({FoldReducer}, direct.is_fractional, direct.plan, _DIRECT),
+    Row({FoldReducer}, direct.has_tiny_windows, direct.plan, _DIRECT),
     Row(
         {FoldReducer},
         strips.applies,
@@ -61,9 +43,18 @@ TABLE: list[Row] = [
         sliding.plan,
         "windows overlap so much that they share parts",
     ),
-    Row({FoldReducer}, sheets.applies, sheets.plan, _ACROSS_SHEETS),
     Row(
-        {FoldReducer}, always, fold.plan, "a thread can keep the loads of several windows in flight"
+        {FoldReducer},
+        thread_groups.has_wide_windows,
+        thread_groups.plan,
+        "windows are so wide or so few that several threads share each",
+    ),
+    Row({FoldReducer}, direct.applies, direct.plan, _DIRECT),
+    Row(
+        {FoldReducer},
+        always,
+        thread_groups.plan,
+        "a thread can keep the loads of several taps in flight",
     ),
     Row({FoldReducer}, always, footprints.plan, "all windows have the same list of taps", True),
     Row({Rank}, network.applies, network.plan, "a small window can be sorted in registers", True),
@@ -73,29 +64,24 @@ TABLE: list[Row] = [
     ),
     Row(
         {Family.MAX_BACKWARD},
-        colours.applies,
-        partial(gather.plan_in_windows, colours.plan),
+        checkerboard.applies,
+        partial(maxima.refusing_strays, checkerboard.plan),
         "planes are large and only neighbouring windows overlap, so a scatter can keep its order",
     ),
-    Row(
-        {Family.MAX_BACKWARD},
-        always,
-        partial(gather.plan_in_windows, gather.plan_max_backward),
-        _GATHER,
-    ),
-    Row({Family.AVERAGE_BACKWARD}, always, gather.plan_average_backward, _GATHER),
-    Row({Family.LP_BACKWARD}, always, partial(gather.plan_lp_backward, _part), _GATHER),
+    Row({Family.MAX_BACKWARD}, always, partial(maxima.refusing_strays, maxima.plan), _GATHER),
+    Row({Family.AVERAGE_BACKWARD}, always, averages.plan, _GATHER),
+    Row({Family.LP_BACKWARD}, always, partial(norms.plan, _part), _GATHER),
     Row(
         {Family.UNPOOL},
         always,
-        unpool.plan_unpool,
+        unpool.plan,
         "a block that owns a tile settles repeated indices the same way on every run",
     ),
     Row(
         {Family.UNPOOL_BACKWARD},
         always,
-        unpool.plan_unpool_backward,
-        "a thread can keep the loads of several planes in flight",
+        unpool_backward.plan,
+        "a thread can keep the loads of several images in flight",
     ),
     Row(
         {Family.COPY}, always, transpose.plan, "a tile can be read in one order, written in another"

@@ -1,0 +1,86 @@
+"""State buffers: where a fold's states are kept, in registers, shared memory or global memory.
+
+A buffer is a pair of arrays. The first holds the parts of each state. The second holds its count
+and its position, if the call needs either.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import overload, register_jitable
+
+from ...._engine.arrays.views import View, packed
+from ...steps import Parts, State, Steps
+from ..indexing import ScalarType, int64, item
+
+Buffer = tuple[np.ndarray, np.ndarray]
+
+
+class Buffers(NamedTuple):
+    """How a fold's states are kept: ``put(buffer, slot, state)`` and ``get(buffer, slot)``."""
+
+    part_type: ScalarType
+    integer_type: ScalarType
+    parts: int  # in each state
+    integers: int
+    get: Callable[[Buffer, int], State]
+    put: Callable[[Buffer, int, State], None]
+
+    @property
+    def state_bytes(self) -> int:
+        part, integer = np.dtype(self.part_type), np.dtype(self.integer_type)
+        return self.parts * part.itemsize + self.integers * integer.itemsize
+
+    def lengths(self, slots: int) -> tuple[int, int]:
+        """Give the lengths of a buffer's two arrays. CUDA has no empty arrays."""
+        return slots * self.parts, slots * self.integers or 1
+
+    def allocate(self, beside: View, slots: int) -> tuple[View, View]:
+        """Make a buffer in global memory, on the device of another array."""
+        parts = beside.place.scratch(packed((slots * self.parts,), np.dtype(self.part_type)))
+        if not self.integers:
+            return parts, parts  # the second array is never touched
+        integers = packed((slots * self.integers,), np.dtype(self.integer_type))
+        return parts, beside.place.scratch(integers)
+
+
+@functools.cache
+def buffers_for(steps: Steps) -> Buffers:
+    (start, no_count, no_position), needs = steps.empty, steps.needs
+    counted, positioned = needs.counted, needs.positioned
+    parts, integers = len(start), [counted, positioned].count(True)
+
+    @register_jitable
+    def get(buffer: Buffer, slot: int) -> State:
+        slot, count, position = int64(slot), no_count, no_position
+        if counted:
+            count = buffer[1][slot * integers]
+        if positioned:
+            position = buffer[1][slot * integers + integers - 1]
+        return _load_parts(buffer[0], slot * parts, start), count, position
+
+    @register_jitable
+    def put(buffer: Buffer, slot: int, state: State) -> None:
+        slot = int64(slot)
+        for part in range(parts):
+            buffer[0][slot * parts + part] = item(state[0], part)
+        if counted:
+            buffer[1][slot * integers] = state[1]
+        if positioned:
+            buffer[1][slot * integers + integers - 1] = state[2]
+
+    return Buffers(needs.working.type, needs.integer.type, parts, integers, get, put)
+
+
+def _load_parts(array: np.ndarray, first: int, example: Parts) -> Parts:
+    return tuple(array[first + part] for part in range(len(example)))
+
+
+@overload(_load_parts, strict=False)
+def _compile_load_parts(array, first, example):  # type: ignore[no-untyped-def]
+    """A compiled loop cannot build a tuple, so take the first part and recurse."""
+    if len(example) == 1:
+        return lambda array, first, example: (array[first],)
+    return lambda array, first, example: (array[first], *_load_parts(array, first + 1, example[1:]))
