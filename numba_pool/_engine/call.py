@@ -47,7 +47,7 @@ def call(
 
         request, lazy = graph.read_lazily(read, dict(zip(names, arrays, strict=True)), out)
         _warn(request.warning)
-        return graph.pool_lazily(request, lazy, extra)
+        return graph.pool_lazily(call, request, lazy, extra)
 
     inputs = list(map(describe, names, arrays))
     targets = () if len(inputs) == 1 and out is None else _targets(names, inputs, extra, out)

@@ -232,5 +232,5 @@ def test_groups_are_transformed_apart(prices):
 
 
 def test_a_position_among_nullable_integers_compares_every_bit():
-    series = pd.Series([2**60, 2**60 + 1, None, None], dtype="Int64")
+    series = pandas.Series([2**60, 2**60 + 1, None, None], dtype="Int64")
     assert moving(series, "argmax", 2, align="trailing").tolist() == [1, 1, 1, 0]

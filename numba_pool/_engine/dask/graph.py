@@ -8,7 +8,7 @@ import math
 import operator
 import sys
 from collections import UserDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -62,8 +62,11 @@ def read_lazily(read: Reader, arrays: dict[str, Array], out: Any) -> tuple[Reque
     return read(descriptions), kept
 
 
-def pool_lazily(request: Request, arrays: list[Array], extra: Any) -> Any:
-    """`extra` is the random samples and their generator, or the `args` of a user's function."""
+def pool_lazily(call: Callable[..., Any], request: Request, arrays: list[Array], extra: Any) -> Any:
+    """Give the lazy result, whose tasks each make a `call` of their own.
+
+    `extra` is the random samples and their generator, or the `args` of a user's function.
+    """
     first, output = request.first, request.results()["output"]
     source = da.utils.meta_from_array(arrays[0])
     like = source if request.on_gpu else np.empty(0)
@@ -81,7 +84,7 @@ def pool_lazily(request: Request, arrays: list[Array], extra: Any) -> Any:
         chunks = "auto" if output.size else -1
         values = da.zeros(output.shape, dtype=meta.dtype, chunks=chunks, meta=meta)
         return (values, values.astype(INT64)) if request.job.return_indices else values
-    result = _graph(request, arrays, extra, meta)
+    result = _graph(call, request, arrays, extra, meta)
     if request.job.return_indices:
         return _item(result, 0, "values", meta), _item(result, 1, "indices", meta.astype(INT64))
     return result.map_blocks(np.ma.asanyarray, meta=meta) if request.masked else result
@@ -124,7 +127,9 @@ def _is_local(request: Request) -> bool:
     return not (follows_indices or request.job.operator.spreads)
 
 
-def _graph(request: Request, given: list[Array], extra: Any, meta: Array) -> da.Array:
+def _graph(
+    call: Callable[..., Any], request: Request, given: list[Array], extra: Any, meta: Array
+) -> da.Array:
     """Give the array whose chunks are what `tasks.pool` returns."""
     job, first, function = request.job, request.first, request.subject[0]
     arrays = [
@@ -162,7 +167,7 @@ def _graph(request: Request, given: list[Array], extra: Any, meta: Array) -> da.
                 cuts.append(cutter.add_tasks(graph, key, box))
             targets, parts = zip(*cuts, strict=True)
             task_extra = Samples(extra[_slices(task_planes)]) if request.sampled else extra
-            graph[(name, *key)] = (partial(tasks.pool, *common, task_extra, targets), *parts)
+            graph[(name, *key)] = (partial(tasks.pool, call, *common, task_extra, targets), *parts)
 
     written = [[share.outputs for share in axis] for axis in shares]
     chunks = [tuple(map(len, axis)) for axis in _in_order(first, planes, written)]

@@ -1,6 +1,7 @@
 """What a worker runs: cut parts from chunks, join them into a block, and pool the block."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from ...intervals import Triple, ravel
 from ..arrays import masks
 from ..arrays.libraries import Array, adopt
 from ..arrays.views import Shape
-from ..call import call
 from ..errors import Refusal
 from ..layout import triple
 from ..request import Request
@@ -60,6 +60,7 @@ def join(targets: list[Slices], parts: list[Array]) -> Array:
 
 
 def pool(
+    call: Callable[..., Any],
     request: Request,
     choice: str,
     plane: Triple,
@@ -70,7 +71,7 @@ def pool(
 ) -> Any:
     """Make one chunk of the result. Each array argument comes as parts, with their `targets`.
 
-    `request` has this task's windows, and `plane` is the shape of a whole one.
+    `call` is the engine's, `request` has this task's windows, and `plane` is the shape of a whole one.
     """
     blocks = list(map(join, targets, parts))
     if request.masked:
