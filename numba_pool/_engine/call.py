@@ -6,7 +6,7 @@ here. They differ only in their `Reader`, which checks their own arguments.
 
 import sys
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, Protocol
 
 from . import memo
@@ -31,7 +31,7 @@ def call(
     caller: Hashable,
     arguments: Any,
     names: Sequence[str],
-    arrays: Sequence[Array],
+    arrays: Collection[Array],
     extra: Extra | None = None,
     out: Any = None,
     choice: str = "",
@@ -53,7 +53,9 @@ def call(
     targets = () if len(inputs) == 1 and out is None else _targets(names, inputs, extra, out)
 
     choice = choice or settings.choice
-    key = caller, choice, *[found[3] for found in (*inputs, *targets)]
+    key: tuple[Hashable, ...] = caller, choice
+    for _, _, _, description in [*inputs, *targets] if targets else inputs:
+        key += description
     planned = memo.recall(key, arguments)
     if planned is None:
         planned = _new_plan(read, choice, dict(zip(names, inputs, strict=True)), targets)

@@ -13,7 +13,8 @@ MOST_PLANS = 1024
 # A plan grows only with its arguments, since edges can be long, and stays within about ten times
 # their size. So these limits are on the arguments, as they are written in a key.
 MOST_BYTES = 2**20
-LONGEST = 2**12  # entries in a sequence, beyond which a call is planned anew each time
+# A call with a longer sequence or a larger array among its arguments is planned anew each time.
+LONGEST, LARGEST = 2**12, 2**17  # entries, and bytes
 
 _plans: dict[tuple[Hashable, bytes | str], Plan] = {}
 _sizes: list[int] = []
@@ -64,6 +65,6 @@ def _written(value: Any) -> str:
         write = repr if {*map(type, value)} == {int} else _written  # which is quicker, for edges
         return f"{name}({','.join(map(write, value))})"
     numeric = (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biuf"
-    if numeric and value.size <= LONGEST:
+    if numeric and value.nbytes <= LARGEST:
         return f"<{value.dtype}>{value.shape}{value.tobytes().hex()}"
     raise TypeError

@@ -67,9 +67,15 @@ def call(
     may_be_masked = type(array) is not np.ndarray or len(arrays) > 1 or out is not None
     inputs = _unmasked(arrays) if may_be_masked else arrays
     target = None if out is None else _unmasked_out(out, inputs)
-    caller, key = (name, place, own, *inputs), (arguments, (*given,))
-    result = call_engine(read, caller, key, [*inputs], [*inputs.values()], args, target)
-    if is_lazy(result) or ("mask" not in inputs and out is None):
+    names = (*inputs,)
+    # Each `place` is always given the same arguments in the same order, so their values will do.
+    caller, key = (name, place, own, names), (*arguments.values(), *given)
+    result = call_engine(read, caller, key, names, inputs.values(), args, target)
+    if type(result) is np.ndarray and out is None:  # which is usual, and should be quick
+        return result
+    if is_lazy(result):  # chunks that are shorter than a moving window have shared a task
+        return result.rechunk(array.chunks) if name == "moving" and is_lazy(array) else result
+    if "mask" not in inputs and out is None:
         return result
     if out is None:
         return masks.joined(array, *result)

@@ -116,8 +116,14 @@ def moving(
     >>> moving([1, 9, 2, 3, 8], "max", footprint=[1, 0, 1], border="wrap")
     array([9, 2, 9, 8, 3])
     """
-    arguments = {"size": size, "axis": axis, "align": align, "border": border}
-    arguments |= {"cval": cval, "footprint": footprint}
+    arguments = {
+        "size": size,
+        "axis": axis,
+        "align": align,
+        "border": border,
+        "cval": cval,
+        "footprint": footprint,
+    }
     statistic = Statistic(
         reducer, skipna, nodata, min_count, q, ddof, args, dtype, weights, other, keep_missing
     )

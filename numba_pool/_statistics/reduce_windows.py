@@ -95,8 +95,15 @@ def reduce_windows(
     >>> reduce_windows([1, 4, 9, 16], lambda window: window[-1] - window[0], 2, stride=1)
     array([3., 5., 7.])
     """
-    arguments = {"size": size, "axis": axis, "stride": stride, "padding": padding}
-    arguments |= {"dilation": dilation, "ceil_mode": ceil_mode, "output_size": output_size}
-    arguments |= {"edges": edges}
+    arguments = {
+        "size": size,
+        "axis": axis,
+        "stride": stride,
+        "padding": padding,
+        "dilation": dilation,
+        "ceil_mode": ceil_mode,
+        "output_size": output_size,
+        "edges": edges,
+    }
     statistic = Statistic(reducer, skipna, nodata, min_count, q, ddof, args, dtype, weights, other)
     return apply(array, Call(NAME, place_windows, arguments, statistic, out))

@@ -27,6 +27,8 @@ _NUMPY = {
     )
     for prefix in ("", "nan", "a")[: 3 if name in ("max", "min") else 2]
 }
+# NumPy takes longer to name a type than a small call takes to run.
+_DTYPE_NAMES = {key: each.name for each in POOLABLE - {BFLOAT16} for key in (each, each.type)}
 _UNSET: dict[str, Any] = {"q": None, "ddof": 0, "args": ()}
 
 
@@ -109,6 +111,8 @@ def _dtype(given: Statistic) -> str | None:
     """Take a NumPy or PyTorch type, or the name of one, and give its name."""
     if (dtype := given.dtype) is None:
         return None
+    if isinstance(dtype, type | np.dtype) and (name := _DTYPE_NAMES.get(dtype)):
+        return name
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.")
     try:

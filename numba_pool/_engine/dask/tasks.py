@@ -71,7 +71,7 @@ def pool(
 ) -> Any:
     """Make one chunk of the result. Each array argument comes as parts, with their `targets`.
 
-    `call` is the engine's, `request` has this task's windows, and `plane` is the shape of a whole one.
+    `request` has this task's windows, and `plane` is the shape of a whole one.
     """
     blocks = list(map(join, targets, parts))
     if request.masked:

@@ -8,6 +8,8 @@ If a wrapper says something about its numbers, a call honours it or is refused b
     ../call.py                 reduces the bare array
 """
 
+import numpy as np
+
 from ..._engine.arrays.columns import library_of
 from ..._engine.arrays.libraries import Array
 from ..._engine.arrays.metadata import Wrapped, classes_of
@@ -38,7 +40,7 @@ def apply(array: Wrapped, call: Call) -> Array:
 
 
 def _is_bare(array: Wrapped) -> bool:
-    return classes_of(array)[0] in _BARE
+    return type(array) is np.ndarray or classes_of(array)[0] in _BARE
 
 
 def _subject(array: Wrapped) -> tuple[str, object]:

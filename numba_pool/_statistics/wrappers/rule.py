@@ -56,10 +56,8 @@ class Call(NamedTuple):
 
     def on(self, array: Array) -> Array:
         """Do the call on a bare array."""
-        statistic, out, called = self.statistic, self.out, self.called
-        result = call(self.name, array, self.place, self.arguments, statistic, out, called)
-        # Chunks that are shorter than a moving window have shared a task.
-        return result.rechunk(array.chunks) if is_lazy(array) and self.moves else result
+        name, place, arguments, statistic, out, called = self
+        return call(name, array, place, arguments, statistic, out, called)
 
 
 class Reduced(NamedTuple):
