@@ -7,7 +7,7 @@ from ._statistics.reduce_windows import reduce_windows
 from .reducers import Fold
 from .region_pool import fractional_edges
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Fold", "explain", "fractional_edges", "moving", "reduce_windows", "use_kernels"]
 
 _export(

@@ -54,16 +54,17 @@ def adaptive_avg_pool1d(input: _Own, output_size: OutputSize, *, channels_last: 
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -79,16 +80,17 @@ def adaptive_avg_pool1d(input: object, output_size: OutputSize, *, channels_last
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -107,14 +109,15 @@ def adaptive_avg_pool1d_backward(grad_output: _Own, input_shape: Size, *, channe
     input_shape : tuple of int
         The whole shape of the forward call's input.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -132,14 +135,15 @@ def adaptive_avg_pool1d_backward(grad_output: object, input_shape: Size, *, chan
     input_shape : tuple of int
         The whole shape of the forward call's input.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -156,16 +160,17 @@ def adaptive_avg_pool2d(input: _Own, output_size: OutputSize, *, channels_last: 
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -181,16 +186,17 @@ def adaptive_avg_pool2d(input: object, output_size: OutputSize, *, channels_last
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -209,14 +215,15 @@ def adaptive_avg_pool2d_backward(grad_output: _Own, input_shape: Size, *, channe
     input_shape : tuple of int
         The whole shape of the forward call's input.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -234,14 +241,15 @@ def adaptive_avg_pool2d_backward(grad_output: object, input_shape: Size, *, chan
     input_shape : tuple of int
         The whole shape of the forward call's input.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -258,16 +266,17 @@ def adaptive_avg_pool3d(input: _Own, output_size: OutputSize, *, channels_last: 
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -283,16 +292,17 @@ def adaptive_avg_pool3d(input: object, output_size: OutputSize, *, channels_last
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -311,14 +321,15 @@ def adaptive_avg_pool3d_backward(grad_output: _Own, input_shape: Size, *, channe
     input_shape : tuple of int
         The whole shape of the forward call's input.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -336,14 +347,15 @@ def adaptive_avg_pool3d_backward(grad_output: object, input_shape: Size, *, chan
     input_shape : tuple of int
         The whole shape of the forward call's input.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -360,18 +372,19 @@ def adaptive_max_pool1d(input: _Own, output_size: OutputSize, return_indices: Li
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -396,18 +409,19 @@ def adaptive_max_pool1d(input: object, output_size: OutputSize, return_indices: 
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -428,17 +442,18 @@ def adaptive_max_pool1d_backward(grad_output: _Own, indices: Any, input_shape: S
     input_shape : tuple of int
         The whole shape of the forward call's input.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -458,17 +473,18 @@ def adaptive_max_pool1d_backward(grad_output: object, indices: Any, input_shape:
     input_shape : tuple of int
         The whole shape of the forward call's input.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -485,18 +501,19 @@ def adaptive_max_pool2d(input: _Own, output_size: OutputSize, return_indices: Li
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -521,18 +538,19 @@ def adaptive_max_pool2d(input: object, output_size: OutputSize, return_indices: 
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -553,17 +571,18 @@ def adaptive_max_pool2d_backward(grad_output: _Own, indices: Any, input_shape: S
     input_shape : tuple of int
         The whole shape of the forward call's input.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -583,17 +602,18 @@ def adaptive_max_pool2d_backward(grad_output: object, indices: Any, input_shape:
     input_shape : tuple of int
         The whole shape of the forward call's input.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -610,18 +630,19 @@ def adaptive_max_pool3d(input: _Own, output_size: OutputSize, return_indices: Li
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -646,18 +667,19 @@ def adaptive_max_pool3d(input: object, output_size: OutputSize, return_indices: 
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -678,17 +700,18 @@ def adaptive_max_pool3d_backward(grad_output: _Own, indices: Any, input_shape: S
     input_shape : tuple of int
         The whole shape of the forward call's input.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -708,17 +731,18 @@ def adaptive_max_pool3d_backward(grad_output: object, indices: Any, input_shape:
     input_shape : tuple of int
         The whole shape of the forward call's input.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -737,18 +761,19 @@ def avg_pool1d(input: _Own, kernel_size: Size, stride: Size | None = None, paddi
     kernel_size, stride, padding, ceil_mode, dilation
         As in `max_pool1d`. Padding holds zeros.
     count_include_pad : bool
-        Count taps in the padding when dividing. Taps beyond the padding never count.
+        Count the padding when dividing. What `ceil_mode` adds beyond it never counts.
     divisor_override : int, optional
         Divide by this instead. With 1 the result is each window's sum.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -766,18 +791,19 @@ def avg_pool1d(input: object, kernel_size: Size, stride: Size | None = None, pad
     kernel_size, stride, padding, ceil_mode, dilation
         As in `max_pool1d`. Padding holds zeros.
     count_include_pad : bool
-        Count taps in the padding when dividing. Taps beyond the padding never count.
+        Count the padding when dividing. What `ceil_mode` adds beyond it never counts.
     divisor_override : int, optional
         Divide by this instead. With 1 the result is each window's sum.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -798,14 +824,15 @@ def avg_pool1d_backward(grad_output: _Own, input_shape: Size, kernel_size: Size,
     kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, dilation
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -825,14 +852,15 @@ def avg_pool1d_backward(grad_output: object, input_shape: Size, kernel_size: Siz
     kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, dilation
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -851,18 +879,19 @@ def avg_pool2d(input: _Own, kernel_size: Size, stride: Size | None = None, paddi
     kernel_size, stride, padding, ceil_mode, dilation
         As in `max_pool2d`. Padding holds zeros.
     count_include_pad : bool
-        Count taps in the padding when dividing. Taps beyond the padding never count.
+        Count the padding when dividing. What `ceil_mode` adds beyond it never counts.
     divisor_override : int, optional
         Divide by this instead. With 1 the result is each window's sum.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -880,18 +909,19 @@ def avg_pool2d(input: object, kernel_size: Size, stride: Size | None = None, pad
     kernel_size, stride, padding, ceil_mode, dilation
         As in `max_pool2d`. Padding holds zeros.
     count_include_pad : bool
-        Count taps in the padding when dividing. Taps beyond the padding never count.
+        Count the padding when dividing. What `ceil_mode` adds beyond it never counts.
     divisor_override : int, optional
         Divide by this instead. With 1 the result is each window's sum.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -912,14 +942,15 @@ def avg_pool2d_backward(grad_output: _Own, input_shape: Size, kernel_size: Size,
     kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, dilation
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -939,14 +970,15 @@ def avg_pool2d_backward(grad_output: object, input_shape: Size, kernel_size: Siz
     kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, dilation
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -965,18 +997,19 @@ def avg_pool3d(input: _Own, kernel_size: Size, stride: Size | None = None, paddi
     kernel_size, stride, padding, ceil_mode, dilation
         As in `max_pool3d`. Padding holds zeros.
     count_include_pad : bool
-        Count taps in the padding when dividing. Taps beyond the padding never count.
+        Count the padding when dividing. What `ceil_mode` adds beyond it never counts.
     divisor_override : int, optional
         Divide by this instead. With 1 the result is each window's sum.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -994,18 +1027,19 @@ def avg_pool3d(input: object, kernel_size: Size, stride: Size | None = None, pad
     kernel_size, stride, padding, ceil_mode, dilation
         As in `max_pool3d`. Padding holds zeros.
     count_include_pad : bool
-        Count taps in the padding when dividing. Taps beyond the padding never count.
+        Count the padding when dividing. What `ceil_mode` adds beyond it never counts.
     divisor_override : int, optional
         Divide by this instead. With 1 the result is each window's sum.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -1026,14 +1060,15 @@ def avg_pool3d_backward(grad_output: _Own, input_shape: Size, kernel_size: Size,
     kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, dilation
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1053,14 +1088,15 @@ def avg_pool3d_backward(grad_output: object, input_shape: Size, kernel_size: Siz
     kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override, dilation
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1079,9 +1115,9 @@ def fractional_max_pool1d(input: _Own, kernel_size: Size, output_size: Size | No
     kernel_size : int or one per axis
         The size of a window.
     output_size : int or one per axis, optional
-        The number of windows; at most ``size - kernel_size + 1``.
+        The number of windows. An axis of length n has room for ``n - kernel_size + 1``.
     output_ratio : float or one per axis, optional
-        Instead of `output_size`, which becomes ``int(size * output_ratio)``.
+        Give this instead of `output_size`, for ``int(n * output_ratio)`` windows.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     random_samples : array, optional
@@ -1090,14 +1126,15 @@ def fractional_max_pool1d(input: _Own, kernel_size: Size, output_size: Size | No
     rng : int or numpy.random.Generator, optional
         Draws the samples if none are given. A seed gives the same windows on every device.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -1124,9 +1161,9 @@ def fractional_max_pool1d(input: object, kernel_size: Size, output_size: Size | 
     kernel_size : int or one per axis
         The size of a window.
     output_size : int or one per axis, optional
-        The number of windows; at most ``size - kernel_size + 1``.
+        The number of windows. An axis of length n has room for ``n - kernel_size + 1``.
     output_ratio : float or one per axis, optional
-        Instead of `output_size`, which becomes ``int(size * output_ratio)``.
+        Give this instead of `output_size`, for ``int(n * output_ratio)`` windows.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     random_samples : array, optional
@@ -1135,14 +1172,15 @@ def fractional_max_pool1d(input: object, kernel_size: Size, output_size: Size | 
     rng : int or numpy.random.Generator, optional
         Draws the samples if none are given. A seed gives the same windows on every device.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -1165,17 +1203,18 @@ def fractional_max_pool1d_backward(grad_output: _Own, indices: Any, input_shape:
     kernel_size : int or one per axis
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1197,17 +1236,18 @@ def fractional_max_pool1d_backward(grad_output: object, indices: Any, input_shap
     kernel_size : int or one per axis
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1226,9 +1266,9 @@ def fractional_max_pool2d(input: _Own, kernel_size: Size, output_size: Size | No
     kernel_size : int or one per axis
         The size of a window.
     output_size : int or one per axis, optional
-        The number of windows; at most ``size - kernel_size + 1``.
+        The number of windows. An axis of length n has room for ``n - kernel_size + 1``.
     output_ratio : float or one per axis, optional
-        Instead of `output_size`, which becomes ``int(size * output_ratio)``.
+        Give this instead of `output_size`, for ``int(n * output_ratio)`` windows.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     random_samples : array, optional
@@ -1237,14 +1277,15 @@ def fractional_max_pool2d(input: _Own, kernel_size: Size, output_size: Size | No
     rng : int or numpy.random.Generator, optional
         Draws the samples if none are given. A seed gives the same windows on every device.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -1271,9 +1312,9 @@ def fractional_max_pool2d(input: object, kernel_size: Size, output_size: Size | 
     kernel_size : int or one per axis
         The size of a window.
     output_size : int or one per axis, optional
-        The number of windows; at most ``size - kernel_size + 1``.
+        The number of windows. An axis of length n has room for ``n - kernel_size + 1``.
     output_ratio : float or one per axis, optional
-        Instead of `output_size`, which becomes ``int(size * output_ratio)``.
+        Give this instead of `output_size`, for ``int(n * output_ratio)`` windows.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     random_samples : array, optional
@@ -1282,14 +1323,15 @@ def fractional_max_pool2d(input: object, kernel_size: Size, output_size: Size | 
     rng : int or numpy.random.Generator, optional
         Draws the samples if none are given. A seed gives the same windows on every device.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -1312,17 +1354,18 @@ def fractional_max_pool2d_backward(grad_output: _Own, indices: Any, input_shape:
     kernel_size : int or one per axis
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1344,17 +1387,18 @@ def fractional_max_pool2d_backward(grad_output: object, indices: Any, input_shap
     kernel_size : int or one per axis
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1373,9 +1417,9 @@ def fractional_max_pool3d(input: _Own, kernel_size: Size, output_size: Size | No
     kernel_size : int or one per axis
         The size of a window.
     output_size : int or one per axis, optional
-        The number of windows; at most ``size - kernel_size + 1``.
+        The number of windows. An axis of length n has room for ``n - kernel_size + 1``.
     output_ratio : float or one per axis, optional
-        Instead of `output_size`, which becomes ``int(size * output_ratio)``.
+        Give this instead of `output_size`, for ``int(n * output_ratio)`` windows.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     random_samples : array, optional
@@ -1384,14 +1428,15 @@ def fractional_max_pool3d(input: _Own, kernel_size: Size, output_size: Size | No
     rng : int or numpy.random.Generator, optional
         Draws the samples if none are given. A seed gives the same windows on every device.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -1418,9 +1463,9 @@ def fractional_max_pool3d(input: object, kernel_size: Size, output_size: Size | 
     kernel_size : int or one per axis
         The size of a window.
     output_size : int or one per axis, optional
-        The number of windows; at most ``size - kernel_size + 1``.
+        The number of windows. An axis of length n has room for ``n - kernel_size + 1``.
     output_ratio : float or one per axis, optional
-        Instead of `output_size`, which becomes ``int(size * output_ratio)``.
+        Give this instead of `output_size`, for ``int(n * output_ratio)`` windows.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     random_samples : array, optional
@@ -1429,14 +1474,15 @@ def fractional_max_pool3d(input: object, kernel_size: Size, output_size: Size | 
     rng : int or numpy.random.Generator, optional
         Draws the samples if none are given. A seed gives the same windows on every device.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -1459,17 +1505,18 @@ def fractional_max_pool3d_backward(grad_output: _Own, indices: Any, input_shape:
     kernel_size : int or one per axis
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1491,17 +1538,18 @@ def fractional_max_pool3d_backward(grad_output: object, indices: Any, input_shap
     kernel_size : int or one per axis
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1522,14 +1570,15 @@ def lp_pool1d(input: _Own, norm_type: float, kernel_size: Size, stride: Size | N
     kernel_size, stride, ceil_mode
         As in `max_pool1d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -1549,14 +1598,15 @@ def lp_pool1d(input: object, norm_type: float, kernel_size: Size, stride: Size |
     kernel_size, stride, ceil_mode
         As in `max_pool1d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -1577,14 +1627,15 @@ def lp_pool1d_backward(grad_output: _Own, input: Any, norm_type: float, kernel_s
     input, norm_type, kernel_size, stride, ceil_mode
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's shape, with the dtype and memory order of `grad_output`.
+        It has the input's shape, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1604,14 +1655,15 @@ def lp_pool1d_backward(grad_output: object, input: Any, norm_type: float, kernel
     input, norm_type, kernel_size, stride, ceil_mode
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's shape, with the dtype and memory order of `grad_output`.
+        It has the input's shape, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1632,14 +1684,15 @@ def lp_pool2d(input: _Own, norm_type: float, kernel_size: Size, stride: Size | N
     kernel_size, stride, ceil_mode
         As in `max_pool2d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -1659,14 +1712,15 @@ def lp_pool2d(input: object, norm_type: float, kernel_size: Size, stride: Size |
     kernel_size, stride, ceil_mode
         As in `max_pool2d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -1687,14 +1741,15 @@ def lp_pool2d_backward(grad_output: _Own, input: Any, norm_type: float, kernel_s
     input, norm_type, kernel_size, stride, ceil_mode
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's shape, with the dtype and memory order of `grad_output`.
+        It has the input's shape, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1714,14 +1769,15 @@ def lp_pool2d_backward(grad_output: object, input: Any, norm_type: float, kernel
     input, norm_type, kernel_size, stride, ceil_mode
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's shape, with the dtype and memory order of `grad_output`.
+        It has the input's shape, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1742,14 +1798,15 @@ def lp_pool3d(input: _Own, norm_type: float, kernel_size: Size, stride: Size | N
     kernel_size, stride, ceil_mode
         As in `max_pool3d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -1769,14 +1826,15 @@ def lp_pool3d(input: object, norm_type: float, kernel_size: Size, stride: Size |
     kernel_size, stride, ceil_mode
         As in `max_pool3d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -1797,14 +1855,15 @@ def lp_pool3d_backward(grad_output: _Own, input: Any, norm_type: float, kernel_s
     input, norm_type, kernel_size, stride, ceil_mode
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's shape, with the dtype and memory order of `grad_output`.
+        It has the input's shape, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1824,14 +1883,15 @@ def lp_pool3d_backward(grad_output: object, input: Any, norm_type: float, kernel
     input, norm_type, kernel_size, stride, ceil_mode
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's shape, with the dtype and memory order of `grad_output`.
+        It has the input's shape, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1850,26 +1910,27 @@ def max_pool1d(input: _Own, kernel_size: Size, stride: Size | None = None, paddi
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     kernel_size : int or one per axis
-        The taps in a window.
+        The number of elements in a window.
     stride : int or one per axis, optional
-        The step between windows; `kernel_size` by default.
+        The step between windows. The default is `kernel_size`.
     padding : int, one int or (before, after) pair per axis, "valid" or "same"
         How far windows may hang over the ends. Every window must hold a real element.
     dilation : int or one per axis
-        The step between taps.
+        The step between the elements of one window.
     ceil_mode : bool
-        Keep a last, partial window.
+        Keep a last window that runs past the end of an axis.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -1896,26 +1957,27 @@ def max_pool1d(input: object, kernel_size: Size, stride: Size | None = None, pad
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     kernel_size : int or one per axis
-        The taps in a window.
+        The number of elements in a window.
     stride : int or one per axis, optional
-        The step between windows; `kernel_size` by default.
+        The step between windows. The default is `kernel_size`.
     padding : int, one int or (before, after) pair per axis, "valid" or "same"
         How far windows may hang over the ends. Every window must hold a real element.
     dilation : int or one per axis
-        The step between taps.
+        The step between the elements of one window.
     ceil_mode : bool
-        Keep a last, partial window.
+        Keep a last window that runs past the end of an axis.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -1938,17 +2000,18 @@ def max_pool1d_backward(grad_output: _Own, indices: Any, input_shape: Size, kern
     kernel_size, stride, padding, dilation, ceil_mode
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1970,17 +2033,18 @@ def max_pool1d_backward(grad_output: object, indices: Any, input_shape: Size, ke
     kernel_size, stride, padding, dilation, ceil_mode
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -1999,26 +2063,27 @@ def max_pool2d(input: _Own, kernel_size: Size, stride: Size | None = None, paddi
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     kernel_size : int or one per axis
-        The taps in a window.
+        The number of elements in a window.
     stride : int or one per axis, optional
-        The step between windows; `kernel_size` by default.
+        The step between windows. The default is `kernel_size`.
     padding : int, one int or (before, after) pair per axis, "valid" or "same"
         How far windows may hang over the ends. Every window must hold a real element.
     dilation : int or one per axis
-        The step between taps.
+        The step between the elements of one window.
     ceil_mode : bool
-        Keep a last, partial window.
+        Keep a last window that runs past the end of an axis.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2045,26 +2110,27 @@ def max_pool2d(input: object, kernel_size: Size, stride: Size | None = None, pad
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     kernel_size : int or one per axis
-        The taps in a window.
+        The number of elements in a window.
     stride : int or one per axis, optional
-        The step between windows; `kernel_size` by default.
+        The step between windows. The default is `kernel_size`.
     padding : int, one int or (before, after) pair per axis, "valid" or "same"
         How far windows may hang over the ends. Every window must hold a real element.
     dilation : int or one per axis
-        The step between taps.
+        The step between the elements of one window.
     ceil_mode : bool
-        Keep a last, partial window.
+        Keep a last window that runs past the end of an axis.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2087,17 +2153,18 @@ def max_pool2d_backward(grad_output: _Own, indices: Any, input_shape: Size, kern
     kernel_size, stride, padding, dilation, ceil_mode
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2119,17 +2186,18 @@ def max_pool2d_backward(grad_output: object, indices: Any, input_shape: Size, ke
     kernel_size, stride, padding, dilation, ceil_mode
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2148,26 +2216,27 @@ def max_pool3d(input: _Own, kernel_size: Size, stride: Size | None = None, paddi
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     kernel_size : int or one per axis
-        The taps in a window.
+        The number of elements in a window.
     stride : int or one per axis, optional
-        The step between windows; `kernel_size` by default.
+        The step between windows. The default is `kernel_size`.
     padding : int, one int or (before, after) pair per axis, "valid" or "same"
         How far windows may hang over the ends. Every window must hold a real element.
     dilation : int or one per axis
-        The step between taps.
+        The step between the elements of one window.
     ceil_mode : bool
-        Keep a last, partial window.
+        Keep a last window that runs past the end of an axis.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2194,26 +2263,27 @@ def max_pool3d(input: object, kernel_size: Size, stride: Size | None = None, pad
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     kernel_size : int or one per axis
-        The taps in a window.
+        The number of elements in a window.
     stride : int or one per axis, optional
-        The step between windows; `kernel_size` by default.
+        The step between windows. The default is `kernel_size`.
     padding : int, one int or (before, after) pair per axis, "valid" or "same"
         How far windows may hang over the ends. Every window must hold a real element.
     dilation : int or one per axis
-        The step between taps.
+        The step between the elements of one window.
     ceil_mode : bool
-        Keep a last, partial window.
+        Keep a last window that runs past the end of an axis.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2236,17 +2306,18 @@ def max_pool3d_backward(grad_output: _Own, indices: Any, input_shape: Size, kern
     kernel_size, stride, padding, dilation, ceil_mode
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2268,17 +2339,18 @@ def max_pool3d_backward(grad_output: object, indices: Any, input_shape: Size, ke
     kernel_size, stride, padding, dilation, ceil_mode
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2304,17 +2376,18 @@ def max_unpool1d(input: _Own, indices: Any, kernel_size: Size | None = None, str
     output_size : int, one per axis, or a whole shape, optional
         The plane's size. Give it if pooling dropped some elements, as it does from an odd size.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2339,17 +2412,18 @@ def max_unpool1d(input: object, indices: Any, kernel_size: Size | None = None, s
     output_size : int, one per axis, or a whole shape, optional
         The plane's size. Give it if pooling dropped some elements, as it does from an odd size.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2370,17 +2444,18 @@ def max_unpool1d_backward(grad_output: _Own, indices: Any, *, check_indices: boo
     indices : array of integers
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the shape of `indices`, with the dtype and memory order of `grad_output`.
+        It has the shape of `indices`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2400,17 +2475,18 @@ def max_unpool1d_backward(grad_output: object, indices: Any, *, check_indices: b
     indices : array of integers
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the shape of `indices`, with the dtype and memory order of `grad_output`.
+        It has the shape of `indices`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2436,17 +2512,18 @@ def max_unpool2d(input: _Own, indices: Any, kernel_size: Size | None = None, str
     output_size : int, one per axis, or a whole shape, optional
         The plane's size. Give it if pooling dropped some elements, as it does from an odd size.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2471,17 +2548,18 @@ def max_unpool2d(input: object, indices: Any, kernel_size: Size | None = None, s
     output_size : int, one per axis, or a whole shape, optional
         The plane's size. Give it if pooling dropped some elements, as it does from an odd size.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2502,17 +2580,18 @@ def max_unpool2d_backward(grad_output: _Own, indices: Any, *, check_indices: boo
     indices : array of integers
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the shape of `indices`, with the dtype and memory order of `grad_output`.
+        It has the shape of `indices`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2532,17 +2611,18 @@ def max_unpool2d_backward(grad_output: object, indices: Any, *, check_indices: b
     indices : array of integers
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the shape of `indices`, with the dtype and memory order of `grad_output`.
+        It has the shape of `indices`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2568,17 +2648,18 @@ def max_unpool3d(input: _Own, indices: Any, kernel_size: Size | None = None, str
     output_size : int, one per axis, or a whole shape, optional
         The plane's size. Give it if pooling dropped some elements, as it does from an odd size.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2603,17 +2684,18 @@ def max_unpool3d(input: object, indices: Any, kernel_size: Size | None = None, s
     output_size : int, one per axis, or a whole shape, optional
         The plane's size. Give it if pooling dropped some elements, as it does from an odd size.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -2634,17 +2716,18 @@ def max_unpool3d_backward(grad_output: _Own, indices: Any, *, check_indices: boo
     indices : array of integers
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the shape of `indices`, with the dtype and memory order of `grad_output`.
+        It has the shape of `indices`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2664,17 +2747,18 @@ def max_unpool3d_backward(grad_output: object, indices: Any, *, check_indices: b
     indices : array of integers
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the shape of `indices`, with the dtype and memory order of `grad_output`.
+        It has the shape of `indices`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2691,14 +2775,15 @@ def region_avg_pool1d(input: _Own, edges: Edges, overlapping: bool = False, *, c
     input, edges, overlapping
         As in `region_max_pool1d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -2714,14 +2799,15 @@ def region_avg_pool1d(input: object, edges: Edges, overlapping: bool = False, *,
     input, edges, overlapping
         As in `region_max_pool1d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -2742,14 +2828,15 @@ def region_avg_pool1d_backward(grad_output: _Own, input_shape: Size, edges: Edge
     edges, overlapping
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2769,14 +2856,15 @@ def region_avg_pool1d_backward(grad_output: object, input_shape: Size, edges: Ed
     edges, overlapping
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2793,14 +2881,15 @@ def region_avg_pool2d(input: _Own, edges: Edges, overlapping: bool = False, *, c
     input, edges, overlapping
         As in `region_max_pool2d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -2816,14 +2905,15 @@ def region_avg_pool2d(input: object, edges: Edges, overlapping: bool = False, *,
     input, edges, overlapping
         As in `region_max_pool2d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -2844,14 +2934,15 @@ def region_avg_pool2d_backward(grad_output: _Own, input_shape: Size, edges: Edge
     edges, overlapping
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2871,14 +2962,15 @@ def region_avg_pool2d_backward(grad_output: object, input_shape: Size, edges: Ed
     edges, overlapping
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2895,14 +2987,15 @@ def region_avg_pool3d(input: _Own, edges: Edges, overlapping: bool = False, *, c
     input, edges, overlapping
         As in `region_max_pool3d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -2918,14 +3011,15 @@ def region_avg_pool3d(input: object, edges: Edges, overlapping: bool = False, *,
     input, edges, overlapping
         As in `region_max_pool3d`.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -2946,14 +3040,15 @@ def region_avg_pool3d_backward(grad_output: _Own, input_shape: Size, edges: Edge
     edges, overlapping
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2973,14 +3068,15 @@ def region_avg_pool3d_backward(grad_output: object, input_shape: Size, edges: Ed
     edges, overlapping
         As in the forward call.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -2997,20 +3093,22 @@ def region_max_pool1d(input: _Own, edges: Edges, overlapping: bool = False, retu
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
+        Region ``i`` is ``edges[i]:edges[i + 1]``. The edges must increase, and lie between 0 and
+        the axis's length. None leaves an axis as it is.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -3035,20 +3133,22 @@ def region_max_pool1d(input: object, edges: Edges, overlapping: bool = False, re
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
+        Region ``i`` is ``edges[i]:edges[i + 1]``. The edges must increase, and lie between 0 and
+        the axis's length. None leaves an axis as it is.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -3071,17 +3171,18 @@ def region_max_pool1d_backward(grad_output: _Own, indices: Any, input_shape: Siz
     edges, overlapping
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -3103,17 +3204,18 @@ def region_max_pool1d_backward(grad_output: object, indices: Any, input_shape: S
     edges, overlapping
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -3130,20 +3232,22 @@ def region_max_pool2d(input: _Own, edges: Edges, overlapping: bool = False, retu
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
+        Region ``i`` is ``edges[i]:edges[i + 1]``. The edges must increase, and lie between 0 and
+        the axis's length. None leaves an axis as it is.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -3168,20 +3272,22 @@ def region_max_pool2d(input: object, edges: Edges, overlapping: bool = False, re
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
+        Region ``i`` is ``edges[i]:edges[i + 1]``. The edges must increase, and lie between 0 and
+        the axis's length. None leaves an axis as it is.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -3204,17 +3310,18 @@ def region_max_pool2d_backward(grad_output: _Own, indices: Any, input_shape: Siz
     edges, overlapping
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -3236,17 +3343,18 @@ def region_max_pool2d_backward(grad_output: object, indices: Any, input_shape: S
     edges, overlapping
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -3263,20 +3371,22 @@ def region_max_pool3d(input: _Own, edges: Edges, overlapping: bool = False, retu
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
+        Region ``i`` is ``edges[i]:edges[i + 1]``. The edges must increase, and lie between 0 and
+        the axis's length. None leaves an axis as it is.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -3301,20 +3411,22 @@ def region_max_pool3d(input: object, edges: Edges, overlapping: bool = False, re
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
+        Region ``i`` is ``edges[i]:edges[i + 1]``. The edges must increase, and lie between 0 and
+        the axis's length. None leaves an axis as it is.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -3337,17 +3449,18 @@ def region_max_pool3d_backward(grad_output: _Own, indices: Any, input_shape: Siz
     edges, overlapping
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -3369,17 +3482,18 @@ def region_max_pool3d_backward(grad_output: object, indices: Any, input_shape: S
     edges, overlapping
         As in the forward call.
     check_indices : bool
-        Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-        False nothing waits, and such an index is ignored.
+        Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+        False the call does not wait, and such an index is ignored.
     channels_last : bool, optional
-        Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.
+        Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+        are then those before it. By default it is True only for a PIL image with several bands.
     out : array, optional
-        Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.
+        Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.
 
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------

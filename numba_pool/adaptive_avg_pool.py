@@ -136,12 +136,12 @@ def adaptive_avg_pool_nd(input: Planes, output_size: OutputSize) -> Job:
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -165,7 +165,7 @@ def adaptive_avg_pool_nd_backward(grad_output: Planes, input_shape: Planes) -> J
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------

@@ -31,14 +31,14 @@ def adaptive_max_pool_nd(
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     output_size : int or one per axis
-        The size of the result. None keeps an axis as it is.
+        The size of the result. None leaves an axis as it is.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -64,7 +64,7 @@ def adaptive_max_pool_nd_backward(grad_output: Planes, indices: Planes, input_sh
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------

@@ -176,14 +176,14 @@ def avg_pool_nd(
     kernel_size, stride, padding, ceil_mode, dilation
         As in `max_poolNd`. Padding holds zeros.
     count_include_pad : bool
-        Count taps in the padding when dividing. Taps beyond the padding never count.
+        Count the padding when dividing. What `ceil_mode` adds beyond it never counts.
     divisor_override : int, optional
         Divide by this instead. With 1 the result is each window's sum.
 
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -220,7 +220,7 @@ def avg_pool_nd_backward(
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------

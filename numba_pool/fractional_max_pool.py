@@ -124,9 +124,9 @@ def fractional_max_pool_nd(
     kernel_size : int or one per axis
         The size of a window.
     output_size : int or one per axis, optional
-        The number of windows; at most ``size - kernel_size + 1``.
+        The number of windows. An axis of length n has room for ``n - kernel_size + 1``.
     output_ratio : float or one per axis, optional
-        Instead of `output_size`, which becomes ``int(size * output_ratio)``.
+        Give this instead of `output_size`, for ``int(n * output_ratio)`` windows.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
     random_samples : array, optional
@@ -138,7 +138,7 @@ def fractional_max_pool_nd(
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -169,7 +169,7 @@ def fractional_max_pool_nd_backward(
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------

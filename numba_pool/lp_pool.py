@@ -225,7 +225,7 @@ def lp_pool_nd(
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -258,7 +258,7 @@ def lp_pool_nd_backward(
     Returns
     -------
     array
-        Of the input's shape, with the dtype and memory order of `grad_output`.
+        It has the input's shape, and the dtype and memory order of `grad_output`.
 
     Examples
     --------

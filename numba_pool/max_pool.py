@@ -1,7 +1,7 @@
 """Max pooling: the largest element of each window, and where it was.
 
-Windows of `kernel_size` taps, `dilation` apart, start every `stride` elements. With kernel_size 3,
-stride 2 and padding 1::
+Windows of `kernel_size` elements, `dilation` apart, start every `stride` elements. With kernel_size
+3, stride 2 and padding 1::
 
     position       0   1   2   3   4
     input      .   4   1   7   7   2   .       the dots are padding, which never wins
@@ -155,22 +155,22 @@ def max_pool_nd(
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     kernel_size : int or one per axis
-        The taps in a window.
+        The number of elements in a window.
     stride : int or one per axis, optional
-        The step between windows; `kernel_size` by default.
+        The step between windows. The default is `kernel_size`.
     padding : int, one int or (before, after) pair per axis, "valid" or "same"
         How far windows may hang over the ends. Every window must hold a real element.
     dilation : int or one per axis
-        The step between taps.
+        The step between the elements of one window.
     ceil_mode : bool
-        Keep a last, partial window.
+        Keep a last window that runs past the end of an axis.
     return_indices : bool
         Also return where each maximum was, as an int64 position in the flattened plane.
 
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -207,7 +207,7 @@ def max_pool_nd_backward(
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------

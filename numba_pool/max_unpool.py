@@ -189,7 +189,7 @@ def max_unpool_nd(
     Returns
     -------
     array
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -214,7 +214,7 @@ def max_unpool_nd_backward(grad_output: Planes, indices: Planes) -> Job:
     Returns
     -------
     array
-        Of the shape of `indices`, with the dtype and memory order of `grad_output`.
+        It has the shape of `indices`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------

@@ -200,7 +200,8 @@ def region_max_pool_nd(
     input : array
         Floats, integers or bools. Any number of axes may come before the pooled ones.
     edges : one sequence of ints per axis
-        Strictly increasing, within ``[0, size]``, and shared by all planes. None keeps an axis.
+        Region ``i`` is ``edges[i]:edges[i + 1]``. The edges must increase, and lie between 0 and
+        the axis's length. None leaves an axis as it is.
     overlapping : bool
         Let a region also take the element at its far edge.
     return_indices : bool
@@ -209,7 +210,7 @@ def region_max_pool_nd(
     Returns
     -------
     array, or (values, indices)
-        Of the input's kind, device and dtype.
+        The same kind of array as the input, on the same device and with the same dtype.
 
     Examples
     --------
@@ -243,7 +244,7 @@ def region_max_pool_nd_backward(
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------
@@ -265,7 +266,7 @@ def region_avg_pool_nd(input: Planes, edges: Edges, overlapping: bool = False) -
     Returns
     -------
     array
-        Of the input's kind and device; float64 for integers and bools, else of the input's dtype.
+        The same kind of array as the input. Floats keep their dtype, and the rest give float64.
 
     Examples
     --------
@@ -293,7 +294,7 @@ def region_avg_pool_nd_backward(
     Returns
     -------
     array
-        Of shape `input_shape`, with the dtype and memory order of `grad_output`.
+        It has the shape `input_shape`, and the dtype and memory order of `grad_output`.
 
     Examples
     --------

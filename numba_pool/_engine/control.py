@@ -32,12 +32,22 @@ def use_kernels(choice: str) -> Any:
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Launch]:
     """Call ``function(*args, **kwargs)`` and list the kernel launches that it made.
 
+    This is how to see which kernels a call ran, and why those were chosen.
+
+    Parameters
+    ----------
+    function : callable
+        One of the package's functions, or any function that calls them.
+    *args, **kwargs
+        Its arguments.
+
     Returns
     -------
     list
-        One entry per launch, in order, with ``.kernel`` (a name, which starts with ``"tuned."``
-        for a tuned kernel), ``.grid`` and ``.block`` (3-tuples, or None on the CPU), and
-        ``.reason``, which says why that kernel was chosen.
+        An entry for each launch, in order, including those that check indices or copy an array.
+        ``.kernel`` is the kernel's name, which starts with ``"tuned."`` for a tuned one.
+        ``.grid`` and ``.block`` are 3-tuples on a GPU, and None on the CPU. ``.reason`` says why
+        that kernel was chosen. The same arguments always give the same kernels.
 
     Examples
     --------

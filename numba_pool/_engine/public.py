@@ -17,12 +17,13 @@ Public = Callable[..., Any]  # __init__.pyi has the exact types
 
 _SHARED_DOCS = {
     "check_indices": """check_indices : bool
-    Raise IndexError for an index outside the plane. On a GPU that waits for the device; with
-    False nothing waits, and such an index is ignored.""",
+    Raise IndexError for an index outside the plane. On a GPU that check waits for the device. With
+    False the call does not wait, and such an index is ignored.""",
     "channels_last": """channels_last : bool, optional
-    Whether shapes are ``(..., *pooled, channels)``. By default only a PIL image's is.""",
+    Pass True if the last axis holds channels, as in a photo of shape ``(H, W, 3)``. The pooled axes
+    are then those before it. By default it is True only for a PIL image with several bands.""",
     "out": """out : array, optional
-    Where to put the result; ``(values, indices)`` if there are two. May not overlap an input.""",
+    Where to put the result, or ``(values, indices)`` for two. It must not overlap an input.""",
 }
 
 

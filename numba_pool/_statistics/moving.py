@@ -73,39 +73,55 @@ def moving(
 ) -> Array:
     """Replace each element of an array with a statistic of the window around it.
 
+    Give either `size` or `footprint`. Each of `size`, `align` and `border` takes one value for all
+    the pooled axes, or one for each. With xarray they also take dicts by dimension name.
+
     Parameters
     ----------
     array : array
-        As for `reduce_windows`, or a series or table of pandas, Polars or Arrow.
-    reducer : str or function
-        As for `reduce_windows`. A function always gets a whole window.
-    size : int or tuple
+        Anything that `reduce_windows` takes, or a series or table of pandas, Polars or Arrow.
+    reducer : str, function or Fold
+        One of "max", "min", "sum", "mean", "var", "std", "median", "quantile", "mode", "count",
+        "argmax", "argmin", "cov" and "corr". Or your own, as for `reduce_windows`.
+    size : int or tuple, optional
         The window's length along each axis. It may be even, or longer than the axis.
     axis : int or tuple, optional
-        The axes that windows move along, at most three. By default all, and for a table 0. With
-        xarray it takes names too, and `size`, `align` and `border` take dicts by name.
+        The axes that windows move along, at most three. By default all of them, or for a table
+        axis 0. With xarray it takes names too.
     align : str, int or tuple, optional
         With "center", the default, the window at ``i`` starts at ``i - size // 2``. With
-        "trailing" it ends at ``i``. With a whole number ``n`` it starts at ``i - n``, so 0 looks
-        only ahead. A series, a table or an xarray dimension of times must say which.
+        "trailing" it ends at ``i``. With an integer ``n`` it starts at ``i - n``, so 0 looks only
+        ahead. It is required for a series, a table, or an xarray dimension of times.
     border : str or tuple, optional
         What lies before ``a b c d``: nothing for "omit", ``c b a`` for "reflect", ``d c b`` for
-        "mirror", ``a a a`` for "nearest", ``b c d`` for "wrap", or `cval` for "constant". It is
-        "omit" by default, but a function of your own must say which.
+        "mirror", ``a a a`` for "nearest", ``b c d`` for "wrap", or `cval` for "constant". The
+        default is "omit". It is required with a function of your own.
     cval : number, optional
-        The element of a "constant" border. The default is 0.
+        The value of a "constant" border. The default is 0.
     footprint : array, optional
-        In place of `size`: bools that pick the elements of a window that count. For "sum" and
-        "mean" it may hold weights instead. It is not flipped.
+        Bools that pick the elements of a window that count. For "sum" and "mean" it may hold
+        weights instead. It is not flipped.
+    weights, other : array, optional
+        A weight for each element, or the second array of a pair. See `reduce_windows`.
+    skipna : bool
+        Leave NaN out. Otherwise a NaN makes its window's result NaN, unlike in pandas and xarray.
+    nodata : number, optional
+        Leave this value out, and write it for a window with nothing left.
+    min_count : int, optional
+        A window with fewer valid elements than this is missing: masked, `nodata` or NaN.
     keep_missing : bool
         Make the result missing wherever the input is, so that the filter does not fill holes.
-    weights, other, skipna, nodata, min_count, q, ddof, args, dtype, out
+    q, ddof, args, dtype, out
         As for `reduce_windows`.
 
     Returns
     -------
     array
-        Of the input's shape, kind, device, axis order and labels.
+        The same kind of array as the input, with the same shape, device and labels.
+
+    See Also
+    --------
+    reduce_windows : Shrinks the array, with one result for each window.
 
     Examples
     --------

@@ -39,52 +39,73 @@ def reduce_windows(
     dtype: Any = None,
     out: Any = None,
 ) -> Array:
-    """Reduce each window of an array to one number.
+    """Shrink an array, by reducing each of its windows to one number.
+
+    Place the windows with exactly one of `size`, `output_size` and `edges`. An argument that places
+    windows takes one value for all the pooled axes, or one for each. With xarray it also takes a
+    dict by dimension name.
 
     Parameters
     ----------
     array : array
-        Floats, integers or bools, on either device. It may be masked or lazy, have a unit, or be
+        Floats, integers or bools, on the CPU or a GPU. It may be masked or lazy, have a unit, or be
         xarray's DataArray, Dataset or DataTree.
     reducer : str, function or Fold
-        "max", "min", "sum", "mean", "var", "std", "median", "quantile", "mode", "count", "argmax",
-        "argmin", "cov" or "corr". NumPy's function of such a name stands for it, and its nan form
-        also sets `skipna`. Any other function is given one window, and is compiled by Numba.
-    size, stride, padding, dilation, ceil_mode
-        Evenly spaced windows, as in `max_pool2d`. Padding never counts. A `size` such as 2.5
-        places windows end to end, and a sum or a mean then weights elements by area. With xarray,
-        blocks that leave a remainder need `ceil_mode` to be True or False.
+        One of "max", "min", "sum", "mean", "var", "std", "median", "quantile", "mode", "count",
+        "argmax", "argmin", "cov" and "corr". A NumPy function such as ``np.mean`` stands for its
+        name, and ``np.nanmean`` also sets `skipna`. Any other function is compiled by Numba, and
+        is called as ``function(window, *args)``.
+    size : number or tuple, optional
+        The window's length along each axis. With a fraction such as 2.5, a sum or a mean weights
+        each element by how much of it the window covers.
     axis : int or tuple, optional
-        The axes to pool, at most three, in the order of the other arguments. By default, all.
-        With xarray it takes names too, or dicts by name for the other arguments.
+        The axes to pool, at most three. By default, all of them. With xarray it takes names too.
+    stride : int or tuple, optional
+        The step between windows. By default it is `size`, so that they lie end to end.
+    padding : int, tuple, "valid" or "same"
+        How far windows may hang over the ends, as in `max_pool2d`. It never counts as an element.
+    dilation : int or tuple
+        The step between the elements of one window.
+    ceil_mode : bool, optional
+        Keep the elements that do not fill a last window, as a shorter one. By default they are
+        dropped, but with xarray you must say which you want.
     output_size : int or tuple, optional
-        In place of `size`: cut each axis into this many windows of equal width. A sum or a mean
-        weights each element by how much of it a window covers. None keeps an axis.
+        Cut each axis into this many windows of equal width, which weight elements as a fractional
+        `size` does. None leaves an axis as it is.
     edges : one sequence of ints per axis, optional
-        In place of `size`: the regions between these. None keeps an axis.
+        Window ``i`` is ``edges[i]:edges[i + 1]``. None leaves an axis as it is.
     weights : array, optional
         A weight for each element, for "sum", "mean", "var" and "std". It broadcasts to `array`.
         An element whose weight is 0 is left out.
     other : array, optional
-        The second array of "cov" and "corr", or of a `Fold`. It broadcasts to `array`.
+        The second array of "cov", "corr" or a `Fold`. It broadcasts to `array`.
     skipna : bool
-        Leave NaN out. Otherwise it makes its window NaN, which is not xarray's default.
+        Leave NaN out. Otherwise a NaN makes its window's result NaN, unlike in pandas and xarray.
     nodata : number, optional
         Leave this value out, and write it for a window with nothing left. By default it is the
         fill value that the array's attributes declare, if any.
     min_count : int, optional
-        A window with fewer elements than this is missing: masked, `nodata` or NaN.
-    q, ddof, args
-        For "quantile"; for "var" and "std"; and for ``function(window, *args)``.
+        A window with fewer valid elements than this is missing: masked, `nodata` or NaN.
+    q : float, optional
+        Which quantile "quantile" takes, from 0 to 1.
+    ddof : float
+        "var", "std" and "cov" divide by the number of elements minus this.
+    args : tuple
+        More arguments for your function, or the one parameter of a `Fold`.
     dtype : dtype, optional
-        Convert each result. An integer is rounded, ties to even, and saturates.
+        The result's type. For an integer type, results are rounded, with ties to even, and are
+        clipped to its range.
     out : array, optional
-        Where to put the result. May not overlap the input.
+        Where to put the result. It must not overlap the input.
 
     Returns
     -------
     array
-        Of the input's kind, device and axis order.
+        The same kind of array as the input, on the same device.
+
+    See Also
+    --------
+    moving : Keeps the array's shape, with a window at every element.
 
     Examples
     --------

@@ -10,9 +10,9 @@ from backends import ROOT
 from pages import run_doctest, run_page, skip_if_optional
 
 import numba_pool
-from numba_pool import intervals
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECIPES = ROOT / "docs" / "recipes.md"
+PAGES = [ROOT / "README.md", *sorted({*(ROOT / "docs").glob("*.md")} - {RECIPES})]
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "numba_pool").rglob("*.py"))
@@ -53,19 +53,33 @@ def test_a_wrong_example_fails(tmp_path, block):
         run_page(page)
 
 
-def test_the_reference_pages_give_every_signature():
-    pages = (ROOT / "docs" / name for name in ("functions.md", "statistics.md"))
-    page = " ".join(" ".join(path.read_text(encoding="utf-8") for path in pages).split())
-    shared = ("channels_last", "out", "check_indices")
-    for name in numba_pool.__all__:
-        function = getattr(numba_pool, name)
-        assert function.__doc__
-        parameters = [
-            parameter.replace(annotation=parameter.empty)
-            for parameter in inspect.signature(function).parameters.values()
-            if parameter.name not in shared
-        ]
-        signature = str(inspect.Signature(parameters)).replace(", /", "")
-        assert re.sub(r"[123]d", "Nd", name) + signature in page
-    for name in intervals.__all__:
-        assert f"`{name}`" in page or not inspect.isfunction(getattr(intervals, name))
+@pytest.mark.slow
+def test_the_recipes_run_and_their_ssim_is_scikit_images():
+    made = run_page(RECIPES)
+    metrics = pytest.importorskip("skimage.metrics")
+    expected = metrics.structural_similarity(made["grey"], made["blurred"], data_range=255)
+    assert made["similarity"][3:-3, 3:-3].mean() == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("name", numba_pool.__all__)
+def test_a_docstring_describes_every_parameter(name):
+    public = getattr(numba_pool, name)
+    section = inspect.getdoc(public).partition("Parameters\n----------\n")[2].partition("\n\n")[0]
+    described = re.findall(r"\w+", " ".join(re.findall(r"(?m)^\S[^:\n]*", section)))
+    assert sorted(described) == sorted(inspect.signature(public).parameters)
+
+
+def test_the_readme_lists_every_page():
+    table = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Documentation")[2]
+    only_on_the_site = {"index.md", "changelog.md"}
+    pages = {page.name for page in (ROOT / "docs").glob("*.md")} - only_on_the_site
+    assert set(re.findall(r"\(docs/([\w-]+\.md)\)", table)) == pages
+
+
+def test_the_picture_of_speeds_can_read_its_table():
+    pytest.importorskip("matplotlib")
+    import draw_pictures
+
+    rows = draw_pictures.headline_speeds()
+    assert {device for device, *_ in rows} == {"CPU", "GPU"}
+    assert all(ratio > 0 for *_, ratio in rows)

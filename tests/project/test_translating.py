@@ -74,6 +74,7 @@ LIBRARIES = {
     "ONNX": onnx,
     "scikit-image": scikit_image,
     "SciPy": imported("ndimage", "scipy.ndimage"),
+    "astropy": lambda names: {"convolve": pytest.importorskip("astropy.convolution").convolve},
     "OpenCV": imported("cv2", "cv2"),
     "pandas": pandas,
     "bottleneck": imported("bn", "bottleneck"),
@@ -86,6 +87,7 @@ def test_every_library_has_rows():
     assert {library for library, _, _ in ROWS} == set(LIBRARIES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("library", "theirs", "ours"), ROWS, ids=[row[1] for row in ROWS])
 def test_row(library, theirs, ours):
     names = run_page(PAGE)
