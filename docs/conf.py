@@ -22,6 +22,7 @@ extensions = [
     "repository_links",
 ]
 exclude_patterns = ["_site"]
+smartquotes = False  # quotes in a docstring are those of Python's strings
 templates_path = ["_site/templates"]
 
 myst_enable_extensions = ["attrs_inline", "dollarmath"]

@@ -242,5 +242,5 @@ def _check_reach(array: Described, along: Along) -> None:
     limit = max(MOST_GROWTH * array.spec.size, MOST_BYTES // array.spec.dtype.itemsize)
     if math.prod(shape) > limit:
         problem = f"with its borders the array would pass both {MOST_GROWTH} times its size"
-        hint = 'Use a smaller size, or a named reducer with border="omit", which has no limit.'
+        hint = 'Use a smaller size. With border="omit", only positions and functions have a limit.'
         raise Refusal(ValueError, f"{problem} and 1 GiB", hint)

@@ -23,13 +23,16 @@ def conflicts(request: WarpRequest) -> int:
 
 @dataclass(frozen=True, repr=False)
 class Banks:
-    """A launch's requests to shared memory. It prints as a table with a row for each array."""
+    """A launch's bank conflicts in shared memory, as `Trace.banks` reports them.
+
+    This prints as a table with a row for each array.
+    """
 
     requests: list[WarpRequest]
 
     @property
     def conflicts(self) -> int:
-        """The passes that all requests take, beyond those that they would without conflicts."""
+        """The number of extra passes through shared memory that the conflicts cost."""
         return sum(map(conflicts, self.requests))
 
     def __repr__(self) -> str:

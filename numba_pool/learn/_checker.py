@@ -45,12 +45,24 @@ _ENDLESS = "Does every loop end? The condition of a `while` must change in every
 
 @dataclass(frozen=True)
 class Verdict:
-    """What `check` found. It is true if the answer passed, and prints as its message."""
+    """What `check` found. It is true if the answer passed, and prints as its message.
+
+    Attributes
+    ----------
+    passed : bool
+        Whether the answer passed every case.
+    message : str
+        The report, with a hint if the answer failed.
+    trace : Trace or None
+        The launch that failed, or else the first one. It is None if no kernel ran.
+    block : tuple of three int, or None
+        The block that the message blames, if any.
+    """
 
     passed: bool
     message: str
-    trace: Trace | None = None  # of the launch that failed, or else of the first, if there was one
-    block: Triple | None = None  # the one that the message blames, if any
+    trace: Trace | None = None
+    block: Triple | None = None
 
     def __bool__(self) -> bool:
         return self.passed

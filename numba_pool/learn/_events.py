@@ -11,15 +11,31 @@ KINDS = "read", "write", "atomic", "barrier", "shuffle", "vote", "syncwarp"
 
 
 class Event(NamedTuple):
-    """One access, barrier or warp primitive, by one thread."""
+    """One thing that one thread did: a memory access, a barrier or a warp primitive.
 
-    kind: str  # one of KINDS
-    array: str  # the parameter's or the shared array's name; "" if it touches none
-    element: tuple[int, ...]  # in the whole array, even through a slice; or a shuffle's source lane
-    value: Any  # what was read or received, or what the element held afterwards
+    Attributes
+    ----------
+    kind : str
+        "read", "write", "atomic", "barrier", "shuffle", "vote" or "syncwarp".
+    array : str
+        The name of the kernel's parameter or shared array, or "" if the event touches none.
+    element : tuple of int
+        The index in the whole array, even through a slice. For a shuffle, the source lane.
+    value : number
+        What was read or received, or what the element held afterwards.
+    block, thread : tuple of three int
+        The thread's ``blockIdx`` and ``threadIdx``.
+    line : int
+        The line in the file or notebook cell that holds the code.
+    """
+
+    kind: str
+    array: str
+    element: tuple[int, ...]
+    value: Any
     block: Triple
     thread: Triple
-    line: int  # in the file or cell that holds the code
+    line: int
     barriers: int  # how many the thread had passed
     address: int
     step: tuple[Any, ...]  # equal for the threads of a warp that would do this together
@@ -45,12 +61,26 @@ class Event(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Something that a GPU would let pass in silence."""
+    """A bug that the tracer found in a launch, and that a GPU would not have reported.
 
-    kind: str  # "race", "out of bounds", "negative index", "unwritten", "barrier" or "warp"
+    Attributes
+    ----------
+    kind : str
+        "race", "out of bounds", "negative index", "unwritten", "barrier" or "warp".
+    array : str
+        The name of the array, if the problem concerns one.
+    element : tuple of int
+        The index in that array.
+    threads : tuple
+        The ``(block, thread)`` of each thread that is involved.
+    message : str
+        What happened, and on which line.
+    """
+
+    kind: str
     array: str
     element: tuple[int, ...]
-    threads: tuple[tuple[Triple, Triple], ...]  # (block, thread) of those involved
+    threads: tuple[tuple[Triple, Triple], ...]
     message: str
 
     def __repr__(self) -> str:

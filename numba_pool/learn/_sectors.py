@@ -26,7 +26,11 @@ class WarpRequest(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Sectors:
-    """The requests of a launch. It prints as a table with a row for each array."""
+    """How well a launch's accesses to global memory coalesce, as `Trace.sectors` reports it.
+
+    A GPU fetches memory in sectors of 32 bytes. A request is one access by all the threads of a
+    warp, and the fewer sectors it needs, the better. This prints as a table, by array.
+    """
 
     requests: list[WarpRequest]
 

@@ -67,7 +67,7 @@ class Trace:
 
     @property
     def problems(self) -> list[Problem]:
-        """Both of those, negative indices, unwritten memory, and misused barriers and warps."""
+        """Every problem: races, bad indices, unwritten memory, and misused barriers and warps."""
         return self._faults + self.races
 
     def select(
