@@ -214,12 +214,15 @@ def source_index(position: int, size: int, border: int) -> int:
 @register_jitable
 def coverage(index: int, position: int, axis: Axis) -> float:
     """Give the fraction of an element that lies inside a window which reads it."""
-    if axis.kind != ADAPTIVE:
-        return 1.0
-    start = index * axis.stride + axis.phase  # counted in parts of an element
-    element = position * axis.denominator
+    return covered_parts(index, position, axis) / axis.denominator
+
+
+@register_jitable
+def covered_parts(index: int, position: int, axis: Axis) -> int:
+    """Give `coverage` as a whole number of parts, of which an element has `axis.denominator`."""
+    start, element = index * axis.stride + axis.phase, position * axis.denominator
     inside = min(start + axis.stride, element + axis.denominator) - max(start, element)
-    return inside / axis.denominator
+    return inside if axis.kind == ADAPTIVE else 1
 
 
 @register_jitable

@@ -175,8 +175,8 @@ def compile_kernels(checkout, calls):
 def serve(checkout, connection):
     """For a call, answer with the sum of its results. For None, time that call."""
     package, start, end = load(checkout), *(torch.cuda.Event(enable_timing=True) for _ in range(2))
-    while True:
-        if call := connection.recv():
+    while (call := connection.recv()) != "stop":
+        if call:
             run, graph = prepare(package, call), torch.cuda.CUDAGraph()
             total = run().sum(dtype=torch.float64).item()
             torch.cuda.empty_cache()
@@ -232,6 +232,8 @@ def main():
             this, other = map(statistics.median, zip(*turns, strict=True))
             found.append(other / this)
             print(f"| {call} | {this:.4f} | {other:.4f} | {other / this:.2f} |")
+    for connection in connections:
+        connection.send("stop")
     ratios["all"] = [ratio for found in ratios.values() for ratio in found]
     print("\n| class | calls | geometric mean | lowest |\n| --- | --- | --- | --- |")
     for kind, found in ratios.items():

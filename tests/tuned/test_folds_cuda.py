@@ -23,7 +23,6 @@ DIRECT, GROUPS, FOOTPRINT = "fold_across_images", "fold_in_groups", "fold_footpr
 STRIPS, SLIDING = "fold_strip", "slide_segments"
 SKIP, NODATA = {"skipna": True}, {"nodata": 2, "min_count": 3}
 RING = np.array([[0, 1, 1, 1, 0], [1, 0, 0, 1, 1], [1, 1, 0, 0, 1], [1, 1, 1, 1, 0]])
-DISK = np.hypot(*np.ogrid[-7:8, -7:8]) <= 7
 HUGE = 2**30  # a stride or a window that calls for 64-bit indices, as a huge array does
 LAST_VALUE = Fold(
     start=(0.0, 0.0),
@@ -31,6 +30,13 @@ LAST_VALUE = Fold(
     merge=lambda earlier, later: later if later[1] else earlier,
     finish=lambda state, count, parameter: state[0],
 )
+
+
+def disk(radius):
+    return np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) <= radius
+
+
+DISK, NOTCH = disk(7), np.pad(disk(1), ((3, 9), (5, 7)))
 
 
 def strided(size, stride, padding=0, **more):
@@ -46,7 +52,7 @@ def box(size, **more):
 # fmt: off
 CALLS = [
     (DIRECT, "f4", "max", {"border": ("reflect", "constant"), "cval": 3, "axis": (1, 2)},
-        ((5, 3, 4), box(3)), ((37, 101, 203), box(3))),
+        ((5, 3, 4), box(3)), ((3701, 7, 23), box(3))),
     (DIRECT, "f4", "mean", SKIP | {"weights": (0,)},
         ((19, 6), strided(2, 2)), ((901, 703), strided(4, 4))),
     (DIRECT, "i2", "cov", {"other": (0, 2, 3), "axis": (1, 3)},
@@ -61,7 +67,8 @@ CALLS = [
         ((3, 26), strided((3, 13), (3, 13))), ((301, 703), strided(50, 50))),
     (GROUPS, "u1", "argmin", {"order": (1, 0)},
         ((25, 4), {"output_size": (2, 1)}), ((701, 903), {"output_size": (2, 1)})),
-    (GROUPS, "f4", "min", {"border": "mirror"}, ((4, 5), box(2)), ((301, 203), box(2))),
+    (GROUPS, "f4", "min", {"border": "mirror", "axis": (0, 1, 2)},
+        ((3, 3, 3), box(2)), ((3, 3, 203), box(2))),
     (GROUPS, "i2", "var", {"dtype": "f4", "axis": (0, 1)},
         ((7, 9, 2), {"output_size": 1}), ((901, 703, 2), {"output_size": 1})),
     (GROUPS, "f4", "count", SKIP,
@@ -93,13 +100,20 @@ CALLS = [
         ((150,), strided(38, 1, 20)), ((100_003,), strided(1001, 1, 700))),
     (SLIDING, "i4", "min", {"dilation": (2, 6)},
         ((9, 160), strided((3, 20), (2, 4), 2)), ((301, 903), strided((40, 90), (2, 4), 30))),
+    (STRIPS, "f4", "mean", SKIP | {"border": ("wrap", "omit")},
+        ((9, 7), {"footprint": DISK}), ((301, 703), {"footprint": disk(50)})),
+    (STRIPS, "u1", "argmax", {"axis": (0, 1), "border": "mirror"},
+        ((9, 8, 2), {"footprint": DISK & ~NOTCH}), ((101, 203, 3), {"footprint": DISK & ~NOTCH})),
     (FOOTPRINT, "f4", "mean", SKIP,
-        ((6, 7), {"footprint": RING}), ((301, 203), {"footprint": DISK})),
+        ((11, 7), {"footprint": RING}), ((301, 203), {"footprint": RING})),
+    (FOOTPRINT, "f8", "var", {"border": "reflect"},
+        ((3, 9, 4), {"footprint": RING.reshape(2, 2, 5)}),
+        ((31, 45, 57), {"footprint": np.stack([DISK] * 3)})),
     (FOOTPRINT, "f4", "sum", {"weights": (1,), "border": ("mirror", "constant"), "cval": 2},
         ((6, 7), {"footprint": RING * np.arange(-1.5, 3)}),
         ((301, 203), {"footprint": DISK * np.arange(-1.5, 13)})),
     (FOOTPRINT, "u1", "argmax", {"order": (1, 0)},
-        ((6, 7), {"footprint": RING}), ((301, 203), {"footprint": DISK})),
+        ((6, 7), {"footprint": RING}), ((301, 203), {"footprint": RING})),
 ]
 # fmt: on
 SIZES = [pytest.param(True, id="tiny"), pytest.param(False, id="large", marks=pytest.mark.gpu)]

@@ -39,18 +39,19 @@ def lay_out_across(
 ) -> tuple[Layout, Dimension]:
     """Share out a target of shape `counts`, whose images lie `along` one dimension.
 
-    A thread goes round its loop at most `most_rounds` times. The dimension that comes back steps
-    from one image to the next, and the layout is that of the first image.
+    A thread goes round its loop about `most_rounds` times at most. The dimension that comes back
+    steps from one image to the next, and the layout is that of the first image.
     """
-    # A last wave of blocks takes as long nearly empty as full. So choose rounds that fill it.
-    work = blocks_for(math.prod(counts), together * FULL_GPU)
-    rounds = blocks_for(work, blocks_for(work, most_rounds))
-    in_grid = blocks_for(counts[along], together * rounds)
+    # A last wave of blocks takes as long nearly empty as full. So find how many images just fit in
+    # the fewest waves, and then share the rounds out evenly.
+    dimension, threads = dimensions[along], math.prod(counts)
+    waves = blocks_for(threads, together * most_rounds * FULL_GPU)
+    fitting = max(waves * FULL_GPU * counts[along] // threads, 1)
     # Stride by whole sectors, or most warps would write half a sector at each end.
-    dimension = dimensions[along]
     whole = SECTOR // math.gcd(dimension.target_step, SECTOR)
-    if in_grid > 4 * whole:
-        in_grid = blocks_for(in_grid, whole) * whole
+    whole = whole if min(fitting, counts[along] // together) > 4 * whole else 1
+    rounds = blocks_for(counts[along], together * (fitting - fitting % whole))
+    in_grid = blocks_for(counts[along], together * rounds * whole) * whole
 
     stride = dimension.axis.stride
     images = dimension._replace(

@@ -4,9 +4,9 @@ An array has the seven axes of `_engine.problem`, and a kernel gets a `Dimension
 matters. Threads are numbered in row-major order, like the results, so neighbouring threads read
 and write neighbouring elements, and their accesses coalesce. A thread finds an element in steps::
 
-    tap = find_plane(origin(thread, layout), thread, layout.planes, has_border)
-    tap = move(tap, height, row, has_border)
-    tap = move(tap, width, column, has_border)
+    tap = find_plane(origin(thread, layout), thread, layout.planes, False)
+    tap = move_inside(tap, height, row)
+    tap = move_inside(tap, width, column)
     value = input[tap.offset]
 
 A `Tap` has room for all that any call needs. The compiler drops the fields that nothing reads.
@@ -32,10 +32,26 @@ from ..._engine.axes import (
 )
 from ..._engine.broadcasting import Broadcast, broadcast_offset
 from ..._engine.problem import DEPTH, HEIGHT, INNER, WIDTH, KernelProblem
-from .indexing import Digit, Index, IndexType, index_along, index_type, item, narrow
+from .indexing import Digit, Index, IndexType, index_along, index_type, is_within, item, narrow
 
 POOLED = DEPTH, HEIGHT, WIDTH
 ELEMENT = 0  # the kind of a tap that reads an element of the array
+
+
+class Ends(NamedTuple):
+    """Just beyond an axis, position p has the element ``(before or after) + slope * p``."""
+
+    before: int = NO_ELEMENT
+    after: int = NO_ELEMENT
+    slope: int = 0
+
+    @classmethod
+    def of(cls, axis: Axis) -> "Ends":
+        nearest, second, last = (
+            source_index(p, axis.size, axis.border) for p in (-1, -2, axis.size)
+        )
+        slope = nearest - second
+        return cls(nearest + slope, last - slope * axis.size, slope)
 
 
 class Dimension(NamedTuple):
@@ -59,6 +75,7 @@ class Dimension(NamedTuple):
     position_step: int = 0
     second: Broadcast = Broadcast()
     digit: Digit = Digit.of(1, 1)
+    ends: Ends = Ends()
 
 
 UNUSED = Dimension(unpooled_axis(1))
@@ -91,7 +108,11 @@ def list_dimensions(problem: KernelProblem, vector: int = 1) -> list[Dimension]:
     axes[INNER] = unpooled_axis(problem.inner // vector)
     position_steps = dict(zip(POOLED, problem.position_steps, strict=True))
     return [
-        each._replace(position_step=position_steps.get(number, 0), second=problem.broadcast[number])
+        each._replace(
+            position_step=position_steps.get(number, 0),
+            second=problem.broadcast[number],
+            ends=Ends.of(each.axis),
+        )
         for number, each in enumerate(dense_dimensions(axes))
     ]
 
@@ -206,18 +227,46 @@ def shifted(tap: Tap, offset: Index, second: Index, position: Index) -> Tap:
 
 
 @register_jitable
-def move(tap: Tap, dimension: Dimension, position: Index, has_border: bool) -> Tap:
-    """Go to a position along a pooled axis. It may lie beyond the ends only with `has_border`."""
-    index, kind = position, tap.kind
-    if has_border:
-        index = like(source_index(position, dimension.axis.size, dimension.axis.border), position)
-        kind = min(kind, like(index, kind))
+def _go_to(tap: Tap, dimension: Dimension, position: Index, index: Index, kind: Index) -> Tap:
     return Tap(
         like(tap.offset + index * dimension.step, kind),
         like(tap.second + index * dimension.second.step, kind),
         like(tap.position + position * dimension.position_step, kind),
         kind,
     )
+
+
+@register_jitable
+def move_inside(tap: Tap, dimension: Dimension, position: Index) -> Tap:
+    """Go to a position along a pooled axis, which must lie on the array."""
+    return _go_to(tap, dimension, position, position, tap.kind)
+
+
+@register_jitable
+def move_anywhere(tap: Tap, dimension: Dimension, position: Index) -> Tap:
+    """Go to any position, by way of the padding or the border."""
+    index = like(source_index(position, dimension.axis.size, dimension.axis.border), tap.kind)
+    return _go_to(tap, dimension, position, index, min(tap.kind, index))
+
+
+@register_jitable
+def move_nearby(tap: Tap, dimension: Dimension, position: Index) -> Tap:
+    """Do `move_anywhere` less than the array's length beyond its ends.
+
+    This takes no branch, and a branch between two loads would keep them from overlapping.
+    """
+    ends, size = dimension.ends, dimension.axis.size
+    beyond = (ends.before if position < like(0, position) else ends.after) + ends.slope * position
+    index = position if is_within(position, size) else like(beyond, position)
+    index = min(index, like(size - 1, index))  # a spare window may reach farther
+    return _go_to(tap, dimension, position, index, min(tap.kind, index))
+
+
+@register_jitable
+def move(tap: Tap, dimension: Dimension, position: Index, has_border: bool) -> Tap:
+    if has_border:
+        return move_anywhere(tap, dimension, position)
+    return move_inside(tap, dimension, position)
 
 
 @register_jitable

@@ -7,7 +7,7 @@ from ..._engine.problem import KernelProblem
 from ...reducers import FoldReducer, Rank, WindowFunction
 from ..rows import Kernel, Row, always, kernel_from
 from . import function, network, ranked, transpose
-from .folds import direct, footprints, sliding, strips, thread_groups
+from .folds import chords, direct, footprints, sliding, strips, thread_groups
 from .gradients import averages, checkerboard, maxima, norms, unpool, unpool_backward
 
 _DIRECT = "a thread can find its window once, and fold it in many images"
@@ -56,7 +56,14 @@ TABLE: list[Row] = [
         thread_groups.plan,
         "a thread can keep the loads of several taps in flight",
     ),
-    Row({FoldReducer}, always, footprints.plan, "all windows have the same list of taps", True),
+    Row(
+        {FoldReducer},
+        chords.applies,
+        chords.plan,
+        "the columns of a large footprint can be shared",
+        True,
+    ),
+    Row({FoldReducer}, always, footprints.plan, "neighbouring windows can share their loads", True),
     Row({Rank}, network.applies, network.plan, "a small window can be sorted in registers", True),
     Row({Rank}, ranked.applies, ranked.plan, "windows overlap, so a tile is sorted once", True),
     Row(

@@ -29,13 +29,23 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number
 from ...steps import Needs, State, Steps, steps_for
-from ..indexing import Index, int64, item, narrow
+from ..indexing import Index, int64, is_within, item, narrow
 from ..launching import storing_bits, wire
-from ..layout import ELEMENT, Tap
+from ..layout import ELEMENT, Dimension, Tap, move_anywhere, move_inside, move_nearby, only_if
 from ..vectors import load_vector, store_vector
 from .states import Buffer, Buffers, buffers_for
 
 Pair = tuple[np.ndarray, np.ndarray]
+Move = Callable[[Tap, Dimension, Index], Tap]
+
+
+class Line(NamedTuple):
+    """The taps along one axis, at one position of all the others. Tap 0 is at `start`."""
+
+    source: Pair
+    plane: Tap
+    dimension: Dimension
+    start: Index
 
 
 class Access(NamedTuple):
@@ -45,13 +55,15 @@ class Access(NamedTuple):
     ----------
     vector
         The channels that `accumulate` and `write` take at once, from as many slots in a row.
+    move
+        The quickest of the moves in `layout` that can follow this launch's borders.
     merge
         The fold's merge, for states in the order in which the kernel visits taps.
     read
         ``read(source, tap, numbers)`` gives the state of one tap.
     accumulate
-        ``accumulate(states, slot, source, tap, weight, numbers)`` merges a tap into a state. The
-        weight is ignored unless taps have weights.
+        ``accumulate(states, slot, source, tap, area, numbers)`` merges a tap into a state. `area`
+        is its weight, if the call weights taps by area.
     write
         ``write(target, offset, states, slot, count, numbers)`` stores a state or its result.
     """
@@ -59,11 +71,32 @@ class Access(NamedTuple):
     steps: Steps
     buffers: Buffers
     vector: int
-    has_border: bool
+    move: Move
     merge: Callable[[State, State], State]
     read: Callable[[Pair, Tap, Numbers], State]
     accumulate: Callable[[Buffer, int, Pair, Tap, float, Numbers], None]
     write: Callable[[Pair, Index, Buffer, int, float, Numbers], None]
+
+    @property
+    def has_border(self) -> bool:
+        return self.move is not move_inside
+
+
+@functools.cache
+def line_reader(access: Access, follows_border: bool) -> Callable[[Line, int, Numbers], State]:
+    """Give ``read_tap(line, number, numbers)``. A tap in the padding gives the empty state."""
+    read, move = access.read, access.move if follows_border else move_inside
+
+    @register_jitable
+    def read_tap(line: Line, number: int, numbers: Numbers) -> State:
+        axis = line.dimension.axis
+        position = like(line.start + number * axis.dilation, line.start)
+        tap = move(line.plane, line.dimension, position)
+        return read(
+            line.source, only_if(tap, follows_border | is_within(position, axis.size)), numbers
+        )
+
+    return read_tap
 
 
 @dataclass(frozen=True)
@@ -102,12 +135,17 @@ class Stage:
     def access(self, vector: int = 1, in_order: bool = True) -> Access:
         """`in_order` says that the kernel visits a window's taps in the order of memory."""
         problem, steps = self.problem, self.steps
-        has_border = self.first and problem.has_border
+        has_border, move = self.first and problem.has_border, move_inside
+        if has_border:
+            is_near = all(
+                max(a.before, a.after) < a.size for a in problem.windows.axes if a.overhangs
+            )
+            move = move_nearby if is_near else move_anywhere
         merge = steps.merge if in_order and problem.scan == (0, 1, 2) else steps.merge_any_order
         if self.first:
-            has_weights = problem.reduction.by_area or _has_weighted_footprint(problem)
+            by_area = problem.reduction.by_area
             dtypes = problem.source, problem.arrays.get("second", FLOAT64)
-            reading = _element_reader(steps, merge, *dtypes, vector, has_border, has_weights)
+            reading = _element_reader(steps, merge, *dtypes, vector, has_border, by_area)
         else:
             reading = _state_reader(steps)
         if self.last:
@@ -115,7 +153,7 @@ class Stage:
             write = _result_writer(steps, encode, vector, problem.with_indices)
         else:
             write = _state_writer(steps, vector)
-        return Access(steps, self.buffers, vector, has_border, merge, *reading, write)
+        return Access(steps, self.buffers, vector, move, merge, *reading, write)
 
     def wire(self, launch: Prepared, *more: str | np.ndarray) -> Kernel:
         """Wire a kernel whose arrays are the source, the target, and then `more`.
@@ -147,10 +185,6 @@ class Stage:
         return run
 
 
-def _has_weighted_footprint(problem: KernelProblem) -> bool:
-    return problem.footprint is not None and problem.footprint.dtype != bool
-
-
 @functools.cache
 def _element_reader(
     steps: Steps,
@@ -159,7 +193,7 @@ def _element_reader(
     second_type: np.dtype,
     vector: int,
     has_border: bool,
-    has_weights: bool,
+    by_area: bool,
 ) -> tuple[Callable[..., State], Callable[..., None]]:
     lift, weigh, has_second = steps.lift, steps.weigh, bool(steps.needs.second)
     decode, decode_second = decoder(source_type), decoder(second_type)
@@ -184,13 +218,13 @@ def _element_reader(
 
     @register_jitable
     def accumulate(
-        states: Buffer, slot: int, source: Pair, tap: Tap, weight: float, numbers: Numbers
+        states: Buffer, slot: int, source: Pair, tap: Tap, area: float, numbers: Numbers
     ) -> None:
         elements = load_vector(source[0], _safe(tap.offset, tap), channels)
         for channel in range(vector):
             state = lift_tap(item(elements, channel), source, tap, numbers)
-            if has_weights:
-                state = weigh(state, weight)
+            if by_area:
+                state = weigh(state, area)
             put(states, slot + channel, merge(get(states, slot + channel), state))
 
     return read, accumulate
@@ -214,7 +248,7 @@ def _state_reader(steps: Steps) -> tuple[Callable[..., State], Callable[..., Non
 
     @register_jitable
     def accumulate(
-        states: Buffer, slot: int, source: Buffer, tap: Tap, weight: float, numbers: Numbers
+        states: Buffer, slot: int, source: Buffer, tap: Tap, area: float, numbers: Numbers
     ) -> None:
         put(states, slot, merge(get(states, slot), read(source, tap, numbers)))
 

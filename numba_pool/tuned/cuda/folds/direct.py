@@ -41,11 +41,11 @@ from ..layout import (
     index_type_for,
     is_even,
     list_dimensions,
-    move,
     only_if,
     origin,
     shifted,
 )
+from . import strips
 from .access import Access, Stage
 from .registers import channels_per_thread, states_per_thread
 
@@ -54,16 +54,16 @@ ROUNDS = 4  # of the loop over images, at most
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
 NARROW = 4  # columns in a window. A wider one has the loads of a whole row in flight.
 COLUMNS_AT_ONCE = 6
+WIDE_TOGETHER = 2
+ROW_LOADS = 16
 
 
 @functools.cache
 def _kernel(
     access: Access, integer: IndexType, together: int, columns_at_once: int, fractional_rank: int
 ) -> CudaKernel:
-    accumulate, write, put = access.accumulate, access.write, access.buffers.put
-    vector, has_border, _empty = access.vector, access.has_border, access.steps.empty
-    part_type, integer_type = access.buffers.part_type, access.buffers.integer_type
-    _parts, _integers = access.buffers.lengths(together * vector)
+    accumulate, write, move, vector = access.accumulate, access.write, access.move, access.vector
+    new_states = access.buffers.in_registers(together * vector)
     find_shift = _fractional_shift(fractional_rank) if fractional_rank else _image_shift
 
     @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
@@ -89,7 +89,6 @@ def _kernel(
         result = find_result(thread, layout)
         count = window_count(result, counts, table)
 
-        states = cuda.local.array(_parts, part_type), cuda.local.array(_integers, integer_type)
         shifts = cuda.local.array((together, 3), integer)
         image = index_along(thread, images.digit)
         while exists(image, images):
@@ -97,20 +96,18 @@ def _kernel(
                 own_image, window = readable_image(image, member, images), (slabs, rows, columns)
                 shift = find_shift(own_image, images, plane, layout, window, second)
                 shifts[member, 0], shifts[member, 1], shifts[member, 2] = shift
-                for channel in range(vector):
-                    put(states, member * vector + channel, _empty)
 
-            z = slabs.start
+            states, z = new_states(), slabs.start
             while z < slabs.stop:
-                slab, y = move(plane, depth, z, has_border), rows.start
+                slab, y = move(plane, depth, z), rows.start
                 thickness = coverage(slabs.own, z, depth.axis)
                 while y < rows.stop:
-                    row, x = move(slab, height, y, has_border), columns.start
+                    row, x = move(slab, height, y), columns.start
                     area = thickness * coverage(rows.own, y, height.axis)
                     while x < columns.stop:
                         for column in range(columns_at_once):
                             present = (column == 0) | (x < columns.stop)
-                            tap = only_if(move(row, width, x, has_border), present)
+                            tap = only_if(move(row, width, x), present)
                             weight = area * coverage(columns.own, x, width.axis)
                             for member in range(together):
                                 own = shifted(
@@ -193,9 +190,10 @@ def applies(problem: KernelProblem) -> bool:
 
 
 def has_tiny_windows(problem: KernelProblem) -> bool:
-    """Up to 3 x 3, reading every tap is quicker than sharing parts of windows."""
+    """Up to 3 x 3, reading every tap is quicker than sharing parts, unless borders slow it down."""
     kernel = problem.windows.kernel
-    return max(kernel) <= 3 and math.prod(kernel) <= 9 and applies(problem)
+    is_tiny = max(kernel) <= 3 and math.prod(kernel) <= 9
+    return is_tiny and applies(problem) and not (problem.has_border and strips.applies(problem))
 
 
 def plan(problem: KernelProblem) -> Kernel:
@@ -214,7 +212,12 @@ def plan(problem: KernelProblem) -> Kernel:
     # once, the line is still there.
     width = dimensions[POOLED[2]].axis
     is_wide = width.most_taps > NARROW
-    together = max(min(2 if is_wide else most_states // 2, most_states // vector), 1)
+    together = (
+        WIDE_TOGETHER
+        if is_wide
+        else min(most_states // 2, power_of_two_below(ROW_LOADS // min(width.stride, NARROW)))
+    )
+    together = max(min(together, most_states // vector), 1)
     shape = [dimension.axis.windows for dimension in dimensions]
     together = min(together, power_of_two_below(shape[along]))
     is_light = stage.buffers.parts == 1 and not (problem.numbers.parameter or rank)

@@ -1,42 +1,64 @@
-"""Any fold of windows that have a footprint: a thread runs through the list of its taps.
+"""Any fold of moving windows that have a footprint, weighted or not: neighbours share their loads.
 
-The list holds only the taps that count, with their weights if they have any. For a window inside
-the array, each tap is a fixed offset from the corner, so a tap costs one addition and one load.
-Neighbouring threads read neighbouring elements, and nearly all of those loads hit the cache.
+A thread takes a few neighbouring windows along one axis. Along that axis, a footprint is made of
+*runs* of taps. Under a run, each window sees the same elements as the one before it, moved on by
+one. So the thread keeps the latest few in registers, and loads just one more for each tap::
+
+    elements    a b c d e f
+    tap 0       a b c d         one for each of four windows
+    tap 1         b c d e
+    tap 2           c d e f
+
+This is register tiling, as in a fast convolution. Each tap still takes a merge for each window.
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
+from ....launch import blocks_for
 from ...steps import needs_of
-from ..indexing import IndexType
+from ..indexing import IndexType, index_along, power_of_two_below
 from ..launching import launch_threads
-from ..layout import Layout, Tap, find_plane, index_type_for, list_dimensions, origin, shifted
-from ..tap_lists import find_corner, find_tap, list_displacements, outline, thread_per_window
-from .access import Access, Pair, Stage
-from .states import Buffer
+from ..layout import (
+    POOLED,
+    Layout,
+    find_plane,
+    index_type_for,
+    lay_out,
+    list_dimensions,
+    move_nearby,
+    origin,
+    target_offset,
+)
+from ..tap_lists import outline
+from .access import Access, Line, Stage, line_reader
 
-AT_ONCE = 8  # taps whose loads are in flight
+MOST_WINDOWS = 8  # for a thread, unless their states would take more than WINDOW_BYTES
+WINDOW_BYTES = 160
+
+
+class Footprint(NamedTuple):
+    runs: int
+    taps: int
 
 
 @functools.cache
-def _kernel(access: Access, integer: IndexType, has_weights: bool) -> CudaKernel:
-    accumulate, write, put = access.accumulate, access.write, access.buffers.put
-    part_type, integer_type = access.buffers.part_type, access.buffers.integer_type
-    _empty, (_parts, _integers) = access.steps.empty, access.buffers.lengths(1)
-
-    @register_jitable
-    def add_tap(
-        state: Buffer, source: Pair, tap: Tap, weights: np.ndarray, number: int, numbers: Numbers
-    ) -> None:
-        accumulate(state, 0, source, tap, weights[number] if has_weights else 1.0, numbers)
+def _kernel(access: Access, integer: IndexType, together: int, has_weights: bool) -> CudaKernel:
+    read_tap, write = line_reader(access, access.has_border), access.write
+    merge, weigh = access.steps.merge_any_order, access.steps.weigh
+    get, put, new_states = (
+        access.buffers.get,
+        access.buffers.put,
+        access.buffers.in_registers(together),
+    )
+    move = access.move if access.has_border else move_nearby  # which also knows of padding
 
     @cuda.jit
     def fold_footprint(
@@ -44,56 +66,76 @@ def _kernel(access: Access, integer: IndexType, has_weights: bool) -> CudaKernel
         second: np.ndarray,
         output: np.ndarray,
         indices: np.ndarray,
-        table: np.ndarray,
+        runs: np.ndarray,
         weights: np.ndarray,
         layout: Layout,
-        taps: int,
+        footprint: Footprint,
         numbers: Numbers,
     ) -> None:
-        """`table` has six numbers for each tap: its three offsets, and then its displacement."""
-        source, thread = (input, second), integer(cuda.grid(1))
+        """`runs` is what `list_runs` gives. They lie along the last of the layout's pooled axes."""
+        thread, (slow, fast, along) = integer(cuda.grid(1)), layout.pooled
         if thread >= layout.threads:
             return
-        state = cuda.local.array(_parts, part_type), cuda.local.array(_integers, integer_type)
-        put(state, 0, _empty)
         plane = find_plane(origin(thread, layout), thread, layout.planes, False)
-        corner, is_inside = find_corner(thread, layout)
-        first, number = find_tap(plane, layout, corner, (0, 0, 0), False), 0
+        front = integer(index_along(thread, slow.digit) - slow.axis.before)
+        left = integer(index_along(thread, fast.digit) - fast.axis.before)
+        first = integer(index_along(thread, along.digit) * together)
 
-        if is_inside:
-            while number + AT_ONCE <= taps:
-                for _ in range(AT_ONCE):
-                    add_tap(
-                        state, source, _offset_by(first, table, number), weights, number, numbers
-                    )
-                    number += 1
-            while number < taps:
-                add_tap(state, source, _offset_by(first, table, number), weights, number, numbers)
-                number += 1
-        while number < taps:
-            displacement = table[6 * number + 3], table[6 * number + 4], table[6 * number + 5]
-            tap = find_tap(plane, layout, corner, displacement, True)
-            add_tap(state, source, tap, weights, number, numbers)
-            number += 1
-        write((output, indices), thread, state, 0, taps, numbers)
+        windows, latest, run, done = new_states(), new_states(), 0, 0
+        while run < 4 * footprint.runs:
+            tap = move(plane, slow, integer(front + runs[run]))
+            tap = move(tap, fast, integer(left + runs[run + 1]))
+            line = Line(
+                (input, second), tap, along, integer(first - along.axis.before + runs[run + 2])
+            )
+            for slot in range(1, together):
+                put(latest, slot, read_tap(line, slot - 1, numbers))
+            number, length = integer(0), integer(runs[run + 3])
+            while number < length:
+                for slot in range(together - 1):
+                    put(latest, slot, get(latest, slot + 1))
+                put(latest, together - 1, read_tap(line, number + together - 1, numbers))
+                for slot in range(together):
+                    state = get(latest, slot)
+                    if has_weights:
+                        state = weigh(state, weights[done + number])
+                    put(windows, slot, merge(get(windows, slot), state))
+                number = integer(number + 1)
+            run, done = run + 4, done + length
+
+        line_start = target_offset(thread, layout.planes) + target_offset(thread, (slow, fast))
+        for slot in range(together):
+            if first + slot < along.axis.windows:
+                result = integer(line_start + (first + slot) * along.target_step)
+                write((output, indices), result, windows, slot, footprint.taps, numbers)
 
     return fold_footprint
 
 
-@register_jitable
-def _offset_by(corner: Tap, table: np.ndarray, number: int) -> Tap:
-    return shifted(corner, table[6 * number], table[6 * number + 1], table[6 * number + 2])
+def list_runs(footprint: np.ndarray) -> np.ndarray:
+    """List the runs along the last axis, each as the index of its first tap and its length."""
+    edges = np.diff((footprint != 0).astype(np.int8), prepend=0, append=0)
+    starts, stops = np.argwhere(edges == 1), np.argwhere(edges == -1)
+    return np.column_stack([starts, stops[:, -1] - starts[:, -1]])
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    displacements, layout = list_displacements(problem), thread_per_window(problem)
-    steps = [(each.step, each.second.step, each.position_step) for each in layout.pooled]
-    integer = index_type_for(list_dimensions(problem))
-    table = np.hstack([displacements @ steps, displacements]).astype(integer)
-    picked = outline(problem)
-    weights = np.empty(0) if picked.dtype == bool else picked[picked != 0]
+    """Runs lie along the slowest axis that has any, so that threads can lie along the fastest."""
+    picked, dimensions = outline(problem), list_dimensions(problem)
+    along = next((axis for axis in range(3) if picked.shape[axis] > 1), 2)
+    order = [*(axis for axis in range(3) if axis != along), along]
+    picked, pooled = picked.transpose(order), [POOLED[axis] for axis in order]
+    runs, taps = list_runs(picked), picked[picked != 0]
+    weights = np.empty(0) if taps.dtype == bool else taps
 
-    stage = Stage(problem, needs_of(problem, len(table)))
-    kernel = _kernel(stage.access(), integer, weights.size > 0)
-    launch = launch_threads(kernel, layout.threads, layout, len(table), problem.numbers)
-    return stage.wire(launch, table, weights)
+    stage = Stage(problem, needs_of(problem, taps.size))
+    together = min(MOST_WINDOWS, power_of_two_below(WINDOW_BYTES // stage.buffers.state_bytes))
+    threads = [dimension.axis.windows for dimension in dimensions]
+    threads[pooled[-1]] = blocks_for(threads[pooled[-1]], together)
+    layout = lay_out(dimensions, pooled, threads, problem.position_origin)
+    integer = index_type_for(dimensions)
+    kernel = _kernel(stage.access(), integer, together, weights.size > 0)
+    scalars = layout, Footprint(len(runs), taps.size), problem.numbers
+    return stage.wire(
+        launch_threads(kernel, layout.threads, *scalars), runs.astype(integer), weights
+    )

@@ -25,22 +25,10 @@ from typing import NamedTuple
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import like
-from ...._engine.devices.cuda import cuda
 from ...._engine.reduction import Numbers
 from ...steps import State
-from ..indexing import Index, is_within
-from ..layout import Dimension, Tap, move, only_if
-from .access import Access, Pair
+from .access import Access, Line, line_reader
 from .states import Buffer
-
-
-class Line(NamedTuple):
-    """The taps along one axis, at one position of all the others. Tap 0 is at `start`."""
-
-    source: Pair
-    plane: Tap
-    dimension: Dimension
-    start: Index
 
 
 class Core(NamedTuple):
@@ -57,46 +45,28 @@ def segment_folder(access: Access, length: int, segments: int = 1) -> Callable[.
     It fills the buffer `windows` with the states of ``segments * length`` windows of `kernel` taps,
     which start at taps 0, 1, 2 and so on. `known` is a `Core`.
     """
-    with_padding = _folder(access, length, segments, False)
+    ignoring_border = _folder(access, length, segments, False)
     if not access.has_border:
-        return with_padding
-    with_border, buffers = _folder(access, length, segments, True), access.buffers
-    get, put, part_type, integer_type = (
-        buffers.get,
-        buffers.put,
-        buffers.part_type,
-        buffers.integer_type,
-    )
-    parts, integers = buffers.lengths(segments * length)
+        return ignoring_border
+    following_border = _folder(access, length, segments, True)
 
-    @cuda.jit(device=True)
+    @register_jitable
     def fold_segments(
         windows: Buffer, line: Line, kernel: int, known: Core, numbers: Numbers
     ) -> None:
         if line.start >= 0 and line.start + segments * length + kernel <= line.dimension.axis.size:
-            with_padding(windows, line, kernel, known, numbers)
-            return
-        # Following a border takes too many branches for the loops to be unrolled. So it gets a
-        # buffer of its own, and `windows` can stay in registers.
-        at_edge = cuda.local.array(parts, part_type), cuda.local.array(integers, integer_type)
-        with_border(at_edge, line, kernel, known, numbers)
-        for window in range(segments * length):
-            put(windows, window, get(at_edge, window))
+            ignoring_border(windows, line, kernel, known, numbers)
+        else:
+            following_border(windows, line, kernel, known, numbers)
 
     return fold_segments
 
 
-def _folder(access: Access, length: int, segments: int, has_border: bool) -> Callable[..., None]:
-    read, merge, empty = access.read, access.merge, access.steps.empty
+def _folder(
+    access: Access, length: int, segments: int, follows_border: bool
+) -> Callable[..., None]:
+    read_tap, merge, empty = line_reader(access, follows_border), access.merge, access.steps.empty
     get, put = access.buffers.get, access.buffers.put
-
-    @register_jitable
-    def read_tap(line: Line, number: int, numbers: Numbers) -> State:
-        axis = line.dimension.axis
-        position = like(line.start + number * axis.dilation, line.start)
-        tap = move(line.plane, line.dimension, position, has_border)
-        on_array = is_within(position, axis.size)
-        return read(line.source, only_if(tap, on_array | has_border), numbers)
 
     @register_jitable
     def fold_segments(

@@ -46,8 +46,8 @@ from ..layout import (
     pooled_among,
     target_offset,
 )
-from .access import Access, Stage
-from .segments import Core, Line, segment_folder
+from .access import Access, Line, Stage
+from .segments import Core, segment_folder
 
 SEGMENT = 8  # windows
 LONG_CORE = 8  # whole segments, from which their totals are worth two more launches
@@ -70,8 +70,7 @@ def _kernel(access: Access, integer: IndexType, length: int, has_cores: bool) ->
         access.steps.empty,
         access.steps.needs.counting.type,
     )
-    part_type, integer_type = access.buffers.part_type, access.buffers.integer_type
-    _parts, _integers = access.buffers.lengths(length)
+    new_windows = access.buffers.in_registers(length)
 
     @cuda.jit(launch_bounds=BLOCK)
     def slide_segments(
@@ -100,7 +99,7 @@ def _kernel(access: Access, integer: IndexType, length: int, has_cores: bool) ->
         known = Core(_empty, 0)
         if has_cores:
             known = Core(get((core_parts, core_integers), thread), segments.known_taps)
-        windows = cuda.local.array(_parts, part_type), cuda.local.array(_integers, integer_type)
+        windows = new_windows()
         fold_segment(
             windows, Line((input, second), plane, along, start), axis.kernel, known, numbers
         )
@@ -129,6 +128,8 @@ def applies(problem: KernelProblem) -> bool:
         return False
     overlap = math.prod(min(a.kernel / _stride_in_taps(a), a.windows / a.period) for a in axes)
     least = LEAST_OVERLAP_WITH_INDICES if problem.with_indices else LEAST_OVERLAP
+    if len(axes) == 1 and axes[0].stride == 1:  # one pass costs nothing more
+        least = 2
     # One thread folds all that lies between two windows, so a long stride must save more work.
     longest_stride = 32 if overlap < 16 else 4096 * overlap
     return overlap >= least ** len(axes) and max(map(_stride_in_taps, axes)) <= longest_stride

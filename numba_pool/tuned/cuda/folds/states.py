@@ -12,8 +12,9 @@ import numpy as np
 from numba.extending import overload, register_jitable
 
 from ...._engine.arrays.views import View, packed
-from ...steps import Parts, State, Steps
-from ..indexing import ScalarType, int64, item
+from ...._engine.devices.cuda import cuda
+from ...steps import Needs, Parts, State, Steps
+from ..indexing import int64, item
 
 Buffer = tuple[np.ndarray, np.ndarray]
 
@@ -21,8 +22,8 @@ Buffer = tuple[np.ndarray, np.ndarray]
 class Buffers(NamedTuple):
     """How a fold's states are kept: ``put(buffer, slot, state)`` and ``get(buffer, slot)``."""
 
-    part_type: ScalarType
-    integer_type: ScalarType
+    needs: Needs
+    empty: State
     parts: int  # in each state
     integers: int
     get: Callable[[Buffer, int], State]
@@ -30,19 +31,44 @@ class Buffers(NamedTuple):
 
     @property
     def state_bytes(self) -> int:
-        part, integer = np.dtype(self.part_type), np.dtype(self.integer_type)
-        return self.parts * part.itemsize + self.integers * integer.itemsize
+        return (
+            self.parts * self.needs.working.itemsize + self.integers * self.needs.integer.itemsize
+        )
 
-    def lengths(self, slots: int) -> tuple[int, int]:
-        """Give the lengths of a buffer's two arrays. CUDA has no empty arrays."""
-        return slots * self.parts, slots * self.integers or 1
+    def in_registers(self, slots: int) -> Callable[[], Buffer]:
+        """Give a device function that makes a thread's own buffer, full of empty states."""
+        part_type, integer_type = self.needs.working.type, self.needs.integer.type
+        parts, integers, put, empty = slots * self.parts, slots * 2, self.put, self.empty
+
+        @cuda.jit(device=True, inline="always")  # or the arrays would not outlive the call
+        def new_buffer() -> Buffer:
+            buffer = cuda.local.array(parts, part_type), cuda.local.array(integers, integer_type)
+            for slot in range(slots):
+                put(buffer, slot, empty)
+            return buffer
+
+        return new_buffer
+
+    def in_shared_memory(self, slots: int) -> Callable[[], Buffer]:
+        """Give a device function that declares a block's buffer. A kernel can have one."""
+        part_type, integer_type = self.needs.working.type, self.needs.integer.type
+        parts, integers = slots * self.parts, slots * self.integers or 1
+
+        @cuda.jit(device=True, inline="always")
+        def shared_buffer() -> Buffer:
+            shared_parts = cuda.shared.array(
+                parts, part_type
+            )  # the simulator needs a line for each
+            return shared_parts, cuda.shared.array(integers, integer_type)
+
+        return shared_buffer
 
     def allocate(self, beside: View, slots: int) -> tuple[View, View]:
         """Make a buffer in global memory, on the device of another array."""
-        parts = beside.place.scratch(packed((slots * self.parts,), np.dtype(self.part_type)))
+        parts = beside.place.scratch(packed((slots * self.parts,), self.needs.working))
         if not self.integers:
             return parts, parts  # the second array is never touched
-        integers = packed((slots * self.integers,), np.dtype(self.integer_type))
+        integers = packed((slots * self.integers,), self.needs.integer)
         return parts, beside.place.scratch(integers)
 
 
@@ -71,7 +97,7 @@ def buffers_for(steps: Steps) -> Buffers:
         if positioned:
             buffer[1][slot * integers + integers - 1] = state[2]
 
-    return Buffers(needs.working.type, needs.integer.type, parts, integers, get, put)
+    return Buffers(needs, steps.empty, parts, integers, get, put)
 
 
 def _load_parts(array: np.ndarray, first: int, example: Parts) -> Parts:

@@ -8,7 +8,8 @@ of their width. Each step either doubles the width, or adds one column::
     1  ->  2  ->  3  ->  6  ->  12  ->  13
       x2     +1     x2     x2      +1
 
-Neighbouring threads have neighbouring columns throughout, so all loads and stores coalesce.
+Neighbouring threads have neighbouring columns throughout, so all loads and stores coalesce. The
+same kernel serves `chords`, which has another way to fold the windows of a strip.
 """
 
 import functools
@@ -26,6 +27,7 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....launch import blocks_for
 from ...steps import needs_of
+from ..across_images import SECTOR
 from ..counts import Counts, plan_counts, set_aside, strided_taps
 from ..indexing import IndexType, index_along, power_of_two_below, uint32
 from ..launching import BLOCK, WARP, launch_blocks
@@ -41,15 +43,19 @@ from ..layout import (
     pooled_among,
     target_offset,
 )
-from .access import Access, Stage
-from .segments import Core, Line, segment_folder
+from .access import Access, Line, Stage
+from .segments import Core, segment_folder
 from .sliding import each_position
 from .states import Buffer
 
-ROWS = 16  # in a strip, unless their states would take more than ROW_BYTES for each thread
-ROW_BYTES = 128
+ROWS = 16  # in a strip, unless their states would not fit in SHARED_BYTES
+SHARED_BYTES = 32_768
 TALLEST = 64  # window, beyond which `sliding` has less to do
-LEAST_TAPS, LEAST_TAPS_WITH_INDICES = 9, 25
+LEAST_TAPS_WITH_INDICES = 25
+
+# ``fold_windows(windows, line, width, table, number, numbers)`` fills a thread's buffer with the
+# windows whose corners are the first few taps of its `line`. The whole block calls it together.
+WindowFolder = Callable[..., None]
 
 
 class Strips(NamedTuple):
@@ -60,18 +66,15 @@ class Strips(NamedTuple):
 
     columns: int
     row: tuple[Dimension, ...]
-    top_digit: int  # of the windows' width, in binary
+    number: int  # for the `WindowFolder`
 
 
 @functools.cache
 def _kernel(
-    access: Access, integer: IndexType, threads: int, rows: int, length: int, has_core: bool
+    access: Access, integer: IndexType, threads: int, rows: int, fold_windows: WindowFolder
 ) -> CudaKernel:
-    fold_segments, write = segment_folder(access, length, rows // length), access.write
-    _empty, real = access.steps.empty, access.steps.needs.counting.type
-    part_type, integer_type = access.buffers.part_type, access.buffers.integer_type
-    _parts, _integers = access.buffers.lengths(rows)
-    widen = _widener(access, threads, rows)
+    write, real = access.write, access.steps.needs.counting.type
+    new_windows = access.buffers.in_registers(rows)
 
     @cuda.jit(launch_bounds=threads)
     def fold_strip(
@@ -79,6 +82,7 @@ def _kernel(
         second: np.ndarray,
         output: np.ndarray,
         indices: np.ndarray,
+        table: np.ndarray,
         layout: Layout,
         strips: Strips,
         counts: tuple[Counts, Axis, Axis],
@@ -91,11 +95,11 @@ def _kernel(
         plane = find_plane(origin(block, layout), block, layout.planes, False)
         plane = find_plane(plane, column, strips.row, True)
 
-        windows = cuda.local.array(_parts, part_type), cuda.local.array(_integers, integer_type)
-        line = Line((input, second), plane, height, integer(top - height.axis.before))
-        kernel = height.axis.kernel if has_core else length
-        fold_segments(windows, line, kernel, Core(_empty, 0), numbers)
-        widen(windows, width.axis.kernel, width.target_step, strips.top_digit)
+        line, windows = (
+            Line((input, second), plane, height, integer(top - height.axis.before)),
+            new_windows(),
+        )
+        fold_windows(windows, line, width, table, strips.number, numbers)
 
         if cuda.threadIdx.x < strips.columns and column < width.axis.windows * width.target_step:
             x = index_along(column, strips.row[0].digit)
@@ -111,80 +115,109 @@ def _kernel(
     return fold_strip
 
 
-def _widener(access: Access, threads: int, rows: int) -> Callable[..., None]:
+@functools.cache
+def _box_folder(
+    access: Access, threads: int, rows: int, length: int, has_core: bool
+) -> WindowFolder:
     merge, get, put = access.steps.merge_any_order, access.buffers.get, access.buffers.put
-    part_type, integer_type = access.buffers.part_type, access.buffers.integer_type
-    own_parts, own_integers = access.buffers.lengths(rows)
-    parts, integers = access.buffers.lengths(rows * threads)
+    fold_segments, empty = segment_folder(access, length, rows // length), access.steps.empty
+    new_windows = access.buffers.in_registers(rows)
+    shared_buffer = access.buffers.in_shared_memory(rows * threads)
 
     @cuda.jit(device=True)
-    def widen(windows: Buffer, kernel: int, channels: int, top_digit: int) -> None:
-        """Make each of a thread's `windows`, which are one column wide, `kernel` wide."""
-        one_wide = (
-            cuda.local.array(own_parts, part_type),
-            cuda.local.array(own_integers, integer_type),
-        )
-        shared_parts = cuda.shared.array(parts, part_type)
-        shared = shared_parts, cuda.shared.array(integers, integer_type)
+    def fold_boxes(
+        windows: Buffer,
+        line: Line,
+        across: Dimension,
+        table: np.ndarray,
+        top_digit: int,
+        numbers: Numbers,
+    ) -> None:
+        one_wide, shared = new_windows(), shared_buffer()
+        height = line.dimension.axis.kernel if has_core else length
+        fold_segments(one_wide, line, height, Core(empty, 0), numbers)
         for row in range(rows):
-            put(one_wide, row, get(windows, row))
+            put(windows, row, get(one_wide, row))
 
         thread, width, digit = uint32(cuda.threadIdx.x), 1, top_digit
-        while width < kernel:
-            doubles = (width + 1) * digit > kernel  # one more column would overshoot
+        while width < across.axis.kernel:
+            doubles = (width + 1) * digit > across.axis.kernel  # one more column would overshoot
             for row in range(rows):
                 put(shared, row * threads + thread, get(windows, row))
             cuda.syncthreads()
-            right = uint32(min(thread + (width if doubles else 1) * channels, threads - 1))
+            right = uint32(
+                min(thread + (width if doubles else 1) * across.target_step, threads - 1)
+            )
             for row in range(rows):
                 left = get(windows, row) if doubles else get(one_wide, row)
                 put(windows, row, merge(left, get(shared, row * threads + right)))
             cuda.syncthreads()
             width, digit = (2 * width, digit // 2) if doubles else (width + 1, digit)
 
-    return widen
+    return fold_boxes
 
 
-def applies(problem: KernelProblem) -> bool:
+def find_image(problem: KernelProblem) -> tuple[Dimension, Dimension] | None:
+    """Give the height and the width, if windows move along two axes that are not too short."""
     dimensions = list_dimensions(problem)
     pooled = [dimensions[number] for number in pooled_among(dimensions)]
     moves = all((d.axis.kind, d.axis.stride, d.axis.dilation) == (STRIDED, 1, 1) for d in pooled)
+    if len(pooled) != 2 or not moves:
+        return None
+    height, width = pooled
+    fills = extent(width.axis) * width.target_step >= WARP // 2 and height.axis.windows >= ROWS // 2
+    return (height, width) if fills else None
+
+
+def halo(width: Dimension) -> int:
+    """Count the columns that a strip reads beyond those of its results."""
+    return (width.axis.kernel - 1) * width.target_step
+
+
+def count_threads(width: Dimension, most: int) -> int:
+    """Give a power of two that covers a row, if `most` threads can."""
+    return min(max(power_of_two_below(2 * extent(width.axis) * width.target_step - 1), WARP), most)
+
+
+def applies(problem: KernelProblem) -> bool:
     # Columns are merged before rows, which would show in the ties of floats that have no position.
     ties_show = problem.reduction.ordered and problem.source in FLOATS and not problem.with_indices
-    if len(pooled) != 2 or not moves or ties_show:
+    is_small = problem.with_indices and problem.windows.most_taps < LEAST_TAPS_WITH_INDICES
+    if ties_show or is_small or (image := find_image(problem)) is None:
         return False
-    height, width, channels = pooled[0].axis, pooled[1].axis, pooled[1].target_step
-    fits = (width.kernel - 1) * channels <= BLOCK // 2 and height.kernel <= TALLEST
-    fills = extent(width) * channels >= WARP // 2 and height.windows >= ROWS // 2
-    least_taps = LEAST_TAPS_WITH_INDICES if problem.with_indices else LEAST_TAPS
-    return fits and fills and height.kernel * width.kernel >= least_taps
+    return image[0].axis.kernel <= TALLEST and halo(image[1]) <= BLOCK // 2
 
 
 def plan(problem: KernelProblem) -> Kernel | None:
-    dimensions = list_dimensions(problem)
-    down, across = pooled = pooled_among(dimensions)
-    height, width = dimensions[down].axis, dimensions[across].axis
-    stage = Stage(problem, needs_of(problem, height.kernel))
-    if not (rows := min(ROWS, ROW_BYTES // stage.buffers.state_bytes)):
+    image = find_image(problem)
+    assert image is not None
+    height, threads = image[0].axis.kernel, count_threads(image[1], BLOCK)
+    stage = Stage(problem, needs_of(problem, height))
+    if not (rows := min(ROWS, SHARED_BYTES // (BLOCK * stage.buffers.state_bytes))):
         return None
-    length = min(height.kernel, rows)
+    length = min(height, rows)
     rows -= rows % length
+    folder = _box_folder(stage.access(), threads, rows, length, length < height)
+    top_digit = power_of_two_below(image[1].axis.kernel)
+    return plan_strips(stage, threads, rows, folder, np.empty(0), top_digit)
 
-    channels = dimensions[across].target_step
-    wanted = extent(width) * channels
-    threads = min(max(power_of_two_below(2 * wanted - 1), WARP), BLOCK)
-    columns = threads - (width.kernel - 1) * channels
-    if wanted > threads:
-        columns -= columns % 8  # so that strips start on whole sectors of memory
-    row = [dimensions[across]._replace(axis=each_position(width, True)), *dimensions[across + 1 :]]
-    strips = Strips(columns, lay_out(row, []).planes, power_of_two_below(width.kernel))
+
+def plan_strips(
+    stage: Stage, threads: int, rows: int, folder: WindowFolder, table: np.ndarray, number: int
+) -> Kernel:
+    problem, dimensions = stage.problem, list_dimensions(stage.problem)
+    down, across = pooled = pooled_among(dimensions)
+    width = dimensions[across]
+    columns, results = threads - halo(width), width.axis.windows * width.target_step
+    if results > columns:
+        columns -= columns % SECTOR  # so that strips start on whole sectors of memory
+    row = [width._replace(axis=each_position(width.axis, True)), *dimensions[across + 1 :]]
+    strips = Strips(columns, lay_out(row, []).planes, number)
 
     blocks = [dimension.axis.windows for dimension in dimensions[: across + 1]]
-    blocks[down] = blocks_for(height.windows, rows)
-    blocks[across] = blocks_for(width.windows * channels, columns)
+    blocks[down], blocks[across] = blocks_for(blocks[down], rows), blocks_for(results, columns)
     layout = lay_out(dimensions[: across + 1], pooled, blocks, problem.position_origin)
     counts, counted_axes = set_aside(plan_counts(problem), pooled)
-    integer, has_core = index_type_for(dimensions), length < height.kernel
-    kernel = _kernel(stage.access(), integer, threads, rows, length, has_core)
+    kernel = _kernel(stage.access(), index_type_for(dimensions), threads, rows, folder)
     scalars = layout, strips, (counts, *counted_axes), problem.numbers
-    return stage.wire(launch_blocks(kernel, layout.threads, threads, *scalars))
+    return stage.wire(launch_blocks(kernel, layout.threads, threads, *scalars), table)

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.axes import coverage, strided_axis, unpooled_axis
+from ...._engine.axes import covered_parts, strided_axis, unpooled_axis
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.devices.gpu import Prepared
@@ -57,7 +57,6 @@ from ..layout import (
     index_type_for,
     lay_out,
     list_dimensions,
-    move,
     only_if,
     origin,
     pooled_among,
@@ -69,6 +68,7 @@ from .states import Buffer
 WIDE_BYTES = 48  # in a row of a window, from which one thread each would read too far apart
 LEAST_TAPS = 12  # in a window that is worth sharing
 LARGEST_BUNDLE = 8
+FEWEST_LANES = 8
 SECTOR_BYTES = 32  # what a GPU's memory moves at a time
 PIECE = 32  # taps for each lane, at least
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
@@ -87,10 +87,8 @@ def _kernel(
     access: Access, integer: IndexType, rank: int, bundle: int, interleaved: bool
 ) -> CudaKernel:
     """Lanes are neighbouring threads, unless groups are `interleaved` to read their channels."""
-    accumulate, write, put = access.accumulate, access.write, access.buffers.put
-    vector, has_border, _empty = access.vector, access.has_border, access.steps.empty
-    part_type, integer_type = access.buffers.part_type, access.buffers.integer_type
-    _parts, _integers = access.buffers.lengths(vector)
+    accumulate, write, move = access.accumulate, access.write, access.move
+    new_states = access.buffers.in_registers(access.vector)
     merge_lanes = _lane_merger(access)
 
     @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
@@ -114,31 +112,30 @@ def _kernel(
         piece, result = divide_by_constant(group, pieces.windows)
         plane = find_plane(origin(result, layout), result, layout.planes, False)
         windows, starts = cuda.local.array(rank, integer), cuda.local.array(rank, integer)
-        lengths, across = cuda.local.array(rank, integer), integer(1)
+        lengths, across, parts = cuda.local.array(rank, integer), integer(1), 1.0
         for axis in range(rank):
             dimension = item(layout.pooled, axis)
             windows[axis], starts[axis], stop = find_window(result, dimension, table)
             lengths[axis] = _count_steps(starts[axis], stop, dimension.axis.dilation)
             across = integer(across * lengths[axis]) if axis else across
+            parts *= dimension.axis.denominator
+        part_area = 1 / parts
         slowest, spacing = layout.pooled[0], divide(integer(lengths[0] + bundle - 1), bundle)[0]
 
-        states = cuda.local.array(_parts, part_type), cuda.local.array(_integers, integer_type)
-        for channel in range(vector):
-            put(states, channel, _empty)
-        number = integer(piece * pieces.bundles + lane)
+        states, number = new_states(), integer(piece * pieces.bundles + lane)
         end = min(integer((piece + 1) * pieces.bundles), integer(spacing * across))
         while number < end:
-            column, area, row = plane, 1.0, number
+            column, area, row = plane, part_area, number
             for axis in range(rank - 1, 0, -1):
                 dimension = item(layout.pooled, axis)
                 row, step = divide(row, lengths[axis])
                 position = integer(starts[axis] + step * dimension.axis.dilation)
-                column = move(column, dimension, position, has_border)
-                area *= coverage(windows[axis], position, dimension.axis)
+                column = move(column, dimension, position)
+                area *= covered_parts(windows[axis], position, dimension.axis)
             for _ in range(bundle):
                 position = integer(starts[0] + row * slowest.axis.dilation)
-                tap = only_if(move(column, slowest, position, has_border), row < lengths[0])
-                weight = area * coverage(windows[0], position, slowest.axis)
+                tap = only_if(move(column, slowest, position), row < lengths[0])
+                weight = area * covered_parts(windows[0], position, slowest.axis)
                 accumulate(states, 0, (input, second), tap, weight, numbers)
                 row = integer(row + spacing)
             number = integer(number + lanes)
@@ -159,14 +156,12 @@ def _count_steps(start: Index, stop: Index, dilation: int) -> Index:
 
 def _lane_merger(access: Access) -> Callable[..., None]:
     merge, get, put = access.steps.merge_any_order, access.buffers.get, access.buffers.put
-    part_type, integer_type = access.buffers.part_type, access.buffers.integer_type
-    vector, (parts, integers) = access.vector, access.buffers.lengths(BLOCK * access.vector)
+    vector, shared_buffer = access.vector, access.buffers.in_shared_memory(BLOCK * access.vector)
 
     @cuda.jit(device=True)
     def merge_lanes(states: Buffer, lane: int, lanes: int, lane_gap: int) -> None:
         """Leave lane 0 with its group's states. At each step half the lanes hand theirs over."""
-        shared_parts = cuda.shared.array(parts, part_type)
-        shared = shared_parts, cuda.shared.array(integers, integer_type)
+        shared = shared_buffer()
         thread = uint32(cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x)
         half = int32(lanes >> 1)
         while half:
@@ -207,7 +202,7 @@ def _share(stage: Stage, dimensions: Sequence[Dimension], vector: int) -> Sharin
     if interleaved:  # leave room in a block for neighbouring channels
         lanes = min(lanes, BLOCK // min(2 * SECTOR_BYTES // itemsize or 1, fastest.step))
     elif apart * fastest.step * itemsize >= WIDE_BYTES:
-        lanes = max(min(taps // 2, 8), min(taps // 32, WARP), lanes // 4)
+        lanes = max(min(taps // 2, FEWEST_LANES), min(taps // 32, WARP), lanes // 4)
     # A bundle takes the registers of so many states, and should not be mostly empty.
     bundle = min(
         states_per_thread(stage) // vector, LARGEST_BUNDLE, 4 if 8 < rows <= 12 else 2 * rows - 1
