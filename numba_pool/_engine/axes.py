@@ -98,11 +98,12 @@ class Axis(NamedTuple):
         """Give the same windows on an axis that includes the padding, as an average may count."""
         return self._replace(size=self.before + self.size + self.after, before=0, after=0)
 
-    def list_bounds(self) -> np.ndarray:
-        """List what `window` gives for each window, as rows of ``(start, stop)``."""
+    def list_bounds(self, index: np.ndarray | None = None) -> np.ndarray:
+        """List what `window` gives for these windows, or for all, as rows of ``(start, stop)``."""
         if isinstance(self.bounds, np.ndarray):
-            return self.bounds
-        index = np.arange(self.windows)
+            return self.bounds if index is None else self.bounds[index]
+        if index is None:
+            index = np.arange(self.windows)
         if self.kind == ADAPTIVE:
             starts, stops = adaptive_window(index, self.stride, self.denominator, self.phase)
         else:

@@ -78,7 +78,7 @@ def simd_range(typing, length):
     check first that the arrays are apart, and makes one copy of the loop's body instead of five.
     The index is a uint64, which spares Numba's test for a negative one.
     """
-    return _annotated_range(masked=False)
+    return _hinted_range(types.uint64, _simd_hints(masked=False))
 
 
 @intrinsic
@@ -87,43 +87,59 @@ def masked_simd_range(typing, length):
 
     Working out the mask costs every vector a few instructions.
     """
-    return _annotated_range(masked=HAS_AVX512)
+    return _hinted_range(types.uint64, _simd_hints(masked=HAS_AVX512))
 
 
-def _annotated_range(masked: bool):
+@intrinsic
+def unrolled_range(typing, length):
+    """Give ``range(length)`` for a constant length, as with ``#pragma unroll``.
+
+    LLVM only vectorises an innermost loop, so any loop inside that one has to be unrolled.
+    """
+    return _hinted_range(types.int64, {"unroll.full": None})
+
+
+def _simd_hints(masked: bool) -> dict[str, ir.Constant | None]:
+    return {
+        "parallel_accesses": None,
+        "interleave.count": _INT32(1),
+        "unroll.disable": None,
+        "vectorize.predicate.enable": ir.IntType(1)(masked),
+    }
+
+
+def _hinted_range(index_type: types.Integer, hints: dict[str, ir.Constant | None]):
     def emit(context, builder, signature, arguments):
-        _annotate_next_loop(builder, masked)
+        _hint_next_loop(builder, hints)
         return context.get_function(range, signature)(builder, arguments)
 
-    return types.unsigned_range_state64_type(types.uint64), emit
+    return types.RangeType(index_type)(index_type), emit
 
 
-def _annotate_next_loop(builder: ir.IRBuilder, masked: bool) -> None:
-    """Wait for Numba to close the loop by jumping back, and attach LLVM's hints to that jump."""
-    module, blocks = builder.module, builder.function.blocks
+def _hint_next_loop(builder: ir.IRBuilder, hints: dict[str, ir.Constant | None]) -> None:
+    """Watch Numba emit the loop. LLVM's hints belong on the jump back to its first block."""
+    module, blocks, branch = builder.module, builder.function.blocks, builder.branch
     earlier = {block for block in blocks if block.is_terminated} | {builder.block}
+    to_come = set(blocks) - earlier
+    entered: list[ir.Block] = []
+    loop, accesses = _Distinct(module), _Distinct(module)
+    values = {"parallel_accesses": accesses} | {name: v for name, v in hints.items() if v}
+    nodes = [[f"llvm.loop.{name}", *([values[name]] if name in values else [])] for name in hints]
+    loop.operands = loop, *map(module.add_metadata, nodes)
 
-    def branch(target: ir.Block) -> ir.Instruction:
-        jump = ir.IRBuilder.branch(builder, target)
-        if target.is_terminated and target is not jump.parent:
-            del builder.branch
-            accesses = _Distinct(module)
-            for block in set(blocks) - earlier:
-                for step in block.instructions:
-                    if isinstance(step, ir.LoadInstr | ir.StoreInstr | ir.CallInstr):
-                        step.set_metadata("llvm.access.group", accesses)
-            hints = [
-                ["llvm.loop.parallel_accesses", accesses],
-                ["llvm.loop.interleave.count", _INT32(1)],
-                ["llvm.loop.unroll.disable"],
-                ["llvm.loop.vectorize.predicate.enable", ir.IntType(1)(masked)],
-            ]
-            loop = _Distinct(module)
-            loop.operands = loop, *map(module.add_metadata, hints)
+    def watching_branch(target: ir.Block) -> ir.Instruction:
+        jump = branch(target)
+        if not entered and target in to_come:
+            entered.append(target)
+        elif target in entered:
             jump.set_metadata("llvm.loop", loop)
+            body = set(blocks) - earlier if "parallel_accesses" in hints else ()
+            for step in (step for block in body for step in block.instructions):
+                if isinstance(step, ir.LoadInstr | ir.StoreInstr | ir.CallInstr):
+                    step.set_metadata("llvm.access.group", accesses)
         return jump
 
-    builder.branch = branch
+    builder.branch = watching_branch
 
 
 class _Distinct(ir.MDValue):
@@ -177,3 +193,44 @@ def sorted_tuple(typing, keys):
 def count_bits(typing, word):
     """Give ``word.bit_count()`` for a uint64."""
     return types.int64(types.uint64), lambda context, builder, _, given: builder.ctpop(given[0])
+
+
+# ---- Shuffles
+
+SQUARE = 16  # the side of the largest square that is transposed in registers
+
+
+@intrinsic(prefer_literal=True)
+def transpose_square(typing, reading, writing, side):
+    """Transpose a square whose `side` is a constant power of two.
+
+    Each of the first two arguments is ``(array, start, offsets, first)``, and says that row ``n``
+    of the square begins at ``array[start + offsets[first + n]]``.
+    """
+    if not isinstance(side, types.IntegerLiteral):
+        return None
+    size, half = side.literal_value, side.literal_value // 2
+
+    def emit(context, builder, signature, arguments):
+        vector = ir.VectorType(context.get_data_type(reading[0].dtype), size)
+
+        def row_pointer(which: int, row: int) -> ir.Value:
+            array, start, offsets, first = unpack_tuple(builder, arguments[which])
+            kinds = signature.args[which]
+            offsets = context.make_array(kinds[2])(context, builder, offsets).data
+            offset = builder.load(builder.gep(offsets, [builder.add(first, first.type(row))]))
+            data = context.make_array(kinds[0])(context, builder, array).data
+            element = builder.gep(data, [builder.add(start, offset)])
+            return builder.bitcast(element, vector.as_pointer())
+
+        rows = [builder.load(row_pointer(0, row), align=1) for row in range(size)]
+        # Interleave each row of the upper half with one of the lower half, log2(side) times over.
+        lanes = [[start + n // 2 + n % 2 * size for n in range(size)] for start in (0, half)]
+        masks = [ir.VectorType(_INT32, size)(each) for each in lanes]
+        for _ in range(size.bit_length() - 1):
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [builder.shuffle_vector(*pair, mask) for pair in pairs for mask in masks]
+        for row in range(size):
+            builder.store(rows[row], row_pointer(1, row), align=1)
+
+    return types.void(reading, writing, side), emit

@@ -1,0 +1,171 @@
+"""Fractional windows: fold at every column, and then pick out the windows that are wanted.
+
+    row           a   b   c   d   e   f   g        2 taps
+    everywhere    ab  bc  cd  de  ef  fg           plain vector loads
+    picked        ab      cd  de      fg           one gather for each result
+
+Each plane has windows of its own, at uneven steps. Folding where no window starts wastes a little
+arithmetic, but costs less than gathering every tap would.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64, uint64
+from numba.np.unsafe.ndarray import to_fixed_tuple
+
+from ...._engine.axes import FRACTIONAL
+from ...._engine.problem import KernelProblem
+from ...._engine.reduction import Numbers
+from ...._engine.run import Kernel
+from ....intervals import fractional_start
+from ...steps import Steps, needs_of, steps_for
+from ..intrinsics import masked_simd_range, unrolled_range
+from ..threads import SCRATCH, Call, Operand, PerTask, in_parallel, launcher
+from .buffers import (
+    Kind,
+    Pass,
+    Reader,
+    Results,
+    States,
+    Writer,
+    pass_kernel,
+    result_writer,
+    state_access,
+    state_reader,
+    value_reader,
+)
+from .program import call_buffer, call_operand, states_buffer
+from .tiles import Varying
+
+MOST_TAPS = 9  # in one turn
+TILE = 2**13  # results
+MOST_COLUMNS = 2**10
+
+
+class Level(NamedTuple):
+    """One axis, of whose windows a task takes `used`, from `first` on."""
+
+    size: int
+    windows: int
+    kernel: int
+    sample: int  # which of a plane's samples places them
+    first: Varying
+    used: Varying
+
+
+@functools.cache
+def _kernel(steps: Steps, read: Reader, write: Writer, taps: int, turns: bool) -> Pass:
+    merge, (get, put), reread = steps.merge, state_access(steps), state_reader(steps)
+    _empty = steps.empty
+
+    @pass_kernel
+    def fold_then_pick(
+        input: np.ndarray,
+        samples: np.ndarray,
+        results: Results,
+        line: States,
+        lefts: np.ndarray,
+        offsets: np.ndarray,
+        planes: tuple[int, int],
+        depth: Level,
+        height: Level,
+        width: Level,
+        numbers: Numbers,
+    ) -> None:
+        """`offsets` has a row of taps for each turn. `line` and `lefts` are scratch."""
+        for plane in range(planes[0], planes[1]):
+            sample = samples[plane, width.sample]
+            for i in masked_simd_range(width.used):
+                index = width.first + int64(i)
+                lefts[i] = fractional_start(index, sample, width.size, width.windows, width.kernel)
+            left, right = lefts[0], lefts[width.used - 1]
+
+            for slab in range(depth.first, depth.first + depth.used):
+                sample = samples[plane, depth.sample]
+                z = fractional_start(slab, sample, depth.size, depth.windows, depth.kernel)
+                for row in range(height.first, height.first + height.used):
+                    sample = samples[plane, height.sample]
+                    y = fractional_start(row, sample, height.size, height.windows, height.kernel)
+                    corner = (z * height.size + y) * width.size + left
+                    at = plane * depth.size * height.size * width.size + corner
+
+                    for turn in range(len(offsets) if turns else 1):
+                        shifts = to_fixed_tuple(offsets[turn], taps)
+                        for i in masked_simd_range(right - left + 1):
+                            state = reread(line, i, 0, turn > 0, numbers) if turns else _empty
+                            for tap in unrolled_range(taps):
+                                position = corner + shifts[tap] + int64(i)
+                                new = read(
+                                    input, uint64(at + shifts[tap]) + i, position, True, numbers
+                                )
+                                state = merge(state, new) if turns or tap > 0 else new
+                            put(line, i, state)
+
+                    to = ((plane * depth.windows + slab) * height.windows + row) * width.windows
+                    for i in masked_simd_range(width.used):
+                        state = get(line, uint64(lefts[i] - left))
+                        write(results, uint64(to + width.first) + i, state, 1, numbers)
+
+    return fold_then_pick
+
+
+def applies(problem: KernelProblem) -> bool:
+    return any(axis.kind == FRACTIONAL for axis in problem.windows.axes)
+
+
+def plan(problem: KernelProblem) -> Kernel | None:
+    """Each channel has windows of its own, so channels-last data is first copied to planes."""
+    if problem.interleaved:
+        return None
+    windows, rank = problem.windows, problem.windows.rank
+    room = TILE
+    extents: list[int] = []
+    for count in (*windows.out_shape[::-1], problem.planes):
+        extents.insert(0, max(min(count, room if extents else MOST_COLUMNS), 1))
+        room //= count if extents[0] < count else extents[0]
+    firsts, counts = [], []
+    for number, (total, extent) in enumerate(
+        zip((problem.planes, *windows.out_shape), extents, strict=True)
+    ):
+        first = np.arange(0, total, extent).reshape(-1, *[1] * (3 - number)).view(PerTask)
+        firsts.append(first)
+        counts.append(np.minimum(extent, total - first))
+    # PyTorch orders a plane's samples as (W,), (W, H) or (T, H, W).
+    samples = (0, 1, 2) if rank == 3 else (0, rank - 1, 0)
+    levels = map(
+        Level, windows.shape, windows.out_shape, windows.kernel, samples, firsts[1:], counts[1:]
+    )
+
+    offsets = np.argwhere(np.ones(windows.kernel, bool)) @ problem.position_steps
+    taps = len(offsets) if len(offsets) <= MOST_TAPS else MOST_TAPS - 1
+    # The last turn is filled up with the last tap, which a maximum may meet any number of times.
+    offsets = np.pad(offsets, (0, -len(offsets) % taps), "edge").reshape(-1, taps)
+
+    steps = steps_for(problem.reducer, needs_of(problem, 1))
+    width = windows.axes[-1]
+    line = states_buffer(
+        steps,
+        min(
+            (extents[-1] + 2) * (width.size // max(width.windows - 1, 1) + 1) + width.size // 2**18,
+            width.size,
+        ),
+    )
+    lefts = Operand(SCRATCH, np.dtype(np.int64), (extents[-1],), line.place(SCRATCH, 0))
+    read = value_reader(steps, problem.source)
+    write = result_writer(steps, problem.target, problem.with_indices, False)
+    arguments = (
+        call_buffer(problem, Kind.VALUES).argument(),
+        call_operand(problem, "samples", 0)._replace(shape=(problem.planes, rank)),
+        call_buffer(problem, Kind.RESULTS).argument(),
+        line.argument(),
+        lefts,
+        offsets,
+        (firsts[0], firsts[0] + counts[0]),
+        *levels,
+        problem.numbers,
+    )
+    call = Call(_kernel(steps, read, write, taps, len(offsets) > 1), arguments)
+    grid = tuple(first.size for first in firsts)
+    return launcher([call], grid, in_parallel(problem), lefts.offset + 8 * extents[-1])

@@ -1,0 +1,176 @@
+"""Lift a tile of the input into scratch, with all that makes an element special.
+
+Borders, padding, the mask and the second input are handled here and nowhere else. Afterwards every
+window is whole, and what is missing is the empty state, so the other passes need no tests::
+
+    input          a   b   c   d                       border="reflect"
+    scratch    b   a | a   b   c   d | d   c
+
+A call that has none of those skips this pass if it can, and its first fold reads the input.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+
+from ...._engine.arrays.dtypes import FLOAT64, compare_type
+from ...._engine.axes import CVAL, source_index
+from ...._engine.broadcasting import Broadcast, broadcast_offset
+from ...._engine.reduction import Numbers
+from ...steps import Steps
+from ..intrinsics import loader, simd_range
+from .buffers import Pass, States, pass_kernel, state_access
+from .program import Block, Program, call_operand
+from .tiles import LANES, Varying
+
+
+class Level(NamedTuple):
+    """A tile reads `used` positions from `first` on, of an axis of `size` elements."""
+
+    first: Varying
+    used: Varying
+    size: int
+    border: int
+    pitch: int
+    out_pitch: int
+    position_step: int
+    broadcast: Broadcast
+
+
+class Run(NamedTuple):
+    """What one vector loop reads: up to `columns` neighbouring columns, of `lanes` elements each.
+
+    The two tables give each element's position and its place in the second input, from the first's.
+    """
+
+    columns: int
+    lanes: Varying
+    positions: np.ndarray
+    seconds: np.ndarray
+    first_second: Varying
+
+
+class Start(NamedTuple):
+    """Where a tile's plane begins in the input and in the second input, and the tile in scratch."""
+
+    input: Varying
+    second: Varying
+    target: Varying
+    position: int
+
+
+@functools.cache
+def _kernel(steps: Steps, dtype: np.dtype, second_dtype: np.dtype, masked: bool) -> Pass:
+    lift, (_, put) = steps.lift, state_access(steps)
+    to_number, second_to_number, number = loader(dtype), loader(second_dtype), compare_type(dtype)
+    paired = bool(steps.needs.second)
+
+    @pass_kernel
+    def load(
+        input: np.ndarray,
+        second: np.ndarray,
+        mask: np.ndarray,
+        target: States,
+        start: Start,
+        slabs: Level,
+        rows: Level,
+        columns: Level,
+        run: Run,
+        numbers: Numbers,
+    ) -> None:
+        for line in range(slabs.used * rows.used):
+            slab, row = divmod(line, rows.used)
+            z = source_index(slabs.first + slab, slabs.size, slabs.border)
+            y = source_index(rows.first + row, rows.size, rows.border)
+            line_target = start.target + slab * slabs.out_pitch + row * rows.out_pitch
+            line_position = start.position + (slabs.first + slab) * slabs.position_step
+            line_position += (rows.first + row) * rows.position_step
+
+            column, stop = columns.first, columns.first + columns.used
+            while column < stop:
+                # Take as many columns as lie in a row in memory, or as are all without an element.
+                x = source_index(column, columns.size, columns.border)
+                end = stop if column >= columns.size else 0 if column < 0 else columns.size
+                taken = min(end - column, stop - column, run.columns) if x == column or x < 0 else 1
+                to = uint64(line_target + (column - columns.first) * columns.out_pitch)
+                position = line_position + column * columns.position_step
+                column += taken
+
+                if min(z, y, x) < 0:
+                    present = min(z, y, x) == CVAL
+                    for i in simd_range(taken * run.lanes):
+                        value, partner = number(numbers.cval), numbers.second_cval
+                        state = lift(value, partner, position + run.positions[i], present, numbers)
+                        put(target, to + i, state)
+                    continue
+
+                at = uint64(start.input + z * slabs.pitch + y * rows.pitch + x * columns.pitch)
+                second_at, first_second = start.second, uint64(run.first_second)
+                if paired:
+                    second_at += broadcast_offset(z, slabs.broadcast)
+                    second_at += broadcast_offset(y, rows.broadcast)
+                    second_at += broadcast_offset(x, columns.broadcast)
+                for i in simd_range(taken * run.lanes):
+                    value, partner = to_number(input[at + i]), 1.0
+                    if paired:
+                        offset = run.seconds[first_second + i]
+                        partner = np.float64(second_to_number(second[uint64(second_at + offset)]))
+                    present = mask[at + i] == 0 if masked else True
+                    state = lift(value, partner, position + run.positions[i], present, numbers)
+                    put(target, to + i, state)
+
+    return load
+
+
+def load(program: Program, origins: Sequence[Varying], source: Block, target: Block) -> None:
+    """Fill `target` with the input's positions from `origins` on. `source` is the tile's input."""
+    problem, cuts = program.problem, program.cuts
+    levels = [
+        Level(
+            first=origins[level],
+            used=target.extents[level],
+            size=cut.axis.size,
+            border=cut.axis.border,
+            pitch=cut.dimension.pitch,
+            out_pitch=target.pitches[level],
+            position_step=cut.dimension.position_step,
+            broadcast=cut.dimension.broadcast,
+        )
+        for level, cut in enumerate(cuts[:LANES])
+    ]
+    start = Start(
+        input=sum(cut.origin * cut.dimension.pitch for cut in (cuts[LANES], *program.others)),
+        second=sum(_offsets(cut.origin, cut.dimension.broadcast) for cut in program.others),
+        target=target.start,
+        position=problem.position_origin,
+    )
+    second_size = 1 + sum((each.length - 1) * each.step for each in problem.broadcast)
+    second = call_operand(problem, "second", second_size)
+    mask = call_operand(problem, "mask", source.buffer.length)
+    second_dtype = problem.arrays.get("second", FLOAT64)
+    kernel = _kernel(program.steps, problem.source, second_dtype, problem.masked)
+    arrays = source.buffer, second, mask, target.buffer
+    program.add(kernel, *arrays, start, *levels, _run(program, target), program.numbers)
+
+
+def _run(program: Program, target: Block) -> Run:
+    """Columns can share a loop if they follow one another, in both inputs."""
+    width, lanes = program.cuts[LANES - 1].dimension, program.cuts[LANES]
+    evenly = width.broadcast.step == 0 or width.broadcast.length == width.axis.size
+    together = evenly and width.pitch == lanes.extent
+    columns = np.arange(target.shape[LANES - 1] if together else 1)
+    integer = program.steps.needs.integer
+    positions = np.repeat((columns * width.position_step).astype(integer), lanes.extent)
+    seconds = np.zeros(0, np.int64)
+    if program.steps.needs.second:
+        along_lanes = _offsets(np.arange(lanes.axis.size), lanes.dimension.broadcast)
+        seconds = np.add.outer(columns * width.broadcast.step, along_lanes).ravel()
+    return Run(len(columns), lanes.used, positions, seconds, lanes.first)
+
+
+def _offsets(index: Varying | np.ndarray, run: Broadcast) -> Varying:
+    """Do `broadcast_offset` for a whole array."""
+    return index // run.repeats % run.length * run.step  # type: ignore[return-value]

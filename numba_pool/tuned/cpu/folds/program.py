@@ -1,0 +1,177 @@
+"""A program: the passes that a thread runs on each tile, and the scratch memory between them."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._engine.arrays.dtypes import BITS, INT64
+from ...._engine.arrays.rounding import stored
+from ...._engine.problem import KernelProblem
+from ...steps import Steps
+from ..threads import CACHE_LINE, SCRATCH, Call, Operand, launcher
+from . import buffers
+from .buffers import Kind, Merge, Pass, Reader, Results, States, Writer
+from .tiles import Cut, Varying, round_up
+
+SCRATCH_LIMIT = 2**25  # bytes for all threads together, or the input's size if that is more
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Flat arrays of one length that hold one `Kind` of thing. A dtype of None is an absent one."""
+
+    kind: Kind
+    dtypes: list[np.dtype | None]
+    length: int = 0
+    operands: list[Operand] = field(default_factory=list)
+
+    def place(self, array: int, offset: int) -> int:
+        """Lay the arrays one after another in a launch's `array`, and give where they end."""
+        for dtype in self.dtypes:
+            length = 0 if dtype is None else self.length
+            self.operands.append(Operand(array, stored(dtype or INT64), (length,), offset))
+            # The spare line keeps arrays from lying a power of two apart, which upsets the cache.
+            offset += round_up(length * (dtype or INT64).itemsize, CACHE_LINE) + CACHE_LINE
+        return offset
+
+    def argument(self) -> object:
+        """Give the buffer in the form that a pass takes."""
+        if self.kind is Kind.STATES:
+            *parts, counts, positions = self.operands
+            return States(tuple(parts), counts, positions)  # type: ignore[arg-type]
+        if self.kind is Kind.RESULTS:
+            return Results(*self.operands)  # type: ignore[arg-type]
+        return self.operands[0]
+
+
+class Bits(NamedTuple):
+    """One array of a buffer, for a pass that moves its elements without looking at them."""
+
+    buffer: Buffer
+    number: int
+
+    def argument(self) -> Operand:
+        operand = self.buffer.operands[self.number]
+        return operand._replace(dtype=BITS[operand.dtype.itemsize])
+
+
+class Block(NamedTuple):
+    """The four axes of a tile, somewhere in a buffer.
+
+    Attributes
+    ----------
+    start, pitches
+        The index of its first element, and the distance between neighbours along each axis.
+    shape, extents
+        How many elements there is room for along each axis, and how many of them a tile uses.
+    position
+        For values: the position of the first one.
+    """
+
+    buffer: Buffer
+    start: Varying
+    pitches: tuple[int, ...]
+    shape: tuple[int, ...]
+    extents: tuple[Varying, ...]
+    position: Varying = 0
+
+
+def changed(values: Sequence[Varying], level: int, value: Varying) -> tuple[Varying, ...]:
+    return (*values[:level], value, *values[level + 1 :])
+
+
+def states_buffer(steps: Steps, length: int = 0) -> Buffer:
+    needs = steps.needs
+    integers = [needs.integer if kept else None for kept in (needs.counted, needs.positioned)]
+    return Buffer(Kind.STATES, [needs.working] * len(steps.empty[0]) + integers, length)
+
+
+def call_buffer(problem: KernelProblem, kind: Kind) -> Buffer:
+    """Describe the call's own input, or its own results."""
+    names = ["input"] if kind is Kind.VALUES else ["output", "indices", "output_mask"]
+    plane = problem.windows.shape if kind is Kind.VALUES else problem.windows.out_shape
+    length = problem.planes * math.prod(plane)
+    operands = [call_operand(problem, name, length) for name in names]
+    return Buffer(kind, [problem.arrays.get(name) for name in names], length, operands)
+
+
+def call_operand(problem: KernelProblem, name: str, length: int) -> Operand:
+    """Give one of the call's arrays, or an empty one if the call lacks it."""
+    (number,) = problem.find(name)
+    if number is None:
+        return Operand(0, INT64, (0,))
+    return Operand(number, stored(problem.arrays[name]), (length,))
+
+
+class Program:
+    """Each pass's module adds its calls here.
+
+    `cuts` are those of a tile's four axes, and `others` those of the array's remaining axes.
+    `merge` is the one that passes use when they take the taps along an axis in order.
+    """
+
+    def __init__(
+        self, problem: KernelProblem, steps: Steps, merge: Merge, cuts: list[Cut], others: list[Cut]
+    ) -> None:
+        self.problem, self.steps, self.merge, self.numbers = problem, steps, merge, problem.numbers
+        self.cuts, self.others = cuts, others
+        self.calls: list[Call] = []
+        self.scratch = {Kind.STATES: states_buffer(steps)}
+        for kind in Kind.VALUES, Kind.RESULTS:
+            self.scratch[kind] = Buffer(kind, call_buffer(problem, kind).dtypes)
+
+    def add(self, kernel: Pass, *arguments: object) -> None:
+        self.calls.append(Call(kernel, arguments))
+
+    def reader(self, block: Block) -> Reader:
+        if block.buffer.kind is Kind.STATES:
+            return buffers.state_reader(self.steps)
+        return buffers.value_reader(self.steps, self.problem.source)
+
+    def writer(self, block: Block) -> Writer:
+        if block.buffer.kind is Kind.STATES:
+            return buffers.state_writer(self.steps)
+        problem, masked = self.problem, "output_mask" in self.problem.arrays
+        return buffers.result_writer(self.steps, problem.target, problem.with_indices, masked)
+
+    def allocate(
+        self,
+        shape: Sequence[Varying],
+        extents: Sequence[Varying],
+        beside: Iterable[Block],
+        kind: Kind = Kind.STATES,
+    ) -> Block:
+        """Make a block in scratch. It may overwrite any earlier one but those `beside` it.
+
+        Taking the first gap that fits keeps the passes within as little cache as possible.
+        """
+        buffer, sizes, start = self.scratch[kind], tuple(map(int, shape)), 0
+        kept = [
+            (int(each.start), math.prod(each.shape)) for each in beside if each.buffer is buffer
+        ]
+        for other, length in sorted(kept):
+            if start + math.prod(sizes) > other:
+                start = max(start, round_up(other + length, CACHE_LINE))
+        buffer.length = max(buffer.length, start + math.prod(sizes))
+        pitches = tuple(math.prod(sizes[axis + 1 :]) for axis in range(4))
+        return Block(buffer, start, pitches, sizes, tuple(extents))
+
+    def launcher(self, parallel: bool) -> Callable[..., int]:
+        size = 0
+        for buffer in self.scratch.values():
+            size = buffer.place(SCRATCH, size)
+        calls = [Call(kernel, tuple(map(_placed, given))) for kernel, given in self.calls]
+        grid = [1] * 7
+        for cut in *self.cuts, *self.others:
+            grid[cut.dimension.number] *= cut.tiles
+        problem = self.problem
+        input_size = problem.planes * math.prod(problem.windows.shape) * problem.source.itemsize
+        most_threads = max(max(SCRATCH_LIMIT, input_size) // size, 1)
+        return launcher(calls, tuple(grid), parallel, size, most_threads)
+
+
+def _placed(argument: object) -> object:
+    return argument.argument() if isinstance(argument, Buffer | Bits) else argument

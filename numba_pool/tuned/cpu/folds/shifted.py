@@ -1,0 +1,157 @@
+"""Merge a tile with itself at a few offsets: moving windows along a row, and footprints.
+
+A whole tile is one flat array here, so the loop is as long as it can be. Four offsets give the
+windows of 4, four of those give the windows of 16, and any length is put together from its digits
+in base 4. So the cost grows with the logarithm of the length::
+
+    length 6    [ a   b   c   d ] e   f        a window of 4, and two of 1
+
+A footprint is a list of such *runs* of neighbouring taps, so a disk costs what its diameter does,
+and not its area. A footprint of weights has no runs to share, and is merged tap by tap.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from numba import uint64
+
+from ...._engine.arrays.dtypes import BOOL
+from ...steps import Steps
+from ..intrinsics import simd_range, unrolled_range
+from .buffers import Merge, Pass, States, pass_kernel, state_access
+from .program import Block, Program, changed
+from .tiles import LANES
+
+MOST_OFFSETS = 4  # in one pass
+MOST_WEIGHTS = 8
+
+Term = tuple[Block, int]  # a block, and how far it is shifted
+
+
+@functools.cache
+def _kernels(steps: Steps, merge: Merge) -> tuple[Pass, Pass]:
+    """Numba compiles each of these once for each length of its tuples."""
+    weigh, (get, put) = steps.weigh, state_access(steps)
+
+    @pass_kernel
+    def shifted(states: States, offsets: tuple[int, ...], to: int, length: int) -> None:
+        for i in simd_range(length):
+            state = get(states, uint64(offsets[0]) + i)
+            for tap in unrolled_range(len(offsets) - 1):
+                state = merge(state, get(states, uint64(offsets[tap + 1]) + i))
+            put(states, uint64(to) + i, state)
+
+    @pass_kernel
+    def weighted(
+        states: States, offsets: tuple[int, ...], weights: tuple[float, ...], to: int, length: int
+    ) -> None:
+        for i in simd_range(length):
+            state = weigh(get(states, uint64(offsets[0]) + i), weights[0])
+            for tap in unrolled_range(len(offsets) - 1):
+                new = get(states, uint64(offsets[tap + 1]) + i)
+                state = merge(state, weigh(new, weights[tap + 1]))
+            put(states, uint64(to) + i, state)
+
+    return shifted, weighted
+
+
+def moving(program: Program, source: Block, level: int) -> Block:
+    """Fold the whole window that starts at each position along one level."""
+    axis = program.cuts[level].axis
+    gap = source.pitches[level] * axis.dilation
+    target = _merge_runs(program, source, {axis.kernel: [0]}, gap)
+    return target._replace(
+        extents=changed(source.extents, level, source.extents[level] - axis.span + 1)
+    )
+
+
+def footprint(program: Program, source: Block, picked: np.ndarray) -> Block:
+    """The same for a footprint, which has an axis for each level."""
+    pitches = source.pitches[:LANES]
+    runs: dict[int, list[int]] = {}
+    if picked.dtype == BOOL:
+        edges = np.diff(picked, prepend=False, append=False)
+        corners = np.argwhere(edges)  # each run's first tap, and then its end
+        offsets, lengths = corners[::2] @ pitches, corners[1::2, -1] - corners[::2, -1]
+        for offset, length in zip(offsets.tolist(), lengths.tolist(), strict=True):
+            runs.setdefault(length, []).append(offset)
+        target = _merge_runs(program, source, runs, pitches[-1])
+    else:
+        target = _weigh_taps(program, source, picked)
+    extents = [source.extents[level] - taps + 1 for level, taps in enumerate(picked.shape)]
+    return target._replace(extents=(*extents, source.extents[LANES]))
+
+
+def _merge_runs(program: Program, source: Block, runs: dict[int, list[int]], gap: int) -> Block:
+    """`runs` lists the offsets of the runs of each length. Their taps are `gap` elements apart."""
+    known = {1: source}  # for some lengths, the run that starts at each element
+    power = 1
+    while MOST_OFFSETS * power < max(runs):
+        power *= MOST_OFFSETS
+        known[power] = _new_run(program, known, power, gap, [])
+
+    target = program.allocate(source.shape, source.extents, known.values())
+    length = _size(source) - max(max(each) + (taps - 1) * gap for taps, each in runs.items())
+    powers = dict(known)
+    so_far: list[Term] = []
+    for taps, offsets in sorted(runs.items()):
+        if len(offsets) > 1 and taps not in known:  # worth keeping, also to start the next from
+            known = powers | {taps: _new_run(program, known, taps, gap, [target])}
+        terms = [term for offset in offsets for term in _digits(known, taps, offset, gap)]
+        _merge_terms(program, so_far + terms, target, length)
+        so_far = [(target, 0)]
+    return target
+
+
+def _digits(known: dict[int, Block], taps: int, offset: int, gap: int) -> list[Term]:
+    """Put a run together from the longest known ones that fit, in order."""
+    terms = []
+    while taps:
+        longest = max(length for length in known if length <= taps)
+        terms.append((known[longest], offset))
+        taps, offset = taps - longest, offset + longest * gap
+    return terms
+
+
+def _new_run(
+    program: Program, known: dict[int, Block], taps: int, gap: int, beside: Sequence[Block]
+) -> Block:
+    source = known[1]
+    target = program.allocate(source.shape, source.extents, [*known.values(), *beside])
+    _merge_terms(program, _digits(known, taps, 0, gap), target, _size(source) - (taps - 1) * gap)
+    return target
+
+
+def _merge_terms(program: Program, terms: list[Term], target: Block, length: int) -> None:
+    """Merge a few terms at a time. Each later pass goes on from what is in the target."""
+    kernel, _ = _kernels(program.steps, program.merge)
+    offsets = [block.start + shift for block, shift in terms]
+    for group in _groups(offsets, target.start, MOST_OFFSETS):
+        program.add(kernel, target.buffer, group, target.start, length)
+
+
+def _weigh_taps(program: Program, source: Block, weights: np.ndarray) -> Block:
+    _, kernel = _kernels(program.steps, program.merge)
+    target = program.allocate(source.shape, source.extents, [source])
+    shifts = np.argwhere(weights) @ source.pitches[:LANES]
+    terms = zip((source.start + shifts).tolist(), weights[weights != 0].tolist(), strict=True)
+    for group in _groups(list(terms), (target.start, 1.0), MOST_WEIGHTS):
+        offsets, factors = zip(*group, strict=True)
+        program.add(
+            kernel, target.buffer, offsets, factors, target.start, _size(source) - shifts.max()
+        )
+    return target
+
+
+def _groups(terms: list, so_far: object, most: int) -> list[tuple]:
+    """Cut terms into groups. All but the first begin with the result `so_far`."""
+    later = range(most, len(terms), most - 1)
+    return [tuple(terms[:most]), *((so_far, *terms[at : at + most - 1]) for at in later)]
+
+
+def _size(block: Block) -> int:
+    """Count the elements from a block's first to the last one that a tile uses."""
+    return 1 + sum(
+        (extent - 1) * pitch for extent, pitch in zip(block.extents, block.pitches, strict=True)
+    )

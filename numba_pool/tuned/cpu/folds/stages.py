@@ -1,0 +1,250 @@
+"""Planning a fold. Most take one launch, but windows that no tile can hold take several *stages*.
+
+Huge windows that lie far apart are cut into pieces. One stage folds each piece to a state, which
+also keeps every thread busy, and the next folds the windows from those::
+
+    windows   '-----------------------'-----------------------'
+    pieces    '-------'-------'-------'-------'-------'-------'
+
+Long windows that overlap are taken in blocks, as in `slide`. The middles of the blocks are huge
+windows that lie far apart, so earlier stages fold those. What is stored between stages is a small
+fraction of the input.
+"""
+
+import math
+
+import numpy as np
+
+from ...._engine.arrays.dtypes import BITS, FLOAT32, HALVES
+from ...._engine.arrays.views import View, packed
+from ...._engine.axes import ADAPTIVE, PADDING, STRIDED, Axis, listed_axis, unpooled_axis
+from ...._engine.problem import DEPTH, HEIGHT, INNER, WIDTH, KernelProblem
+from ...._engine.run import Kernel
+from ...steps import Steps, needs_of, steps_for
+from . import choices, passes
+from .buffers import Kind
+from .passes import Middles, Stage
+from .program import Buffer, call_buffer, states_buffer
+from .stripes import STRIPE
+from .tiles import Dimension, advance, folds, round_up, span_of
+
+POOLED = DEPTH, HEIGHT, WIDTH
+HUGE = 2**16  # elements in a window, from which it is cut into pieces
+PIECE = 2**13  # elements
+LONG = 2**18  # numbers in a tile, from which its longest windows are taken in blocks
+
+
+def plan(problem: KernelProblem) -> Kernel:
+    axes, position_steps = _joined_axes(problem)
+    planner = _Stages(problem, _steps(problem, axes), position_steps)
+    planner.add(axes, axes, call_buffer(problem, Kind.VALUES), call_buffer(problem, Kind.RESULTS))
+    launches, stored = planner.launches, packed((planner.stored_bytes,), BITS[1])
+    if len(launches) == 1:
+        return launches[0]
+
+    def run(*views: View) -> None:
+        states = views[0].place.scratch(stored)
+        for launch in launches:
+            launch(*views, states)
+
+    return run
+
+
+def _joined_axes(problem: KernelProblem) -> tuple[list[Axis], list[int]]:
+    """Give the seven axes and their steps of position. Neighbours that are folded whole are one."""
+    axes, steps = (
+        list(
+            map(
+                unpooled_axis,
+                (problem.outer, 1, problem.gaps[0], 1, problem.gaps[1], 1, problem.inner),
+            )
+        ),
+        [0] * 7,
+    )
+    for number, axis, step in zip(
+        POOLED, problem.windows.axes, problem.position_steps, strict=True
+    ):
+        axes[number], steps[number] = axis, step
+    if problem.reduction.second or problem.footprint is not None:
+        return axes, steps
+    for number in HEIGHT, DEPTH:
+        slower, width = axes[number], axes[WIDTH]
+        adjacent = axes[number + 1].size == 1 and steps[number] == steps[WIDTH] * width.size
+        if not (adjacent and slower.is_whole and width.is_whole) or slower.after + width.after:
+            break
+        size = slower.size * width.size
+        axes[number], axes[WIDTH] = unpooled_axis(1), Axis(STRIDED, size, 1, size, size)
+    return axes, steps
+
+
+def _steps(problem: KernelProblem, axes: list[Axis]) -> Steps:
+    """Fit the fold to the call."""
+    fold, reduction, long = problem.reducer, problem.reduction, _long_axis(problem, axes)
+    wide = fold.commutative and choices.is_wide(axes[WIDTH], problem.inner)
+    depths = [axis.most_taps for axis in axes]
+    if wide and not reduction.by_area:
+        depths[WIDTH] = depths[WIDTH] // STRIPE + STRIPE.bit_length()
+    depth = sum(taps for taps in depths if taps > 1)
+    if problem.footprint is not None:
+        runs = (
+            int(np.count_nonzero(np.diff(problem.footprint != 0, prepend=False, append=False))) // 2
+        )
+        depth = (
+            runs + depths[WIDTH] if problem.footprint.dtype == bool else problem.windows.most_taps
+        )
+    needs = needs_of(problem, depth, in_order=not wide and long is None)
+
+    if (
+        long is not None
+        and reduction.unit == 1
+        and not (reduction.divisor or reduction.count_padding)
+    ):
+        # A table of the counts near the ends would be as long as a window.
+        needs = needs._replace(counted=needs.counted or axes[long].before + axes[long].after > 0)
+    if (
+        needs.target in HALVES
+        and needs.working == FLOAT32
+        and not (needs.may_miss or needs.avoids_nodata)
+    ):
+        needs = needs._replace(target=FLOAT32)  # which the processor rounds to 16 bits sooner
+    return steps_for(fold, needs)
+
+
+def _long_axis(problem: KernelProblem, axes: list[Axis]) -> int | None:
+    """Find the axis whose overlapping windows are too long for a tile, if there is one."""
+    crowded = [
+        number
+        for number, axis in enumerate(axes)
+        if choices.is_crowded(axis) and axis.dilation == 1 and axis.kernel > 32 * axis.stride**2
+    ]
+    if not crowded or problem.footprint is not None:
+        return None
+    reach = math.prod(
+        span_of(axis, min(axis.windows, math.ceil(axis.span / advance(axis))))
+        for axis in axes
+        if folds(axis)
+    )
+    lanes = min(axes[INNER].size, 64) * (16 if crowded == [WIDTH] and axes[INNER].size < 8 else 1)
+    if reach * lanes * len(problem.reducer.start) <= LONG:
+        return None
+    return max(crowded, key=lambda number: axes[number].kernel)
+
+
+class _Stages:
+    """The launches of one call, and the size of the states that they pass on to one another."""
+
+    def __init__(self, problem: KernelProblem, steps: Steps, position_steps: list[int]) -> None:
+        self.problem, self.steps, self.position_steps = problem, steps, position_steps
+        self.launches: list[Kernel] = []
+        self.stored_bytes = 0
+
+    def add(self, axes: list[Axis], asked: list[Axis], source: Buffer, target: Buffer) -> None:
+        """Fold these windows, in as many stages as that takes."""
+        if (long := _long_axis(self.problem, axes)) is not None:
+            self.launch(axes, asked, source, target, self.add_middles(axes, source, long))
+        elif self.problem.footprint is None and (split := _split(axes, asked)):
+            first, first_asked, second = split
+            pieces = self.store(first)
+            self.launch(first, first_asked, source, pieces)
+            self.add(second, asked, pieces, target)
+        else:
+            self.launch(axes, asked, source, target)
+
+    def add_middles(self, axes: list[Axis], source: Buffer, number: int) -> Middles:
+        axis = axes[number]
+        # Longer blocks have fewer middles to fold, but need larger tiles.
+        alone = sum(map(folds, axes)) == 1
+        block = min(math.isqrt(axis.kernel) * (8 if alone else 2), axis.kernel // 2)
+        block = round_up(block, axis.stride)
+        blocks = -(-((axis.windows - 1) * axis.stride + 1) // block)
+        middles = list(map(_each_position, axes))
+        middles[number] = axis._replace(
+            windows=blocks, kernel=axis.kernel - block, stride=block, before=axis.before - block
+        )
+        states = self.store(middles)
+        self.add(middles, middles, source, states)
+        return Middles(number, block, states, _pitches([axis.windows for axis in middles]))
+
+    def store(self, axes: list[Axis]) -> Buffer:
+        """Make room for a state for each window, in an array that follows the call's own."""
+        states = states_buffer(self.steps, math.prod(axis.windows for axis in axes))
+        self.stored_bytes = states.place(len(self.problem.arrays), self.stored_bytes)
+        return states
+
+    def launch(
+        self,
+        axes: list[Axis],
+        asked: list[Axis],
+        source: Buffer,
+        target: Buffer,
+        middles: Middles | None = None,
+    ) -> None:
+        problem, steps = self.problem, self.steps
+        pitches = _pitches([axis.size for axis in axes]), _pitches([axis.windows for axis in axes])
+        described = range(7), axes, asked, *pitches, self.position_steps, problem.broadcast
+        # Positions settle ties when the passes do not meet the taps in the caller's order.
+        spanned = [
+            step for step, axis in zip(self.position_steps, asked, strict=True) if axis.kernel > 1
+        ]
+        in_order = spanned == sorted(spanned, reverse=True) and problem.footprint is None
+        in_order = (
+            in_order and len(self.launches) == 0 and middles is None and target.kind is Kind.RESULTS
+        )
+        merge = steps.merge if in_order else steps.merge_any_order
+        stage = Stage(list(map(Dimension, *described)), source, target, merge, middles)
+        self.launches.append(passes.plan(problem, steps, stage))
+
+
+def _pitches(shape: list[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[number + 1 :]) for number in range(len(shape)))
+
+
+def _each_position(axis: Axis) -> Axis:
+    """Give a window for each position that the windows read, leaving those to a later stage."""
+    if not choices.has_whole_windows(axis):
+        return unpooled_axis(axis.size)
+    windows = span_of(axis, axis.windows)
+    return Axis(STRIDED, axis.size, windows, 1, before=axis.before, border=axis.border)
+
+
+def _over_positions(axis: Axis) -> Axis:
+    """Give an axis's windows over the results of `_each_position`."""
+    if not choices.has_whole_windows(axis):
+        return axis
+    return axis._replace(size=span_of(axis, axis.windows), before=0, after=0, border=PADDING)
+
+
+def _split(axes: list[Axis], asked: list[Axis]) -> tuple[list[Axis], list[Axis], list[Axis]] | None:
+    """Give the axes of a stage that folds pieces, as folded and as asked for, and of the next.
+
+    The pieces follow the order of memory, so the taps are still merged in that order.
+    """
+    size = min(axes[INNER].size, 64)
+    if size * math.prod(axis.most_taps for axis in axes) < HUGE:
+        return None
+    first, first_asked, second, shrinking = list(axes), list(asked), list(axes), 1.0
+    for number in reversed(POOLED):
+        axis = axes[number]
+        if size >= PIECE:
+            first[number] = first_asked[number] = _each_position(axis)
+            second[number] = _over_positions(axis)
+        elif size * axis.most_taps > 2 * PIECE and axis.dilation == 1 and advance(axis) >= 4:
+            first[number], second[number] = _pieces(axis, asked[number], max(PIECE // size, 4))
+            first_asked[number], size = first[number], PIECE
+        else:
+            second[number], size = unpooled_axis(axis.windows), size * axis.most_taps
+        shrinking *= axis.size / first[number].windows
+    left_to_do = any(map(folds, second))
+    return (first, first_asked, second) if shrinking >= 2 and left_to_do else None
+
+
+def _pieces(axis: Axis, asked: Axis, length: int) -> tuple[Axis, Axis]:
+    """Cut an axis into pieces of at most `length`. Give those, and its windows as runs of them."""
+    bounds = axis.list_bounds()
+    edges = [bounds.ravel(), np.arange(bounds[0, 0], bounds[-1, 1], length)]
+    if asked.kind == ADAPTIVE:  # a window's outermost elements may have weights of their own
+        edges += bounds[:, 0] + 1, bounds[:, 1] - 1
+    cuts = np.unique(np.concatenate(edges))
+    pieces = listed_axis(axis.size, np.stack([cuts[:-1], cuts[1:]], axis=1))
+    windows = listed_axis(len(cuts) - 1, np.searchsorted(cuts, bounds))
+    return pieces._replace(border=axis.border), windows
