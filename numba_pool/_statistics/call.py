@@ -19,13 +19,11 @@ from .._engine.operator import Job
 from .._engine.reduction import compiled_function
 from .._engine.request import Request, Subject
 from .._engine.windows import Windows
-from ..reducers import Mode, Rank, Reducer, WindowFunction
+from ..reducers import Reducer, WindowFunction
 from .placement import MOST_AXES, Placed
 from .reducer_arguments import Statistic, resolved
 from .reduction import read_reduction
 from .reference import ANY_REDUCER
-
-MOST_SORTED = 2**16  # elements in a window that one GPU thread has to sort
 
 # Places windows on an array, given its description, the arguments for that, and the reducer.
 Placer = Callable[[Described, Any, Reducer], Placed]
@@ -129,10 +127,6 @@ def _request(
     (_, data), *others = arrays.items()
     if data.on_gpu and "mask" in arrays:
         raise Refusal(TypeError, "other is a masked array, which cannot join an array on a GPU")
-    if data.on_gpu and isinstance(reducer, Rank | Mode) and windows.most_taps > MOST_SORTED:
-        problem = f"on a GPU a {given.reducer} takes windows of at most {MOST_SORTED} elements"
-        hint = "The CPU has no such limit."
-        raise Refusal(ValueError, f"{problem}, not {windows.most_taps}", hint)
 
     first = Planes("input", data.spec, windows.rank, False, tuple(placed.along), data.on_gpu)
     inputs = [first]

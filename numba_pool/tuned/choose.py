@@ -12,10 +12,7 @@ from .rows import first_match
 def choose(problem: KernelProblem) -> tuple[Kernel, str] | None:
     """Give a function of the call's inputs and outputs and the reason for it, if there is one."""
     if problem.on_gpu:
-        from .cuda.table import TABLE, is_supported
-
-        if not is_supported(problem):
-            return None
+        from .cuda.table import TABLE
     elif config.DISABLE_JIT:
         return None  # the launcher calls machine code by its address
     else:

@@ -91,6 +91,10 @@ def holed(array):
 
 def beside(name, ours, theirs, must, inside=()):
     cupy.testing.assert_allclose(ours()[inside], theirs()[inside], rtol=0, atol=1e-5)
+    race(name, ours, theirs, must)
+
+
+def race(name, ours, theirs, must):
     ours, theirs = measuring.race({"ours": ours, "CuPy": theirs}, LARGE, "cuda").values()
     speed_up = verdict(theirs / ours, theirs / ours >= (must or 0))
     row(name, f"{ours * 1e3:.3f}", f"{theirs * 1e3:.3f}", speed_up, must or "")
@@ -107,6 +111,33 @@ def beside_cupy(jobs):
         ours = functools.partial(reduce_windows, given, name, output_size=1, skipna=skipna)
         theirs = functools.partial(getattr(cupy, "nan" * skipna + name), given)
         beside(f"global {name}{', skipna' * skipna} of 8192x8192", ours, theirs, 0.5)
+
+
+def block_medians_and_modes(jobs):
+    """CuPy has no mode, so a mode is checked on the CPU, and races a similar reduction."""
+    header("Medians of blocks, and modes", "job", "ours, ms", "CuPy, ms", "speed-up", "must")
+    for size, must in (10, None), (50, 3), (256, 3), (4096, None):
+        count = IMAGE[0] // size
+        array = noise((count * size, count * size))
+        ours = functools.partial(reduce_windows, array, "median", size)
+        theirs = functools.partial(cupy.median, array.reshape(count, size, count, size), (1, 3))
+        beside(f"median of {size}x{size} blocks", ours, theirs, must)
+
+    labels = noise(IMAGE, "uint8") % 12
+    for size, must in (7, 1), (15, None):
+        ours = functools.partial(moving, labels, "mode", size)
+        expected = moving(labels[:64].get(), "mode", size)
+        cupy.testing.assert_array_equal(ours()[:32], expected[:32])
+        theirs = functools.partial(ndimage.median_filter, labels, size)
+        theirs()
+        race(f"mode {size}x{size}, uint8, beside a median", ours, theirs, must)
+
+    labels = noise(VOLUME, "uint32") % 12
+    ours = functools.partial(reduce_windows, labels, "mode", 2)
+    cupy.testing.assert_array_equal(ours(), reduce_windows(labels.get(), "mode", 2))
+    theirs = functools.partial(labels.reshape(128, 2, 128, 2, 128, 2).max, (1, 3, 5))
+    theirs()
+    race("mode of 2x2x2 blocks of 256x256x256, uint32, beside a maximum", ours, theirs, 1)
 
 
 def on_other_data(jobs):
@@ -156,7 +187,12 @@ def extra_bytes(call):
     return max(held) - result.nbytes
 
 
-TABLES = {"peers": beside_cupy, "data": on_other_data, "scaling": at_ten_times_the_size}
+TABLES = {
+    "peers": beside_cupy,
+    "blocks": block_medians_and_modes,
+    "data": on_other_data,
+    "scaling": at_ten_times_the_size,
+}
 
 
 def main(argv=None):

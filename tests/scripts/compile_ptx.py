@@ -132,7 +132,19 @@ def call_moving(gpu):
         (np.float64, "quantile", {"size": 9, "q": 0.1}),
         (np.uint8, "median", {"size": 50, "nodata": 0}),
     ]:
-        pool.moving(gpu.wrap(np.zeros((99, 99), dtype)), reducer, **arguments)
+        pool.moving(gpu.wrap(np.zeros((999, 999), dtype)), reducer, **arguments)
+
+
+def call_large_windows(gpu):
+    """Reach radix select, and hash tables in shared memory, in global memory and in both."""
+    for dtype, reducer, size in [
+        (BFLOAT16, "median", 50),
+        (np.int64, "median", 999),
+        (np.bool_, "mode", 20),
+        (np.float64, "mode", 60),
+        (np.int16, "mode", 999),
+    ]:
+        pool.reduce_windows(gpu.wrap(np.zeros((999, 999), dtype)), reducer, size)
 
 
 def call_folds(gpu):
@@ -226,6 +238,7 @@ def main():
     call_channels_last(gpu)
     call_reducers(gpu)
     call_moving(gpu)
+    call_large_windows(gpu)
     call_folds(gpu)
     call_function_with_args(gpu)
     check_registers(gpu)

@@ -192,11 +192,6 @@ def test_a_result_too_large_to_allocate():
         reduce_windows(ARRAY, "max", output_size=2**20)
 
 
-def test_a_gpu_refuses_to_sort_a_huge_window():
-    with pytest.raises(ValueError, match="at most 65536 elements, not 65537"):
-        reduce_windows(CUDA.upload(np.zeros(2**16 + 1, np.uint8)), "median", 2**16 + 1)
-
-
 def test_a_footprint_stays_on_the_host():
     with pytest.raises(ValueError, match=r"footprint is on .*GPU.*, and must be on the host"):
         moving(CUDA.upload(ARRAY), "max", footprint=CUDA.upload(BYTES))

@@ -4,11 +4,12 @@ from functools import partial
 
 from ..._engine.operator import Family
 from ..._engine.problem import KernelProblem
-from ...reducers import FoldReducer, Rank, WindowFunction
+from ...reducers import FoldReducer, Mode, Rank, WindowFunction
 from ..rows import Kernel, Row, always, kernel_from
-from . import function, network, ranked, transpose
+from . import function, transpose
 from .folds import chords, direct, footprints, sliding, strips, thread_groups
 from .gradients import averages, checkerboard, maxima, norms, unpool, unpool_backward
+from .ranks import hashing, network, overlapping, selection
 
 _DIRECT = "a thread can find its window once, and fold it in many images"
 _GATHER = "an element that gathers from the windows over it needs no atomics"
@@ -16,16 +17,6 @@ _GATHER = "an element that gathers from the windows over it needs no atomics"
 
 def _part(problem: KernelProblem) -> Kernel | None:
     return kernel_from(TABLE, problem)
-
-
-def is_supported(problem: KernelProblem) -> bool:
-    """The reference kernels take ranks with borders, and with windows that start part way."""
-    axes = problem.windows.axes
-    shifted = any(
-        a.denominator > 1 and a.stride * a.windows != a.size * a.denominator for a in axes
-    )
-    is_rank = isinstance(problem.reducer, Rank | WindowFunction)
-    return not (is_rank and (any(axis.border or axis.phase for axis in axes) or shifted))
 
 
 TABLE: list[Row] = [
@@ -64,11 +55,11 @@ TABLE: list[Row] = [
         True,
     ),
     Row({FoldReducer}, always, footprints.plan, "neighbouring windows can share their loads", True),
-    Row({Rank}, network.applies, network.plan, "a small window can be sorted in registers", True),
-    Row({Rank}, ranked.applies, ranked.plan, "windows overlap, so a tile is sorted once", True),
-    Row(
-        {WindowFunction}, function.applies, function.plan, "a window can be found without dividing"
-    ),
+    Row({Rank, Mode}, network.applies, network.plan, "a small window sorts in registers", True),
+    Row({Rank}, overlapping.applies, overlapping.plan, "windows can share a sorted tile", True),
+    Row({Rank}, always, selection.plan, "a block can select from a window without sorting", True),
+    Row({Mode}, always, hashing.plan, "a block can count a window's values together", True),
+    Row({WindowFunction}, always, function.plan, "a window can be a view of the input", True),
     Row(
         {Family.MAX_BACKWARD},
         checkerboard.applies,

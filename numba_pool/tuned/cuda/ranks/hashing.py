@@ -1,0 +1,244 @@
+"""The mode of large windows: a block counts its window's values in a hash table.
+
+A value's key is hashed to a slot. A thread claims that slot with an atomic compare-and-swap, moves
+on to the next if another key has it (linear probing), and adds 1 to the slot's count. The block
+then scans the table for the largest count, and for the smallest key that has it. So the cost grows
+only as the window does, where a sort's would grow faster.
+
+The table is in shared memory if it fits. If windows are too few to fill the GPU, several blocks
+share each: they count parts of it in shared memory, and add those to one table in global memory.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from ...._engine.arrays.views import View, packed
+from ...._engine.devices.cuda import Kernel as CudaKernel
+from ...._engine.devices.cuda import cuda
+from ...._engine.devices.gpu import Prepared
+from ...._engine.problem import KernelProblem
+from ...._engine.reduction import Numbers
+from ...._engine.run import Kernel
+from ....launch import blocks_for
+from ....reducers import Number
+from ..boxes import Box, Boxes, describe_boxes, find_box, find_nth_tap, with_scratch
+from ..indexing import Index, IndexType
+from ..launching import BLOCK
+from ..layout import index_type_for, list_dimensions
+from .ordering import Keys, Order, keys_for, order_for
+from .sharing import SCRATCH, blocks_per_window
+
+SHARED_BYTES = 48 * 1024  # that a block may have
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
+# A key of 0 marks an empty slot, so the real key 0 has a slot of its own. The next three hold the
+# count of NaNs, the count of valid taps, and the winner's count with the complement of its key.
+ZERO, NANS, VALID, WINNER, FIRST_HASHED = range(5)
+
+
+class HashTable(NamedTuple):
+    keys: np.ndarray
+    counts: np.ndarray
+
+
+@register_jitable
+def _slots_for(distinct: int) -> int:
+    """Give the size of a table in which a third of the slots stay empty."""
+    return FIRST_HASHED + distinct + distinct // 2 + 1
+
+
+@cuda.jit(device=True)
+def _clear(slots: HashTable) -> None:
+    cuda.syncthreads()
+    for slot in range(cuda.threadIdx.x, len(slots.keys), cuda.blockDim.x):
+        slots.keys[np.uint64(slot)] = slots.counts[np.uint64(slot)] = 0
+    cuda.syncthreads()
+
+
+@cuda.jit(device=True)
+def _claim_slot(keys: np.ndarray, key: Number) -> np.uint64:
+    """Find the slot of a key. The first thread to bring that key takes an empty one."""
+    if key == 0:
+        return np.uint64(ZERO)
+    mixed = np.uint64(key) * GOLDEN >> np.uint64(32)
+    slot = np.uint64(FIRST_HASHED) + (mixed * np.uint64(len(keys) - FIRST_HASHED) >> np.uint64(32))
+    while True:
+        found = cuda.atomic.cas(keys, slot, type(key)(0), key)
+        if found == 0 or found == key:
+            return slot
+        slot += np.uint64(1)
+        slot = slot if slot < np.uint64(len(keys)) else np.uint64(FIRST_HASHED)
+
+
+@cuda.jit(device=True)
+def _find_most(slots: HashTable, thread: int, threads: int) -> None:
+    most = valid = slots.counts[ZERO] if thread == 0 else slots.counts.dtype.type(0)
+    for slot in range(FIRST_HASHED + thread, len(slots.keys), threads):
+        count = slots.counts[np.uint64(slot)]
+        most, valid = max(most, count), valid + count
+    if valid:
+        cuda.atomic.max(slots.counts, WINNER, most)
+        cuda.atomic.add(slots.counts, VALID, valid)
+
+
+@cuda.jit(device=True)
+def _find_winner(slots: HashTable, thread: int, threads: int) -> None:
+    """The smallest key has the largest complement, and a maximum can start from an empty slot."""
+    most, zero = slots.counts[WINNER], slots.keys[ZERO]
+    best = ~zero if slots.counts[ZERO] == most else zero
+    for slot in range(FIRST_HASHED + thread, len(slots.keys), threads):
+        if slots.counts[np.uint64(slot)] == most:
+            best = max(best, ~slots.keys[np.uint64(slot)])
+    if best:
+        cuda.atomic.max(slots.keys, WINNER, best)
+
+
+@functools.cache
+def _steps(order: Order, keys: Keys) -> tuple[Callable[..., None], Callable[..., Number]]:
+    read, write = order.read, order.write
+    key, to_key, to_value = keys.dtype.type, keys.to_key, keys.to_value
+
+    @cuda.jit(device=True)
+    def count_taps(
+        slots: HashTable,
+        start: Index,
+        stop: Index,
+        window: tuple[np.ndarray, Box, Boxes, np.ndarray],
+        numbers: Numbers,
+    ) -> None:
+        input, box, boxes, table = window
+        number = type(stop)(start + cuda.threadIdx.x)
+        while number < stop:
+            tap = find_nth_tap(number, box, boxes, table)
+            value, is_valid, is_nan = read(input, tap.offset, tap.kind, numbers)
+            if is_valid:
+                cuda.atomic.add(slots.counts, _claim_slot(slots.keys, to_key(value)), 1)
+            if is_nan:
+                cuda.atomic.add(slots.counts, NANS, 1)
+            number = type(stop)(number + cuda.blockDim.x)
+        cuda.syncthreads()
+
+    @register_jitable
+    def write_winner(slots: HashTable, numbers: Numbers) -> Number:
+        mode = to_value(key(~slots.keys[WINNER]))
+        return write(mode, mode, 0.0, slots.counts[VALID], slots.counts[NANS] > 0, numbers)
+
+    return count_taps, write_winner
+
+
+@functools.cache
+def _block_kernel(order: Order, keys: Keys, shared_slots: int, index: IndexType) -> CudaKernel:
+    """Without `shared_slots`, each block has its table in a row of global memory."""
+    (count_taps, write_winner), key = _steps(order, keys), keys.dtype.type
+
+    @cuda.jit(launch_bounds=BLOCK)
+    def count_in_hash_table(
+        input: np.ndarray,
+        table: np.ndarray,
+        all_keys: np.ndarray,
+        all_counts: np.ndarray,
+        output: np.ndarray,
+        boxes: Boxes,
+        numbers: Numbers,
+    ) -> None:
+        if shared_slots:
+            own_keys = cuda.shared.array(shared_slots, key)
+            own_counts = cuda.shared.array(shared_slots, index)
+        else:
+            own_keys, own_counts = all_keys[cuda.blockIdx.x], all_counts[cuda.blockIdx.x]
+        for point in range(cuda.blockIdx.x, boxes.layout.threads, cuda.gridDim.x):
+            box = find_box(index(point), boxes, table)
+            size = _slots_for(box.taps)
+            slots = HashTable(own_keys[:size], own_counts[:size])
+            _clear(slots)
+            count_taps(slots, 0, box.taps, (input, box, boxes, table), numbers)
+            _find_most(slots, cuda.threadIdx.x, cuda.blockDim.x)
+            cuda.syncthreads()
+            _find_winner(slots, cuda.threadIdx.x, cuda.blockDim.x)
+            cuda.syncthreads()
+            if cuda.threadIdx.x == 0:
+                output[point] = write_winner(slots, numbers)
+
+    return count_in_hash_table
+
+
+@functools.cache
+def _grid_kernel(order: Order, keys: Keys, index: IndexType) -> CudaKernel:
+    (count_taps, write_winner), key = _steps(order, keys), keys.dtype.type
+    part = 4 * BLOCK  # taps
+    size = _slots_for(part)
+
+    @cuda.jit(launch_bounds=BLOCK)
+    def merge_hash_tables(
+        input: np.ndarray,
+        table: np.ndarray,
+        all_keys: np.ndarray,
+        all_counts: np.ndarray,
+        output: np.ndarray,
+        boxes: Boxes,
+        step: int,
+        numbers: Numbers,
+    ) -> None:
+        """Blocks cannot wait for each other, so each of four steps takes a launch."""
+        own_keys = cuda.shared.array(size, key)
+        own = HashTable(own_keys, cuda.shared.array(size, index))
+        point, threads = cuda.blockIdx.x, cuda.gridDim.y * cuda.blockDim.x
+        thread = cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x
+        total = HashTable(all_keys[point], all_counts[point])
+        if step == 0:
+            box = find_box(index(point), boxes, table)
+            for start in range(cuda.blockIdx.y * part, box.taps, cuda.gridDim.y * part):
+                _clear(own)
+                stop = index(min(start + part, box.taps))
+                count_taps(own, start, stop, (input, box, boxes, table), numbers)
+                for slot in range(cuda.threadIdx.x, size, cuda.blockDim.x):
+                    if own.counts[slot]:
+                        same = (
+                            np.uint64(NANS)
+                            if slot == NANS
+                            else _claim_slot(total.keys, own.keys[slot])
+                        )
+                        cuda.atomic.add(total.counts, same, own.counts[slot])
+        elif step == 1:
+            _find_most(total, thread, threads)
+        elif step == 2:
+            _find_winner(total, thread, threads)
+        elif thread == 0:
+            output[point] = write_winner(total, numbers)
+
+    return merge_hash_tables
+
+
+def plan(problem: KernelProblem) -> Kernel:
+    (boxes, table), numbers = describe_boxes(problem), problem.numbers
+    order, keys = order_for(problem), keys_for(problem.source)
+    index = index_type_for(list_dimensions(problem))
+    dtypes = keys.dtype, np.dtype(index)
+    (blocks, parts, _), block = blocks_per_window(problem)
+    slots = _slots_for(min(problem.windows.most_taps, 2**keys.bits))
+    # So many tables in global memory have no more slots than the input calls for.
+    most_tables = max(SCRATCH, 2 * problem.planes * math.prod(problem.windows.shape)) // slots
+
+    if parts > 1 and blocks <= most_tables:
+        kernel, grid = _grid_kernel(order, keys, index), (blocks, parts, 1)
+        steps = [Prepared(kernel, grid, block, (boxes, step, numbers), False) for step in range(4)]
+
+        def run(input: View, table: View, all_keys: View, all_counts: View, output: View) -> None:
+            input.place.gpu.zero(all_keys)
+            input.place.gpu.zero(all_counts)
+            for launch in steps:
+                launch(input, table, all_keys, all_counts, output)
+
+        return with_scratch(run, table, *(packed((blocks, slots), dtype) for dtype in dtypes))
+
+    shared_slots, tables = 1 << (slots - 1).bit_length(), 0  # rounded up, to compile fewer kernels
+    if shared_slots * sum(dtype.itemsize for dtype in dtypes) > SHARED_BYTES:
+        shared_slots = 0
+        blocks = tables = min(blocks, blocks_for(SCRATCH, slots))
+    kernel = _block_kernel(order, keys, shared_slots, index)
+    launch = Prepared(kernel, (blocks, 1, 1), block, (boxes, numbers), False)
+    return with_scratch(launch, table, *(packed((tables, slots), dtype) for dtype in dtypes))

@@ -1,0 +1,244 @@
+"""A rank or the mode of small windows: a thread sorts its window with a sorting network.
+
+A network is a fixed list of pairs to put in order. It needs no branch and no index that is found at
+run time, so the whole window stays in registers. For a median, the compiler also drops every
+minimum and maximum that does not lead to the middle.
+
+A missing value must not move the middle. So missing values take turns to sort last and first::
+
+    window      7   -   2   -   5          sorted    -inf   2   5   7   inf
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numba.extending import register_jitable
+
+from ...._engine.arrays.dtypes import highest_value, like, lowest_value
+from ...._engine.devices.cuda import Kernel as CudaKernel
+from ...._engine.devices.cuda import cuda
+from ...._engine.problem import KernelProblem
+from ...._engine.reduction import Numbers
+from ...._engine.run import Kernel
+from ....intervals import Triple
+from ....launch import blocks_for
+from ....reducers import Number, Rank, Reducer, middle
+from ...exchanges import exchanges
+from ..boxes import (
+    Box,
+    Boxes,
+    Interior,
+    find_box,
+    find_interior_corner,
+    find_tap_at,
+    keeping_windows_whole,
+    list_interiors,
+)
+from ..indexing import Index, IndexType, int32, uint32
+from ..launching import launch_blocks, storing_bits, wire
+from ..layout import (
+    ELEMENT,
+    POOLED,
+    Layout,
+    index_type_for,
+    lay_out,
+    list_dimensions,
+    only_if,
+)
+from ..tap_lists import outline
+from .ordering import Order, order_for, value_type
+
+THREADS = 128
+MOST_TAPS = {4: 81, 8: 49}  # for which a thread has registers, by the bytes in a value
+
+Given = TypeVar("Given")
+DeviceFunction = Callable[..., None]
+
+
+class Loaded(NamedTuple):
+    """A window's values. The other two are arrays of one number, so that each step can set them."""
+
+    values: np.ndarray
+    missing: np.ndarray
+    has_nan: np.ndarray
+
+
+def _unrolled(step: Callable[[int, Given], None], numbers: range, longest: int) -> DeviceFunction:
+    """Give a function of `given` that calls ``step(number, given)`` for each of these numbers.
+
+    An array stays in registers only if all loops over it are unrolled, and the compiler unrolls
+    only short ones. So the function is built from loops of at most `longest` steps.
+    """
+    start, stop, half = numbers.start, numbers.stop, len(numbers) // 2
+
+    @cuda.jit(device=True)
+    def short_loop(given: Given) -> None:
+        for number in range(start, stop):
+            step(number, given)
+
+    if len(numbers) <= longest:
+        return short_loop
+    first_half = _unrolled(step, numbers[:half], longest)
+    second_half = _unrolled(step, numbers[half:], longest)
+
+    @cuda.jit(device=True, forceinline=True)
+    def both_halves(given: Given) -> None:
+        first_half(given)
+        second_half(given)
+
+    return both_halves
+
+
+def _sorter(count: int) -> DeviceFunction:
+    pairs = exchanges(count)
+
+    @register_jitable
+    def exchange(pair: int, values: np.ndarray) -> None:
+        one, other = values[pairs[pair, 0]], values[pairs[pair, 1]]
+        values[pairs[pair, 0]], values[pairs[pair, 1]] = min(one, other), max(one, other)
+
+    return _unrolled(exchange, range(len(pairs)), longest=64)
+
+
+def _finisher(reducer: Reducer, order: Order, count: int) -> Callable[..., Number]:
+    """Give the function that finds the result among the `valid` sorted values from `first` on."""
+    write = order.write
+
+    @register_jitable
+    def write_mode(
+        values: np.ndarray, first: Index, valid: Index, has_nan: bool, numbers: Numbers
+    ) -> Number:
+        best, most, repeats = values[0], int32(0), int32(0)
+        for place in range(count):
+            continues = place > 0 and values[place] == values[max(place - 1, 0)]
+            repeats = repeats if continues else int32(0)
+            if uint32(int32(place) - first) < uint32(valid):
+                repeats = int32(repeats + 1)
+            if repeats > most:  # so the first of equally long runs wins, which is the smallest
+                best, most = values[place], repeats
+        return write(best, best, 0.0, valid, has_nan, numbers)
+
+    if not isinstance(reducer, Rank):
+        return write_mode
+    position_of = reducer.position
+    is_median = position_of is middle
+    start, stop = (max(count // 2 - 1, 0), count // 2 + 1) if is_median else (0, count)
+
+    @register_jitable
+    def write_rank(
+        values: np.ndarray, first: Index, valid: Index, has_nan: bool, numbers: Numbers
+    ) -> Number:
+        position = position_of(valid, numbers.parameter)
+        rank = int32(position)
+        wanted, low, high = int32(first + rank), values[start], values[start]
+        for place in range(start, stop):  # values[wanted] would move the array out of registers
+            low = values[place] if int32(place) <= wanted else low
+            high = values[place] if int32(place - 1) <= wanted else high
+        return write(low, high, position - rank, valid, has_nan, numbers)
+
+    return write_rank
+
+
+def _loaders(order: Order, taps: np.ndarray) -> tuple[DeviceFunction, DeviceFunction]:
+    """Give the functions that load an interior window, and any other."""
+    count, read, value_of = len(taps), order.read, order.dtype.type
+    lowest, highest = lowest_value(order.dtype), highest_value(order.dtype)
+
+    @register_jitable
+    def keep(loaded: Loaded, number: int, tap: tuple[Number, bool, bool]) -> None:
+        value, is_valid, is_nan = tap
+        if not is_valid:
+            value = lowest if loaded.missing[0] & 1 else highest
+            loaded.missing[0] += 1
+        loaded.values[number] = value
+        loaded.has_nan[0] |= is_nan
+
+    @register_jitable
+    def load_interior(
+        number: int, given: tuple[Loaded, np.ndarray, Index, Triple, Numbers]
+    ) -> None:
+        loaded, input, corner, steps, numbers = given
+        distance = taps[number, 0] * steps[0] + taps[number, 1] * steps[1]
+        offset = like(corner + distance + taps[number, 2] * steps[2], corner)
+        keep(loaded, number, read(input, offset, ELEMENT, numbers))
+
+    @cuda.jit(device=True, forceinline=True)
+    def load_any(
+        loaded: Loaded, input: np.ndarray, box: Box, layout: Layout, numbers: Numbers
+    ) -> None:
+        """The first loop is too large to unroll, so it fills an array that is not in registers."""
+        in_memory = Loaded(cuda.local.array(count, value_of), loaded.missing, loaded.has_nan)
+        number, shape = uint32(0), box.shape
+        while number < uint32(box.taps):
+            index = taps[number, 0], taps[number, 1], taps[number, 2]
+            in_box = (index[0] < shape[0]) & (index[1] < shape[1]) & (index[2] < shape[2])
+            tap = only_if(find_tap_at(index, box, layout), in_box)
+            keep(in_memory, number, read(input, tap.offset, tap.kind, numbers))
+            number = uint32(number + 1)
+        for place in range(count):
+            loaded.values[place] = in_memory.values[place]
+
+    return _unrolled(load_interior, range(count), longest=28), load_any
+
+
+@functools.cache
+def _kernel(
+    reducer: Reducer, order: Order, taps: tuple[Triple, ...], index: IndexType
+) -> CudaKernel:
+    """`taps` has each tap's index along depth, height and width, in the largest window."""
+    count, value_of = len(taps), order.dtype.type
+    load_interior, load_any = _loaders(order, np.array(taps, np.int32))
+    sort, finish = _sorter(count), _finisher(reducer, order, count)
+
+    @cuda.jit(launch_bounds=THREADS)
+    def sort_in_registers(
+        input: np.ndarray,
+        table: np.ndarray,
+        output: np.ndarray,
+        boxes: Boxes,
+        interiors: tuple[Interior, ...],
+        steps: Triple,
+        numbers: Numbers,
+    ) -> None:
+        """`steps` are the distances between neighbouring taps in the input."""
+        point = index(cuda.grid(1))
+        if point >= index(boxes.layout.threads):
+            return
+        values = cuda.local.array(count, value_of)
+        loaded = Loaded(values, cuda.local.array(1, np.int32), cuda.local.array(1, np.bool_))
+        loaded.missing[0], loaded.has_nan[0] = 0, False
+        corner, is_interior = find_interior_corner(point, interiors)
+        if is_interior:
+            load_interior((loaded, input, corner, steps, numbers))
+        else:
+            load_any(loaded, input, find_box(point, boxes, table), boxes.layout, numbers)
+        sort(values)
+        missing, has_nan = loaded.missing[0], loaded.has_nan[0]
+        if missing:
+            first, valid = int32(missing >> 1), int32(count - missing)
+            output[point] = finish(values, first, valid, has_nan, numbers)
+        else:  # the same with constants, so that the compiler works out where a median lies
+            output[point] = finish(values, int32(0), int32(count), has_nan, numbers)
+
+    return sort_in_registers
+
+
+def applies(problem: KernelProblem) -> bool:
+    taps = outline(problem)
+    count = taps.size if problem.footprint is None else int(taps.sum())
+    return 0 < count <= MOST_TAPS[value_type(problem.source).itemsize]
+
+
+def plan(problem: KernelProblem) -> Kernel:
+    dimensions = keeping_windows_whole(list_dimensions(problem))
+    taps = tuple(map(tuple, np.argwhere(outline(problem)).tolist()))
+    kernel = _kernel(problem.reducer, order_for(problem), taps, index_type_for(dimensions))
+    layout = lay_out(dimensions, POOLED)
+    steps = tuple(dimension.axis.dilation * dimension.step for dimension in layout.pooled)
+    scalars = Boxes(layout, len(taps)), list_interiors(dimensions), steps, problem.numbers
+    blocks, threads = blocks_for(layout.threads, THREADS), min(layout.threads, THREADS)
+    launch = launch_blocks(kernel, blocks, threads, *scalars)
+    run = wire(launch, problem.arrays, "input", problem.seven_axes()[1], "output")
+    return storing_bits(run, problem.target)
