@@ -87,7 +87,8 @@ class Axis(NamedTuple):
     @property
     def changes(self) -> bool:
         """Whether pooling along this axis does anything but copy it."""
-        return self.windows != self.size or min(self.size, self.kernel) > 1 or self.overhangs
+        resizes = self.windows != self.size or self.kind == ADAPTIVE  # which may cover only a part
+        return resizes or min(self.size, self.kernel) > 1 or self.overhangs
 
     @property
     def overhangs(self) -> bool:

@@ -231,3 +231,8 @@ X = np.ones((4, 6))
 def test_what_is_refused(function, reducer, arguments, error, message):
     with pytest.raises(error, match=f"(?s)^{function.__name__}: .*{message}"):
         function(X, reducer, **arguments)
+
+
+def test_a_window_that_covers_part_of_a_lone_element(backend):
+    result = check(backend, reduce_windows, np.array([[8, 4]], np.int16), "sum", (0.75, 2))
+    assert result.tolist() == [[9.0]]

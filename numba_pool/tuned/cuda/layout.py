@@ -174,6 +174,11 @@ def extent(axis: Axis) -> int:
     return (axis.windows - 1) * axis.stride + axis.span if axis.kind == STRIDED else axis.size
 
 
+def each_position(axis: Axis) -> Axis:
+    """Give a window of one tap to each position that an axis's windows read."""
+    return strided_axis(axis.size, extent(axis), 1, before=axis.before, border=axis.border)
+
+
 def is_even(axis: Axis) -> bool:
     """Tell whether window i starts at ``i * stride``, and all its taps are on the array."""
     return axis.kind == STRIDED and axis.before == 0 and extent(axis) <= axis.size
@@ -220,13 +225,6 @@ def origin(thread: Index, layout: Layout) -> Tap:
 
 
 @register_jitable
-def shifted(tap: Tap, offset: Index, second: Index, position: Index) -> Tap:
-    kind = tap.kind
-    offset, second = like(tap.offset + offset, kind), like(tap.second + second, kind)
-    return Tap(offset, second, like(tap.position + position, kind), kind)
-
-
-@register_jitable
 def _go_to(tap: Tap, dimension: Dimension, position: Index, index: Index, kind: Index) -> Tap:
     return Tap(
         like(tap.offset + index * dimension.step, kind),
@@ -267,6 +265,12 @@ def move(tap: Tap, dimension: Dimension, position: Index, has_border: bool) -> T
     if has_border:
         return move_anywhere(tap, dimension, position)
     return move_inside(tap, dimension, position)
+
+
+@register_jitable
+def as_element(tap: Tap) -> Tap:
+    """Tell the compiler that a tap has an element, so that it drops the tests for other kinds."""
+    return Tap(tap.offset, tap.second, tap.position, like(ELEMENT, tap.kind))
 
 
 @register_jitable

@@ -7,7 +7,7 @@ from ..._engine.problem import KernelProblem
 from ...reducers import FoldReducer, Mode, Rank, WindowFunction
 from ..rows import Kernel, Row, always, kernel_from
 from . import function, transpose
-from .folds import chords, direct, footprints, sliding, strips, thread_groups
+from .folds import chords, direct, footprints, fractional, passes, strips, thread_groups
 from .gradients import averages, checkerboard, maxima, norms, unpool, unpool_backward
 from .ranks import hashing, network, overlapping, selection
 
@@ -20,7 +20,7 @@ def _part(problem: KernelProblem) -> Kernel | None:
 
 
 TABLE: list[Row] = [
-    Row({FoldReducer}, direct.is_fractional, direct.plan, _DIRECT),
+    Row({FoldReducer}, fractional.applies, direct.plan, _DIRECT),
     Row({FoldReducer}, direct.has_tiny_windows, direct.plan, _DIRECT),
     Row(
         {FoldReducer},
@@ -30,8 +30,8 @@ TABLE: list[Row] = [
     ),
     Row(
         {FoldReducer},
-        sliding.applies,
-        sliding.plan,
+        passes.applies,
+        passes.plan,
         "windows overlap so much that they share parts",
     ),
     Row(

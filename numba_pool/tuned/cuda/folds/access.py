@@ -21,7 +21,7 @@ from numba.extending import register_jitable
 from ...._engine.arrays.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, decoder, encoder, like
 from ...._engine.arrays.rounding import stored
 from ...._engine.arrays.views import View
-from ...._engine.axes import CVAL
+from ...._engine.axes import CONSTANT, CVAL
 from ...._engine.devices.cuda import cuda
 from ...._engine.devices.gpu import Prepared
 from ...._engine.problem import KernelProblem
@@ -71,6 +71,7 @@ class Access(NamedTuple):
     steps: Steps
     buffers: Buffers
     vector: int
+    has_cval: bool
     move: Move
     merge: Callable[[State, State], State]
     read: Callable[[Pair, Tap, Numbers], State]
@@ -135,17 +136,16 @@ class Stage:
     def access(self, vector: int = 1, in_order: bool = True) -> Access:
         """`in_order` says that the kernel visits a window's taps in the order of memory."""
         problem, steps = self.problem, self.steps
-        has_border, move = self.first and problem.has_border, move_inside
-        if has_border:
-            is_near = all(
-                max(a.before, a.after) < a.size for a in problem.windows.axes if a.overhangs
-            )
+        bordered = [axis for axis in problem.windows.axes if axis.overhangs and self.first]
+        has_cval, move = any(axis.border == CONSTANT for axis in bordered), move_inside
+        if bordered:
+            is_near = all(max(axis.before, axis.after) < axis.size for axis in bordered)
             move = move_nearby if is_near else move_anywhere
         merge = steps.merge if in_order and problem.scan == (0, 1, 2) else steps.merge_any_order
         if self.first:
             by_area = problem.reduction.by_area
             dtypes = problem.source, problem.arrays.get("second", FLOAT64)
-            reading = _element_reader(steps, merge, *dtypes, vector, has_border, by_area)
+            reading = _element_reader(steps, merge, *dtypes, vector, has_cval, by_area)
         else:
             reading = _state_reader(steps)
         if self.last:
@@ -153,7 +153,7 @@ class Stage:
             write = _result_writer(steps, encode, vector, problem.with_indices)
         else:
             write = _state_writer(steps, vector)
-        return Access(steps, self.buffers, vector, move, merge, *reading, write)
+        return Access(steps, self.buffers, vector, has_cval, move, merge, *reading, write)
 
     def wire(self, launch: Prepared, *more: str | np.ndarray) -> Kernel:
         """Wire a kernel whose arrays are the source, the target, and then `more`.
@@ -192,7 +192,7 @@ def _element_reader(
     source_type: np.dtype,
     second_type: np.dtype,
     vector: int,
-    has_border: bool,
+    has_cval: bool,
     by_area: bool,
 ) -> tuple[Callable[..., State], Callable[..., None]]:
     lift, weigh, has_second = steps.lift, steps.weigh, bool(steps.needs.second)
@@ -205,7 +205,7 @@ def _element_reader(
         value, second, present = decode(element), np.float64(1), tap.kind == ELEMENT
         if has_second:
             second = np.float64(decode_second(source[1][_safe(tap.second, tap)]))
-        if has_border:
+        if has_cval:
             is_cval = tap.kind == CVAL
             value = like(numbers.cval, value) if is_cval else value
             second = np.float64(numbers.second_cval) if is_cval & has_second else second

@@ -10,19 +10,19 @@ The innermost loop runs over images, so one compiled kernel serves windows of ev
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.axes import FRACTIONAL, coverage
-from ...._engine.broadcasting import Broadcast, broadcast_offset
+from ...._engine.arrays.dtypes import like
+from ...._engine.axes import coverage
+from ...._engine.broadcasting import broadcast_offset
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
-from ...._engine.problem import INNER, OUTER, KernelProblem
+from ...._engine.problem import INNER, OUTER, WIDTH, KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
-from ....intervals import Triple, fractional_corner
+from ....intervals import Triple
 from ...steps import needs_of
 from ..across_images import exists, later_image, lay_out_across, readable_image
 from ..counts import Counts, plan_counts, window_count
@@ -32,8 +32,8 @@ from ..layout import (
     POOLED,
     Dimension,
     Layout,
-    Span,
     Tap,
+    as_element,
     find_plane,
     find_result,
     find_window,
@@ -43,19 +43,17 @@ from ..layout import (
     list_dimensions,
     only_if,
     origin,
-    shifted,
 )
-from . import strips
+from . import fractional, strips
 from .access import Access, Stage
 from .registers import channels_per_thread, states_per_thread
 
 FEW_IMAGES = 4  # along an axis, below which striding over them gains little
 ROUNDS = 4  # of the loop over images, at most
+MANY_TAPS = 64  # in a window, from which finding it is too small a part to need several rounds
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
 NARROW = 4  # columns in a window. A wider one has the loads of a whole row in flight.
 COLUMNS_AT_ONCE = 6
-WIDE_TOGETHER = 2
-ROW_LOADS = 16
 
 
 @functools.cache
@@ -63,8 +61,8 @@ def _kernel(
     access: Access, integer: IndexType, together: int, columns_at_once: int, fractional_rank: int
 ) -> CudaKernel:
     accumulate, write, move, vector = access.accumulate, access.write, access.move, access.vector
-    new_states = access.buffers.in_registers(together * vector)
-    find_shift = _fractional_shift(fractional_rank) if fractional_rank else _image_shift
+    has_cval, new_states = access.has_cval, access.buffers.in_registers(together * vector)
+    find_shift = fractional.shift_finder(fractional_rank) if fractional_rank else image_shift
 
     @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
     def fold_across_images(
@@ -86,14 +84,15 @@ def _kernel(
         slabs = find_window(thread, depth, table)
         rows = find_window(thread, height, table)
         columns = find_window(thread, width, table)
-        result = find_result(thread, layout)
+        window, result = (slabs.own, rows.own, columns.own), find_result(thread, layout)
         count = window_count(result, counts, table)
 
+        # The images that are taken together are the members of a round.
         shifts = cuda.local.array((together, 3), integer)
         image = index_along(thread, images.digit)
         while exists(image, images):
             for member in range(together):
-                own_image, window = readable_image(image, member, images), (slabs, rows, columns)
+                own_image = readable_image(image, member, images)
                 shift = find_shift(own_image, images, plane, layout, window, second)
                 shifts[member, 0], shifts[member, 1], shifts[member, 2] = shift
 
@@ -107,12 +106,11 @@ def _kernel(
                     while x < columns.stop:
                         for column in range(columns_at_once):
                             present = (column == 0) | (x < columns.stop)
-                            tap = only_if(move(row, width, x), present)
+                            tap = move(row, width, x)
+                            tap = only_if(tap if has_cval else as_element(tap), present)
                             weight = area * coverage(columns.own, x, width.axis)
                             for member in range(together):
-                                own = shifted(
-                                    tap, shifts[member, 0], shifts[member, 1], shifts[member, 2]
-                                )
+                                own = shifted(tap, shifts, member)
                                 accumulate(states, member * vector, source, own, weight, numbers)
                             x = integer(x + width.axis.dilation)
                     y = integer(y + height.axis.dilation)
@@ -128,50 +126,21 @@ def _kernel(
 
 
 @register_jitable
-def _image_shift(
-    image: Index,
-    images: Dimension,
-    plane: Tap,
-    layout: Layout,
-    window: tuple[Span, ...],
-    second: np.ndarray,
+def image_shift(
+    image: Index, images: Dimension, plane: Tap, layout: Layout, window: Triple, second: np.ndarray
 ) -> Triple:
     """Tell how far a window's offset, second offset and position are from those in image 0."""
     return image * images.step, broadcast_offset(image, images.second), 0
 
 
-@functools.cache
-def _fractional_shift(rank: int) -> Callable[..., Triple]:
-    """Fractional windows start where their plane's samples say. Those are the second input."""
-
-    @register_jitable
-    def find_shift(
-        image: Index,
-        images: Dimension,
-        plane: Tap,
-        layout: Layout,
-        window: tuple[Span, ...],
-        samples: np.ndarray,
-    ) -> Triple:
-        first = plane.second + image * images.second.step
-        own = samples[first], samples[first + min(1, rank - 1)], samples[first + 2 * (rank // 3)]
-        depth, height, width = layout.pooled
-        front, top, left = fractional_corner(
-            (window[0].own, window[1].own, window[2].own),
-            own,
-            (depth.axis.size, height.axis.size, width.axis.size),
-            (depth.axis.windows, height.axis.windows, width.axis.windows),
-            (depth.axis.kernel, height.axis.kernel, width.axis.kernel),
-        )
-        position = left + (top * height.position_step if rank > 1 else 0)
-        position += front * depth.position_step if rank > 2 else 0
-        return image * images.step + position * width.step, 0, position
-
-    return find_shift
-
-
-def is_fractional(problem: KernelProblem) -> bool:
-    return problem.windows.axes[2].kind == FRACTIONAL
+@register_jitable
+def shifted(tap: Tap, shifts: np.ndarray, member: int) -> Tap:
+    return Tap(
+        like(tap.offset + shifts[member, 0], tap.kind),
+        like(tap.second + shifts[member, 1], tap.kind),
+        like(tap.position + shifts[member, 2], tap.kind),
+        tap.kind,
+    )
 
 
 def _find_images(problem: KernelProblem) -> int | None:
@@ -193,37 +162,30 @@ def has_tiny_windows(problem: KernelProblem) -> bool:
     """Up to 3 x 3, reading every tap is quicker than sharing parts, unless borders slow it down."""
     kernel = problem.windows.kernel
     is_tiny = max(kernel) <= 3 and math.prod(kernel) <= 9
-    return is_tiny and applies(problem) and not (problem.has_border and strips.applies(problem))
+    prefers_strips = problem.has_border and not problem.interleaved and strips.applies(problem)
+    return is_tiny and applies(problem) and not prefers_strips
 
 
 def plan(problem: KernelProblem) -> Kernel:
     stage = Stage(problem, needs_of(problem, problem.windows.most_taps))
-    rank = problem.windows.rank if is_fractional(problem) else 0
+    rank = problem.windows.rank if fractional.applies(problem) else 0
     most_states = states_per_thread(stage)
     vector = min(channels_per_thread(problem), most_states)
     dimensions, along = flattened(list_dimensions(problem, vector)), _find_images(problem) or OUTER
     if rank:
-        along = OUTER
-        for number, step in (OUTER, problem.inner * rank), (INNER, rank):
-            length = dimensions[number].axis.size
-            dimensions[number] = dimensions[number]._replace(second=Broadcast(1, length, step))
+        dimensions, along = fractional.with_samples(dimensions, rank), OUTER
 
-    # A thread comes back to each cache line of a wide window several times. With fewer images at
-    # once, the line is still there.
-    width = dimensions[POOLED[2]].axis
-    is_wide = width.most_taps > NARROW
-    together = (
-        WIDE_TOGETHER
-        if is_wide
-        else min(most_states // 2, power_of_two_below(ROW_LOADS // min(width.stride, NARROW)))
-    )
-    together = max(min(together, most_states // vector), 1)
-    shape = [dimension.axis.windows for dimension in dimensions]
-    together = min(together, power_of_two_below(shape[along]))
-    is_light = stage.buffers.parts == 1 and not (problem.numbers.parameter or rank)
-    columns_at_once = COLUMNS_AT_ONCE if is_wide and is_light and width.dilation == 1 else 1
+    width, shape = dimensions[WIDTH].axis, [dimension.axis.windows for dimension in dimensions]
+    together, columns_at_once = most_states // 2, 1
+    if width.most_taps > NARROW:
+        # A thread comes back to each cache line several times. With few images, it is still there.
+        is_light = stage.buffers.parts == 1 and not (problem.numbers.parameter or rank)
+        together = 2 if stage.buffers.parts == 1 else 1
+        columns_at_once = COLUMNS_AT_ONCE if is_light and width.dilation == 1 else 1
+    together = power_of_two_below(min(together, most_states // vector, shape[along]))
+    rounds = ROUNDS if problem.windows.most_taps < MANY_TAPS else 1
 
-    layout, images = lay_out_across(dimensions, POOLED, shape, along, together, ROUNDS)
+    layout, images = lay_out_across(dimensions, POOLED, shape, along, together, rounds)
     layout = layout._replace(position_origin=problem.position_origin)
     access = stage.access(vector)
     integer = index_type_for(dimensions)

@@ -34,6 +34,7 @@ from ..launching import BLOCK, WARP, launch_blocks
 from ..layout import (
     Dimension,
     Layout,
+    each_position,
     extent,
     find_plane,
     index_type_for,
@@ -45,7 +46,6 @@ from ..layout import (
 )
 from .access import Access, Line, Stage
 from .segments import Core, segment_folder
-from .sliding import each_position
 from .states import Buffer
 
 ROWS = 16  # in a strip, unless their states would not fit in SHARED_BYTES
@@ -211,7 +211,7 @@ def plan_strips(
     columns, results = threads - halo(width), width.axis.windows * width.target_step
     if results > columns:
         columns -= columns % SECTOR  # so that strips start on whole sectors of memory
-    row = [width._replace(axis=each_position(width.axis, True)), *dimensions[across + 1 :]]
+    row = [width._replace(axis=each_position(width.axis)), *dimensions[across + 1 :]]
     strips = Strips(columns, lay_out(row, []).planes, number)
 
     blocks = [dimension.axis.windows for dimension in dimensions[: across + 1]]

@@ -30,6 +30,7 @@ from ...._engine.devices.gpu import Prepared
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
+from ....intervals import Triple
 from ....launch import blocks_for
 from ...steps import needs_of
 from ..counts import Counts, plan_counts, window_count
@@ -61,14 +62,13 @@ from ..layout import (
     origin,
     pooled_among,
 )
-from .access import Access, Stage
+from .access import Access, Pair, Stage
 from .registers import channels_per_thread, states_per_thread
 from .states import Buffer
 
 WIDE_BYTES = 48  # in a row of a window, from which one thread each would read too far apart
 LEAST_TAPS = 12  # in a window that is worth sharing
 LARGEST_BUNDLE = 8
-FEWEST_LANES = 8
 SECTOR_BYTES = 32  # what a GPU's memory moves at a time
 PIECE = 32  # taps for each lane, at least
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
@@ -87,9 +87,8 @@ def _kernel(
     access: Access, integer: IndexType, rank: int, bundle: int, interleaved: bool
 ) -> CudaKernel:
     """Lanes are neighbouring threads, unless groups are `interleaved` to read their channels."""
-    accumulate, write, move = access.accumulate, access.write, access.move
-    new_states = access.buffers.in_registers(access.vector)
-    merge_lanes = _lane_merger(access)
+    new_states, write = access.buffers.in_registers(access.vector), access.write
+    fold_bundles, merge_lanes = _bundle_folder(access, integer, rank, bundle), _lane_merger(access)
 
     @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
     def fold_in_groups(
@@ -110,23 +109,48 @@ def _kernel(
             lane, lanes, lane_gap = cuda.threadIdx.x, cuda.blockDim.x, 1
             group = integer(int64(cuda.blockIdx.x) * cuda.blockDim.y + cuda.threadIdx.y)
         piece, result = divide_by_constant(group, pieces.windows)
+        first, stop = integer(piece * pieces.bundles + lane), integer((piece + 1) * pieces.bundles)
+
+        states = new_states()
+        fold_bundles(states, (input, second), table, layout, result, (first, stop, lanes), numbers)
+        merge_lanes(states, lane, lanes, lane_gap)
+        if lane == 0 and group < pieces.groups:  # spare groups stay only for the barriers
+            write((output, indices), group, states, 0, window_count(group, counts, table), numbers)
+
+    return fold_in_groups
+
+
+def _bundle_folder(
+    access: Access, integer: IndexType, rank: int, bundle: int
+) -> Callable[..., None]:
+    accumulate, move = access.accumulate, access.move
+
+    @cuda.jit(device=True)
+    def fold_bundles(
+        states: Buffer,
+        source: Pair,
+        table: np.ndarray,
+        layout: Layout,
+        result: Index,
+        share: Triple,
+        numbers: Numbers,
+    ) -> None:
+        """Fold those bundles of one result's window whose numbers are in ``range(*share)``."""
         plane = find_plane(origin(result, layout), result, layout.planes, False)
         windows, starts = cuda.local.array(rank, integer), cuda.local.array(rank, integer)
-        lengths, across, parts = cuda.local.array(rank, integer), integer(1), 1.0
+        lengths, columns, part_area = cuda.local.array(rank, integer), integer(1), 1.0
         for axis in range(rank):
             dimension = item(layout.pooled, axis)
             windows[axis], starts[axis], stop = find_window(result, dimension, table)
             lengths[axis] = _count_steps(starts[axis], stop, dimension.axis.dilation)
-            across = integer(across * lengths[axis]) if axis else across
-            parts *= dimension.axis.denominator
-        part_area = 1 / parts
+            columns = integer(columns * lengths[axis]) if axis else columns
+            part_area /= dimension.axis.denominator
         slowest, spacing = layout.pooled[0], divide(integer(lengths[0] + bundle - 1), bundle)[0]
 
-        states, number = new_states(), integer(piece * pieces.bundles + lane)
-        end = min(integer((piece + 1) * pieces.bundles), integer(spacing * across))
+        number, end = share[0], min(share[1], integer(spacing * columns))
         while number < end:
             column, area, row = plane, part_area, number
-            for axis in range(rank - 1, 0, -1):
+            for axis in range(rank - 1, 0, -1):  # find the bundle's column, and its first row
                 dimension = item(layout.pooled, axis)
                 row, step = divide(row, lengths[axis])
                 position = integer(starts[axis] + step * dimension.axis.dilation)
@@ -136,15 +160,11 @@ def _kernel(
                 position = integer(starts[0] + row * slowest.axis.dilation)
                 tap = only_if(move(column, slowest, position), row < lengths[0])
                 weight = area * covered_parts(windows[0], position, slowest.axis)
-                accumulate(states, 0, (input, second), tap, weight, numbers)
+                accumulate(states, 0, source, tap, weight, numbers)
                 row = integer(row + spacing)
-            number = integer(number + lanes)
+            number = integer(number + share[2])
 
-        merge_lanes(states, lane, lanes, lane_gap)
-        if lane == 0 and group < pieces.groups:  # spare groups stay only for the barriers
-            write((output, indices), group, states, 0, window_count(group, counts, table), numbers)
-
-    return fold_in_groups
+    return fold_bundles
 
 
 @register_jitable
@@ -197,19 +217,20 @@ def _share(stage: Stage, dimensions: Sequence[Dimension], vector: int) -> Sharin
     itemsize = vector * stage.problem.source.itemsize if stage.first else stage.buffers.state_bytes
     interleaved = fastest.step * itemsize >= SECTOR_BYTES
 
-    lanes = min(taps // 4, 2 * FULL_GPU // results)
+    lanes = min(taps // 4, 2 * FULL_GPU // results)  # enough to fill the GPU
     apart = min(fastest.axis.most_taps, fastest.axis.size // fastest.axis.windows)
     if interleaved:  # leave room in a block for neighbouring channels
         lanes = min(lanes, BLOCK // min(2 * SECTOR_BYTES // itemsize or 1, fastest.step))
     elif apart * fastest.step * itemsize >= WIDE_BYTES:
-        lanes = max(min(taps // 2, FEWEST_LANES), min(taps // 32, WARP), lanes // 4)
+        # More lanes coalesce better, but each needs taps enough to pay for finding its window.
+        lanes = max(4, min(taps // 12, 8), min(taps // 32, WARP), lanes // 4)
     # A bundle takes the registers of so many states, and should not be mostly empty.
-    bundle = min(
-        states_per_thread(stage) // vector, LARGEST_BUNDLE, 4 if 8 < rows <= 12 else 2 * rows - 1
+    well_filled = 4 if 8 < rows <= 12 else 2 * rows - 1
+    bundle = power_of_two_below(
+        min(states_per_thread(stage) // vector, LARGEST_BUNDLE, well_filled)
     )
     if not stage.problem.reducer.commutative:
         lanes = bundle = 1
-    bundle = power_of_two_below(bundle)
     bundles = blocks_for(rows, bundle) * math.prod(across)
     lanes, pieces = power_of_two_below(min(lanes, 2 * bundles - 1, BLOCK)), 1
     if results * lanes < FULL_GPU:
