@@ -58,8 +58,6 @@ class KernelProblem:
         The windows' axes, in the caller's order.
     copied
         For a copy: its source and its target.
-    part_of
-        The problem of which this is the first stage. Its "output" is then the bytes of states.
     """
 
     family: Family
@@ -77,7 +75,6 @@ class KernelProblem:
     aligned: bool = False
     scan: Triple = (0, 1, 2)
     copied: tuple[Spec, ...] = ()
-    part_of: "KernelProblem | None" = None
     asked: Windows | None = None  # the windows as the request has them
 
     @property
@@ -94,8 +91,7 @@ class KernelProblem:
 
     @property
     def numbers(self) -> Numbers:
-        whole = self.part_of or self
-        return self.reduction.typed_numbers(whole.source, whole.target, whole.windows.most_taps)
+        return self.reduction.typed_numbers(self.source, self.target, self.windows.most_taps)
 
     @property
     def interleaved(self) -> bool:

@@ -95,30 +95,27 @@ def needs_of(problem: KernelProblem, depth: int, in_order: bool = True) -> Needs
 
     If the kernel does not merge taps `in_order`, ties may have to be settled by position.
     """
-    whole = problem.part_of or problem
-    fold, reduction, taps = whole.reducer, whole.reduction, whole.windows.most_taps
-    if whole is not problem:
-        depth, in_order = taps, False
-    workload = Workload(whole.source, whole.target, taps, depth)
+    fold, reduction, taps = problem.reducer, problem.reduction, problem.windows.most_taps
+    workload = Workload(problem.source, problem.target, taps, depth)
     working = fold.working_type(workload)
-    ties_show = reduction.ordered and whole.source in FLOATS and not in_order
+    ties_show = reduction.ordered and problem.source in FLOATS and not in_order
     # Under padding, the count of a footprint's taps is not a product of one count for each axis.
-    padded = any(axis.before + axis.after and not axis.overhangs for axis in whole.windows.axes)
-    counted = whole.skips or (whole.footprint is not None and padded)
-    axes = zip(whole.windows.axes, whole.position_steps, strict=True)
-    last = whole.position_origin + sum((axis.size + axis.after) * step for axis, step in axes)
+    padded = any(axis.before + axis.after and not axis.overhangs for axis in problem.windows.axes)
+    counted = problem.skips or (problem.footprint is not None and padded)
+    axes = zip(problem.windows.axes, problem.position_steps, strict=True)
+    last = problem.position_origin + sum((axis.size + axis.after) * step for axis, step in axes)
     return Needs(
         working=working,
         counting=counting_type(working, workload),
         integer=np.dtype(np.int32 if max(last, taps) < 2**31 - 2**20 else np.int64),
-        target=whole.target,
+        target=problem.target,
         second=reduction.second,
         skips=reduction.skips,
         counted=counted,
-        positioned=whole.with_indices or fold.gives_position or ties_show,
+        positioned=problem.with_indices or fold.gives_position or ties_show,
         may_miss=counted or reduction.falls_short,
         avoids_nodata=reduction.avoids_nodata,
-        scaled=fold.is_mean and working == FLOAT32 and whole.source in (FLOAT32, BFLOAT16),
+        scaled=fold.is_mean and working == FLOAT32 and problem.source in (FLOAT32, BFLOAT16),
     )
 
 

@@ -9,20 +9,7 @@ from tuned_checks import (
     assert_close,
     assert_same_bits,
     compare,
-    exercise,
 )
-
-
-@pytest.mark.parametrize("backend", [CPU_TUNED], ids=str)
-@pytest.mark.parametrize("family", ["adaptive_max", "adaptive_avg"])
-@pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize(("width", "stages"), [(5, 1), (7, 2)])
-def test_a_large_plane_is_pooled_in_stages(backend, family, channels_last, width, stages, limits):
-    limits(stages__RUN=4, stages__LEAST_RUNS=4, stages__LEAST_SHEET=1)
-    for seed in 2, 7:
-        names = exercise(backend, family, (1, 2, 3, width), (1,), seed, np.float32, channels_last)
-        calls = 2 if family == "adaptive_max" and seed % 2 else 1
-        assert names.count("merge_runs") == (stages - 1) * calls
 
 
 @pytest.mark.parametrize("backend", [CPU_TUNED, CUDA_TUNED], ids=str)
