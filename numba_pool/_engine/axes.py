@@ -214,6 +214,32 @@ def source_index(position: int, size: int, border: int) -> int:
 
 
 @register_jitable
+def border_places(index: int, axis: Axis) -> range:
+    """List the places that may hold an element: 0 is its own, and the others lie in the border.
+
+    A negative place is that far before the axis, and a positive one is that far beyond its end.
+    """
+    reach = max(axis.before, axis.after)
+    if axis.border <= CONSTANT or reach < index < axis.size - 1 - reach:
+        return range(1)
+    return range(-axis.before, axis.after + 1)
+
+
+@register_jitable
+def border_copy(place: int, index: int, axis: Axis) -> tuple[int, bool]:
+    """Give the position of one of an element's `border_places`, and whether the element is there.
+
+    >>> axis = strided_axis(3, 3, 5, before=2, after=2, border=REFLECT)
+    >>> [border_copy(place, 1, axis) for place in border_places(1, axis)]
+    [(-2, True), (-1, False), (1, True), (3, False), (4, True)]
+    """
+    if place == 0:
+        return index, True
+    position = place if place < 0 else axis.size - 1 + place
+    return position, source_index(position, axis.size, axis.border) == index
+
+
+@register_jitable
 def coverage(index: int, position: int, axis: Axis) -> float:
     """Give the fraction of an element that lies inside a window which reads it."""
     return covered_parts(index, position, axis) / axis.denominator

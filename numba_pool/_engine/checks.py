@@ -52,6 +52,8 @@ def flag(name: str, value: Any) -> bool:
 
 
 def is_sequence(value: Any) -> bool:
+    if isinstance(value, int):  # torch.compile cannot ask a symbolic size for `ndim`
+        return False
     return isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
 
 

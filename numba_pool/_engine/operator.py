@@ -21,6 +21,7 @@ class Family(enum.Enum):
     LP_BACKWARD = enum.auto()
     UNPOOL = enum.auto()
     UNPOOL_BACKWARD = enum.auto()
+    RANK_BACKWARD = enum.auto()  # of a quantile, a minimum or a maximum among the statistics
     COPY = enum.auto()  # into another memory order
 
 
@@ -30,7 +31,8 @@ _MATCHED = {
     f"numba_pool.{name}"
     for name in (
         *("max_pool", "fractional_max_pool", "max_unpool"),
-        *("avg_pool", "adaptive_avg_pool", "lp_pool", "region_pool", "_statistics.reference"),
+        *("avg_pool", "adaptive_avg_pool", "lp_pool", "region_pool"),
+        *("_statistics.reference", "_statistics.backward"),
     )
 }
 

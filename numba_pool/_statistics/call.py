@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._engine.arrays import masks, outs
-from .._engine.arrays.libraries import Array, Described, adopt
+from .._engine.arrays.libraries import USE_AUTOGRAD, USE_FORWARD_MODE, Array, Described, adopt
 from .._engine.arrays.metadata import check_opaque, has_palette
 from .._engine.arrays.views import Spec
 from .._engine.call import call as call_engine
@@ -54,13 +54,7 @@ def call(
         arrays[called] = sys.modules["PIL.Image"].fromarray(np.asarray(array))
 
     def read(described: Mapping[str, Described]) -> Request:
-        subject = name, called, described[called].spec.shape
-        try:
-            reducer = own or resolved(given)[0]
-            placed = place(described[called], arguments, reducer)
-            return _request(subject, described, placed, reducer, given)
-        except Refusal as refusal:
-            raise refusal.error(*subject) from None
+        return read_request(name, described, place, arguments, given, own)
 
     may_be_masked = type(array) is not np.ndarray or len(arrays) > 1 or out is not None
     inputs = _unmasked(arrays) if may_be_masked else arrays
@@ -68,7 +62,12 @@ def call(
     names = (*inputs,)
     # Each `place` is always given the same arguments in the same order, so their values will do.
     caller, key = (name, place, own, names), (*arguments.values(), *given)
-    result = call_engine(read, caller, key, names, inputs.values(), args, target)
+    try:
+        result = call_engine(read, caller, key, names, inputs.values(), args, target)
+    except Refusal as refusal:
+        if refusal.hint in (USE_AUTOGRAD, USE_FORWARD_MODE):
+            refusal.hint = f"Use numba_pool.torch.{name} for gradients, or pass tensor.detach()."
+        raise
     if type(result) is np.ndarray and out is None:  # which is usual, and should be quick
         return result
     if is_lazy(result):  # chunks that are shorter than a moving window have shared a task
@@ -110,6 +109,24 @@ def _unmasked_out(out: Any, inputs: dict[str, Array]) -> Any:
     if masks.is_part(out):  # then its mask is written in place too
         outs.adopted(out._mask, {name: adopt(name, array) for name, array in inputs.items()})
     return out.data
+
+
+def read_request(
+    name: str,
+    arrays: Mapping[str, Described],
+    place: Placer,
+    arguments: Any,
+    given: Statistic,
+    own: Reducer | None = None,
+) -> Request:
+    """Check a call against its `arrays`. `own` is the reducer, if it is the user's."""
+    called, first = next(iter(arrays.items()))
+    subject = name, called, first.spec.shape
+    try:
+        reducer = own or resolved(given)[0]
+        return _request(subject, arrays, place(first, arguments, reducer), reducer, given)
+    except Refusal as refusal:
+        raise refusal.error(*subject) from None
 
 
 def _request(

@@ -42,6 +42,7 @@ from .wrappers import Call, apply
 NAME = "moving"
 BORDERS = {"reflect": REFLECT, "mirror": MIRROR, "nearest": NEAREST, "wrap": WRAP}
 BORDERS |= {"constant": CONSTANT, "omit": OMIT}
+_BORDER_NAMES = ", ".join(map(repr, BORDERS))
 # An array with the borders that its windows read may pass one of these limits, but not both.
 MOST_GROWTH, MOST_BYTES = 8, 2**30
 
@@ -143,10 +144,10 @@ def moving(
     statistic = Statistic(
         reducer, skipna, nodata, min_count, q, ddof, args, dtype, weights, other, keep_missing
     )
-    return apply(array, Call(NAME, _place, arguments, statistic, out))
+    return apply(array, Call(NAME, place_moving, arguments, statistic, out))
 
 
-def _place(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
+def place_moving(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
     """Put a window at every element."""
     shape, own = array.spec.shape, isinstance(reducer, WindowFunction)
     if any(isinstance(value, Mapping) for value in arguments.values()):
@@ -220,18 +221,22 @@ def _reach_back(align: Any, size: int) -> int:
 
 def _borders(given: Any, cval: Any, count: int, own: bool) -> list[int]:
     """Read the border along each of `count` axes. `own` is True for a user's function."""
-    names, choices = check.per_axis("border", given, count), ", ".join(map(repr, BORDERS))
+    names = check.per_axis("border", given, count)
     for name in names:
         if name is None and own:
-            problem = f"a function of your own needs a border for each axis: one of {choices}"
+            problem = f"a function of your own needs a border for each axis: one of {_BORDER_NAMES}"
             raise Refusal(ValueError, problem, 'With "omit", positions outside arrive as NaN.')
-        if name is not None and not (isinstance(name, str) and name in BORDERS):
-            kind = ValueError if isinstance(name, str) else TypeError
-            raise Refusal(kind, f"border must be one of {choices}, not {show(name)}")
+        check_border(name)
     if cval is not None and all(name is None for name in names):
         hint = 'Pass border="constant" to put it around the array.'
         raise Refusal(ValueError, "cval has no effect without a border", hint)
     return [BORDERS[name or "omit"] for name in names]
+
+
+def check_border(name: Any) -> None:
+    if name is not None and not (isinstance(name, str) and name in BORDERS):
+        kind = ValueError if isinstance(name, str) else TypeError
+        raise Refusal(kind, f"border must be one of {_BORDER_NAMES}, not {show(name)}")
 
 
 def _check_reach(array: Described, along: Along) -> None:

@@ -51,6 +51,10 @@ class Window(NamedTuple):
 # is missing.
 Work = Callable[..., tuple[Number, bool]]
 
+# Passing a `Window` on, and counting the references to its arrays, takes far longer than reading a
+# tap. A function with this mark does neither, and nor do the functions that it calls.
+inlined = functools.partial(register_jitable, forceinline=True, _nrt=False)
+
 
 @register_jitable
 def extent(window: Window) -> Triple:
@@ -64,22 +68,28 @@ def find_tap(window: Window, number: int) -> tuple[Triple, float]:
     depth = box[0].start + steps[0] * axes[0].dilation
     row = box[1].start + steps[1] * axes[1].dilation
     column = box[2].start + steps[2] * axes[2].dilation
-    if not window.footprint.size:
-        return (depth, row, column), 1.0
-    weight = window.footprint[
-        depth - window.point[0] * axes[0].stride + axes[0].before,
-        row - window.point[1] * axes[1].stride + axes[1].before,
-        column - window.point[2] * axes[2].stride + axes[2].before,
-    ]
-    return (depth, row, column), weight
+    tap = depth, row, column
+    return tap, footprint_weight(window.footprint, axes, window.point, tap)
 
 
 @register_jitable
-def area_inside(window: Window, tap: Triple) -> float:
-    """Give the fraction of an element that lies inside the window."""
+def footprint_weight(footprint: np.ndarray, axes: Axes, point: Triple, tap: Triple) -> float:
+    """Give the weight of a tap in the window whose result is at `point`."""
+    if not footprint.size:
+        return 1.0
+    return footprint[
+        tap[0] - point[0] * axes[0].stride + axes[0].before,
+        tap[1] - point[1] * axes[1].stride + axes[1].before,
+        tap[2] - point[2] * axes[2].stride + axes[2].before,
+    ]
+
+
+@register_jitable
+def area_inside(axes: Axes, point: Triple, tap: Triple) -> float:
+    """Give the fraction of an element that lies inside the window whose result is at `point`."""
     area = 1.0
     for axis in range(3):
-        area *= coverage(window.point[axis], tap[axis], window.axes[axis])
+        area *= coverage(point[axis], tap[axis], axes[axis])
     return area
 
 
@@ -125,7 +135,7 @@ def fold_work(
     lift, merge, finish, is_undefined = fold.lift, fold.merge, fold.finish, fold.is_undefined
     beats, takes_pairs = fold.beats if fold.gives_position else None, fold.takes_pairs
 
-    @register_jitable
+    @inlined()
     def work(
         window: Window, scratch: np.ndarray, args: np.ndarray, fill: Number, numbers: Numbers
     ) -> tuple[Number, bool]:
@@ -142,7 +152,7 @@ def fold_work(
             if not (is_uncounted(value, numbers) or is_uncounted(partner, numbers)):
                 valid += 1
             if takes_pairs:
-                weight *= area_inside(window, tap) if by_area else 1.0
+                weight *= area_inside(window.axes, window.point, tap) if by_area else 1.0
                 lifted = lift((np.float64(value), partner * weight), numbers.parameter)
             else:
                 lifted = lift(like(value, start[0]), numbers.parameter)
@@ -202,7 +212,7 @@ def sorting_work(reducer: Reducer, wide: np.dtype, target: np.dtype, avoids: boo
     between = rank_writer(wide, target, avoids)
     position_of = reducer.position if isinstance(reducer, Rank) else None
 
-    @register_jitable
+    @inlined()
     def work(
         window: Window, scratch: np.ndarray, args: np.ndarray, fill: Number, numbers: Numbers
     ) -> tuple[Number, bool]:

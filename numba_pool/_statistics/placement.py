@@ -77,7 +77,9 @@ class Placement:
         if any(isinstance(value, dict) for value in vars(self).values()):
             hint = "For other arrays, pass axis and a tuple."
             raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
-        fractions = self.size is not None and any(map(_is_fraction, _sizes(self.size, len(axes))))
+        fractions = self.size is not None and any(
+            map(is_fraction, read_sizes(self.size, len(axes)))
+        )
         if self.size is not None and not fractions:
             return dict(sorted(zip(axes, self._strided(shape, axes), strict=True)))
 
@@ -106,7 +108,7 @@ class Placement:
 
     def _strided(self, shape: Shape, axes: Shape) -> list[Axis]:
         count = len(axes)
-        sizes = check.sizes("size", _sizes(self.size, count), count)
+        sizes = check.sizes("size", read_sizes(self.size, count), count)
         strides, paddings = check.strides(self.stride, sizes), _paddings(self.padding, count)
         dilations, fitted = check.sizes("dilation", self.dilation, count), []
         for axis, size, stride, padding in zip(axes, sizes, strides, paddings, strict=True):
@@ -128,10 +130,7 @@ class Placement:
         number = check.real("size", size)
         if not 1 / FINEST <= number < check.LIMIT:
             raise Refusal(ValueError, f"size must be above 0 and below 2**31, not {show(size)}")
-        # 10 / 3 is no float, but its windows must end where those of the fraction do.
-        width = Fraction(str(size) if isinstance(size, np.floating) else number).limit_denominator(
-            FINEST
-        )
+        width = as_fraction(size if isinstance(size, np.floating) else number)
         count = math.ceil(length / width) if self._keeps_remainder else math.floor(length / width)
         if count < 1:
             raise target.misfit(f"size {show(size)}")
@@ -161,14 +160,19 @@ class Placement:
                 raise Refusal(ValueError, problem)
 
 
-def _is_fraction(size: Any) -> bool:
+def as_fraction(size: float | np.floating) -> Fraction:
+    """10 / 3 is no float, but its windows must end where those of the fraction do."""
+    return Fraction(str(size) if isinstance(size, np.floating) else size).limit_denominator(FINEST)
+
+
+def is_fraction(size: Any) -> bool:
     return isinstance(size, numbers.Real) and not isinstance(size, numbers.Integral)
 
 
-def _sizes(size: Any, count: int) -> list[Any]:
+def read_sizes(size: Any, count: int) -> list[Any]:
     """Give the size along each axis. One that is whole becomes an int, as in ``20 / 10``."""
     sizes = check.per_axis("size", size, count)
-    return [int(each) if _is_fraction(each) and each % 1 == 0 else each for each in sizes]
+    return [int(each) if is_fraction(each) and each % 1 == 0 else each for each in sizes]
 
 
 def _target(shape: Shape, axis: int) -> Target:

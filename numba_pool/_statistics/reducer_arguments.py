@@ -77,7 +77,7 @@ def resolved(given: Statistic) -> tuple[Reducer, Statistic, Any]:
             raise Refusal(TypeError, f"{with_article(name)} has no use for {keyword}")
     return (
         reducer,
-        given._replace(reducer=name, skipna=skipna, args=args, dtype=_dtype(given)),
+        given._replace(reducer=name, skipna=skipna, args=args, dtype=dtype_name(given.dtype)),
         values,
     )
 
@@ -107,9 +107,9 @@ def is_own(given: Statistic) -> bool:
     return isinstance(resolved(given)[0], WindowFunction)
 
 
-def _dtype(given: Statistic) -> str | None:
+def dtype_name(dtype: Any) -> str | None:
     """Take a NumPy or PyTorch type, or the name of one, and give its name."""
-    if (dtype := given.dtype) is None:
+    if dtype is None:
         return None
     if isinstance(dtype, type | np.dtype) and (name := _DTYPE_NAMES.get(dtype)):
         return name

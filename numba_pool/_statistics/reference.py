@@ -17,7 +17,7 @@ from numba.extending import register_jitable
 from .. import launch
 from .._engine.arrays.dtypes import BOOL, FLOAT64, INT64, widest
 from .._engine.arrays.rounding import stored
-from .._engine.axes import Axes, Axis
+from .._engine.axes import Axis
 from .._engine.axes import window as find_window
 from .._engine.broadcasting import Broadcast, broadcast_offset
 from .._engine.devices.cuda import Kernel as CudaKernel
@@ -41,16 +41,19 @@ from ..reducers import FoldReducer, WindowFunction
 from .one_window import Window, Work, fold_work, function_work, sorting_work
 
 SCRATCH = 2**22  # elements that a GPU's threads may share, however small the input
-Fields = tuple[int, ...]
+# Records such as `Axis`, each as a bare tuple of its fields, which is all that `prange` can take.
+Records = tuple[tuple[int, ...], ...]
 NO_BROADCAST = (Broadcast(),) * 4
 
 
 @register_jitable
 def locate(
-    point: int, arrays: tuple[np.ndarray, ...], axes: Axes, broadcast: tuple[Broadcast, ...]
+    point: int, arrays: tuple[np.ndarray, ...], axis_fields: Records, broadcast_fields: Records
 ) -> tuple[tuple[int, int], Window]:
     """Find the batch and channel of one result, and its window."""
     input, second, mask, table, footprint = arrays
+    axes = Axis(*axis_fields[0]), Axis(*axis_fields[1]), Axis(*axis_fields[2])
+    planes, depths, rows, columns = broadcast_fields
     out_shape = axes[0].windows, axes[1].windows, axes[2].windows
     plane, point = divmod(point, out_shape[0] * out_shape[1] * out_shape[2])
     batch, channel = divmod(plane, input.shape[1])
@@ -66,8 +69,8 @@ def locate(
     window = Window(
         input[batch, channel],
         mask[batch, channel] if mask.size else mask[0, 0],
-        second[broadcast_offset(plane, broadcast[0]) :],
-        broadcast[1:],
+        second[broadcast_offset(plane, Broadcast(*planes)) :],
+        (Broadcast(*depths), Broadcast(*rows), Broadcast(*columns)),
         footprint,
         axes,
         index,
@@ -90,27 +93,22 @@ def make_twins(work: Work) -> tuple[Kernel, CudaKernel]:
         scratch: np.ndarray,
         output: np.ndarray,
         output_mask: np.ndarray,
-        axis_fields: tuple[Fields, ...],
-        broadcast_fields: tuple[Fields, ...],
+        axes: Records,
+        broadcast: Records,
         numbers: Numbers,
     ) -> None:
         """A thread takes a run of results, and has scratch for one window."""
         threads = len(scratch)
         run = (output.size + threads - 1) // threads
-        # A prange loop cannot take in a tuple of records, so these enter it as their bare fields.
-        depth, height, width = axis_fields
-        planes, depths, rows, columns = broadcast_fields
+        # A prange loop cannot take in a tuple of tuples, so these enter it in parts.
+        depth, height, width = axes
+        planes, depths, rows, columns = broadcast
         for thread in prange(threads):
             arrays, fill = (input, second, mask, table, footprint), output.dtype.type(numbers.fill)
-            axes = Axis(*depth), Axis(*height), Axis(*width)
-            broadcast = (
-                Broadcast(*planes),
-                Broadcast(*depths),
-                Broadcast(*rows),
-                Broadcast(*columns),
-            )
             for point in range(thread * run, min(thread * run + run, output.size)):
-                plane, window = locate(point, arrays, axes, broadcast)
+                plane, window = locate(
+                    point, arrays, (depth, height, width), (planes, depths, rows, columns)
+                )
                 result, missing = work(window, scratch[thread], packed_args, fill, numbers)
                 output[plane][window.point] = result
                 if output_mask.size:
@@ -127,8 +125,8 @@ def make_twins(work: Work) -> tuple[Kernel, CudaKernel]:
         scratch: np.ndarray,
         output: np.ndarray,
         finished: np.ndarray,
-        axes: Axes,
-        broadcast: tuple[Broadcast, ...],
+        axes: Records,
+        broadcast: Records,
         numbers: Numbers,
     ) -> None:
         """A thread loops over results. Threads' scratch is interleaved, so that they coalesce."""
@@ -172,6 +170,21 @@ def _choose(
     return twins, shape, window_type(input.dtype, holes)
 
 
+def for_locate(
+    input: Buffer, second: Buffer, mask: Buffer, windows: Windows, broadcast: tuple[Broadcast, ...]
+) -> tuple[tuple[Buffer, ...], tuple[Records, Records]]:
+    """Give the arrays and the records that `locate` takes. `second` and `mask` may be empty."""
+    axes, table = windows.for_kernels()
+    footprint = np.empty((0, 0, 0)) if windows.footprint is None else windows.footprint
+    tables = launch.beside(input, table), launch.beside(input, footprint.astype(FLOAT64))
+    if not second.size:
+        second = launch.beside(input, np.empty(0))
+    if not mask.size:
+        mask = launch.beside(input, np.empty((1, 1, 0, 0, 0), BOOL))
+    records = tuple(map(tuple, axes)), tuple(map(tuple, broadcast))  # type: ignore[arg-type]
+    return (input, second, mask, *tables), records
+
+
 def _launch(
     input: Buffer,
     second: Buffer,
@@ -184,15 +197,9 @@ def _launch(
     broadcast: tuple[Broadcast, ...] = NO_BROADCAST,
 ) -> None:
     twins, room, dtype = _choose(reduction, windows, input, mask.size > 0, output.dtype)
-    axes, table = windows.for_kernels()
-    footprint = np.empty((0, 0, 0)) if windows.footprint is None else windows.footprint
-    tables = launch.beside(input, table), launch.beside(input, footprint.astype(FLOAT64))
-    if not second.size:
-        second = launch.beside(input, np.empty(0))
-    if not mask.size:
-        mask = launch.beside(input, np.empty((1, 1, 0, 0, 0), BOOL))
-    inputs = input, second, mask, *tables, packed_args
-    numbers = reduction.typed_numbers(input.dtype, output.dtype, 1)
+    arrays, records = for_locate(input, second, mask, windows, broadcast)
+    inputs = *arrays, packed_args
+    scalars = *records, reduction.typed_numbers(input.dtype, output.dtype, 1)
     output = output.view(stored(output.dtype))
 
     if launch.on_cpu(input):
@@ -200,14 +207,13 @@ def _launch(
         serial = isinstance(reduction.reducer, WindowFunction)
         threads = 1 if serial else min(numba.config.NUMBA_NUM_THREADS, output.size)
         scratch = launch.scratch(input, (threads, *room), dtype)
-        scalars = tuple(map(tuple, axes)), tuple(map(tuple, broadcast)), numbers
         launch.run_cpu(twins[0], *inputs, scratch, output, output_mask, *scalars, serial=serial)
     else:
         threads = min(output.size, max(SCRATCH, input.size // 8) // math.prod(room)) or 1
         block = min(threads, launch.POINT_BLOCK)
         blocks = launch.blocks_for(threads, block)
         scratch = launch.scratch(input, (*room, blocks * block), dtype)
-        twin = Prepared(twins[1], (blocks, 1, 1), (block, 1, 1), (axes, broadcast, numbers), False)
+        twin = Prepared(twins[1], (blocks, 1, 1), (block, 1, 1), scalars, False)
         if isinstance(reduction.reducer, WindowFunction):
             run_checked(twin, reduction.reducer.function.name, *inputs, scratch, output)
         else:

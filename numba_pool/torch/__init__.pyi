@@ -34,6 +34,8 @@ from numba_pool.torch._modules import RegionAvgPool3d as RegionAvgPool3d
 from numba_pool.torch._modules import RegionMaxPool1d as RegionMaxPool1d
 from numba_pool.torch._modules import RegionMaxPool2d as RegionMaxPool2d
 from numba_pool.torch._modules import RegionMaxPool3d as RegionMaxPool3d
+from numba_pool.torch._statistics import moving as moving
+from numba_pool.torch._statistics import reduce_windows as reduce_windows
 from numba_pool.torch._modules import replace_pooling as replace_pooling
 from numba_pool.torch._restore import restore_pooling as restore_pooling
 
@@ -50,9 +52,10 @@ __all__ = ['AdaptiveAvgPool1d', 'AdaptiveAvgPool2d', 'AdaptiveAvgPool3d', 'Adapt
     'fractional_max_pool2d_with_indices', 'fractional_max_pool3d',
     'fractional_max_pool3d_with_indices', 'lp_pool1d', 'lp_pool2d', 'lp_pool3d', 'max_pool1d',
     'max_pool1d_with_indices', 'max_pool2d', 'max_pool2d_with_indices', 'max_pool3d',
-    'max_pool3d_with_indices', 'max_unpool1d', 'max_unpool2d', 'max_unpool3d', 'region_avg_pool1d',
-    'region_avg_pool2d', 'region_avg_pool3d', 'region_max_pool1d', 'region_max_pool2d',
-    'region_max_pool3d', 'replace_pooling', 'restore_pooling']
+    'max_pool3d_with_indices', 'max_unpool1d', 'max_unpool2d', 'max_unpool3d', 'moving',
+    'reduce_windows', 'region_avg_pool1d', 'region_avg_pool2d', 'region_avg_pool3d',
+    'region_max_pool1d', 'region_max_pool2d', 'region_max_pool3d', 'replace_pooling',
+    'restore_pooling']
 
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
     """Average windows that are sized to give `output_size`.

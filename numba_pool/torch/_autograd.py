@@ -22,7 +22,7 @@ class Derivatives(OneLevelFunction):
     def forward(ctx: Any, step: Step, *tensors: Tensor) -> Any:  # type: ignore[override]
         operator, setting, options, compute = step
         result = compute()
-        if saved := operator.recorded.saved(tensors, result):
+        if saved := operator.recorded.saved(tensors, result, options):
             ctx.save_for_backward(*saved)
             ctx.save_for_forward(*saved)
         ctx.set_materialize_grads(False)
@@ -31,23 +31,23 @@ class Derivatives(OneLevelFunction):
             name: value if type(value) in _CONSTANT else _snapshot(value)
             for name, value in options.items()
         }
-        ctx.call = operator, setting, kept, tuple(tensors[0].shape)[-setting.rank :]
+        kept["input_size"] = tuple(tensors[0].shape)[-setting.rank :]
+        ctx.call = operator, setting, kept
         return result if operator.recorded is operator else result[0]
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor | None, *_: Any) -> Any:  # type: ignore[override]
-        (operator, setting, options, pooled), gradients = ctx.call, ()
+        (operator, setting, options), gradients = ctx.call, ()
         if gradient is not None:
-            options = {**options, "output_size": pooled}
             gradients = operator.recorded.vjp(setting, options, gradient, *ctx.saved_tensors)
         return None, *gradients, *[None] * (len(operator.tensors) - len(gradients))
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:  # type: ignore[override]
-        operator, setting, options, _pooled = ctx.call
+        operator, setting, options = ctx.call
         # Without forward mode, the tangent of this tangent would be zero at an outer level.
         with forward_mode(True):
-            saved = [value_and_tangent(tensor)[0] for tensor in ctx.saved_tensors]
+            saved = [t if t is None else value_and_tangent(t)[0] for t in ctx.saved_tensors]
             tangent = operator.recorded.jvp(setting, options, tangents, *saved)
         return tangent if operator.results == 1 else (tangent, None)
 

@@ -1,6 +1,6 @@
 """An operator, and its two routes through PyTorch.
 
-An eager call on ordinary tensors goes straight to `TensorPool.run`, since two trips through the
+An eager call on ordinary tensors goes straight to its pool's `run`, since two trips through the
 dispatcher cost more than a small pooling. Every other call goes to ``torch.ops.numba_pool.<name>``,
 which is what tracers, transforms and tensor subclasses see, and whose kernel is that same `run`.
 """
@@ -31,35 +31,37 @@ from ._tensors import Setting, TensorPool
 _LIBRARY = torch.library.Library("numba_pool", "FRAGMENT")
 
 
-class TorchOperator:
-    """A subclass says what the derivatives are.
+Tensors = Sequence[Any]  # each a tensor, or None for an optional one that the call lacks
 
-    `pool_nd` is the package's operator. `tensors` and `parameters` name its arguments. `sizes`
-    is a function from `_shapes`.
+
+class TorchOperator:
+    """A subclass says what the results look like, and what the derivatives are.
+
+    `pool` runs the package's function. `tensors` and `parameters` name its arguments. `sizes` is a
+    function from `_shapes`.
     """
 
     results = 1
-    fixed: ClassVar[Options] = {}  # further arguments of `pool_nd`
     transpose: Any = None  # gives the first tensor's gradient, from the result's and the saved
 
     def __init__(
         self,
-        pool_nd: Callable[..., Any],
+        name: str,
+        pool: Any,
         tensors: str,
         parameters: str,
         sizes: Callable[..., Any] | None = None,
     ) -> None:
-        name = pool_nd.__name__.replace("_nd", "") + "_with_indices" * (self.results > 1)
-        self.name, self.sizes = name, sizes
+        self.name, self.pool, self.sizes = name, pool, sizes
         self.tensors, self.parameters = tuple(tensors.split()), tuple(parameters.split())
-        self.pool = TensorPool(pool_nd, self.tensors, self.parameters, self.fixed)
-        arguments = [f"Tensor {tensor}" for tensor in self.tensors]
+        arguments = [f"{_schema.TYPES.get(tensor, 'Tensor')} {tensor}" for tensor in self.tensors]
         arguments += [f"{_schema.TYPES[parameter]} {parameter}" for parameter in self.parameters]
         arguments += ["int rank", "bool channels_last", "str kernels"]
         returns = ", ".join(["Tensor"] * self.results)
         schema = f"{name}({', '.join(arguments)}) -> ({returns})"
-        # Edges are read on the host at each call, which the replay of a CUDA graph would skip.
-        unsafe = [torch.Tag.cudagraph_unsafe] * ("edges" in self.parameters)
+        # These are read on the host at each call, which the replay of a CUDA graph would skip.
+        on_host = {"edges", "footprint"} & set(self.parameters)
+        unsafe = [torch.Tag.cudagraph_unsafe] if on_host else []
         _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, *unsafe))
         _LIBRARY.impl(name, self._backend_kernel, "CompositeExplicitAutograd")
         _LIBRARY.impl(name, self._autograd_kernel, "Autograd")
@@ -73,24 +75,29 @@ class TorchOperator:
 
     # ---- For subclasses
 
-    def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
+    def saved(self, tensors: Tensors, result: Any, options: Options) -> Tensors:
         """Pick the tensors that the derivatives need."""
         return ()
 
     def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
-        """Give the gradients of the leading tensors. `output_size` is the first's pooled sizes."""
-        return (self.transpose(setting, options, gradient, *saved),)
+        """Give the leading tensors' gradients. The option `input_size` is the first's last axes."""
+        raise NotImplementedError
 
     def jvp(self, setting: Setting, options: Options, tangents: Any, *saved: Tensor) -> Tensor:
-        """Give the first result's tangent. This is right for an operator that is linear."""
-        return self(setting, options, tangents[0], *saved)
+        """Give the first result's tangent."""
+        raise NotImplementedError
 
-    def dtype(self, first: Tensor) -> torch.dtype:
-        return first.dtype
+    def fake(self, setting: Setting, options: Options, tensors: Tensors, is_known: bool) -> Any:
+        """Give empty results. Unless every size `is_known`, full checks wait for the real call."""
+        raise NotImplementedError
+
+    def broadcast_mapped(self, tensors: list[Any], rank: int) -> None:
+        """Reshape any tensor that broadcasts, so that the new first axes of `vmap` line up."""
+        raise NotImplementedError
 
     # ---- The call
 
-    def __call__(self, setting: Setting, options: Options, *tensors: Tensor) -> Any:
+    def __call__(self, setting: Setting, options: Options, *tensors: Tensor | None) -> Any:
         """Run the operator. `options` holds its parameters, in any form the package takes."""
         if torch.compiler.is_compiling() or not are_ordinary(tensors):
             return self._dispatch(setting, options, tensors)
@@ -99,7 +106,7 @@ class TorchOperator:
         compute = partial(self.recorded.pool.run, setting, options, tensors)
         return self.function.apply((self, setting, options, compute), *tensors)
 
-    def _dispatch(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
+    def _dispatch(self, setting: Setting, options: Options, tensors: Tensors) -> Any:
         rank, values = setting.rank, []
         try:
             # Not a comprehension, which PyTorch 2.11's compiler can move out of the `try`.
@@ -113,7 +120,7 @@ class TorchOperator:
             return _jit_trace.record(self.name, flat)
         return self.op(*flat)
 
-    def _decode(self, flat: Sequence[Any]) -> tuple[Setting, Options, Sequence[Tensor]]:
+    def _decode(self, flat: Sequence[Any]) -> tuple[Setting, Options, Tensors]:
         count = len(self.tensors)
         values = zip(self.parameters, flat[count:-3], strict=True)
         options = {name: _schema.decode(name, value) for name, value in values}
@@ -128,7 +135,8 @@ class TorchOperator:
     def _autograd_kernel(self, *flat: Any) -> Any:
         # torch.library.register_autograd would give a tangent of zero in forward mode.
         setting, options, tensors = self._decode(flat)
-        tangents = (value_and_tangent(each)[1] for each in tensors if each.is_floating_point())
+        floats = (each for each in tensors if each is not None and each.is_floating_point())
+        tangents = (value_and_tangent(each)[1] for each in floats)
         if not needs_grad(tensors) and all(tangent is None for tangent in tangents):
             with below_autograd():
                 return self.op(*flat)
@@ -142,10 +150,61 @@ class TorchOperator:
             return self.function.apply((self, setting, options, compute), *tensors)
 
     def _fake_kernel(self, *flat: Any) -> Any:
-        (rank, channels_last, _), options, tensors = self._decode(flat)
-        first, name = tensors[0], self.pool.name(rank)
-        numbers = _schema.items([*(tensor.shape for tensor in tensors), *flat[len(tensors) :]])
-        if all(map(_schema.is_known, numbers)):  # else the full check waits for the real call
+        setting, options, tensors = self._decode(flat)
+        shapes = [tensor.shape for tensor in tensors if tensor is not None]
+        numbers = _schema.items([*shapes, *flat[len(tensors) :]])
+        return self.fake(setting, options, tensors, all(map(_schema.is_known, numbers)))
+
+    def _vmap_kernel(self, info: Any, axes: Sequence[Any], *flat: Any) -> Any:
+        """The mapped axis is one more leading axis, of which the package takes any number."""
+        count, rank = len(self.tensors), flat[-3]
+        for name, mapped in zip(self.parameters, axes[count:], strict=False):
+            if any(axis is not None for axis in _schema.items([mapped])):
+                problem = f"vmap cannot map over {name}, which all planes share"
+                raise ValueError(f"{self.name}: {problem}.")
+        tensors = list(flat[:count])
+        for number, (tensor, axis) in enumerate(zip(tensors, axes, strict=False)):
+            if axis is not None:
+                tensors[number] = tensor.movedim(axis, 0)
+            elif tensor is not None:
+                tensors[number] = tensor.expand(info.batch_size, *tensor.shape)
+        if tensors[0].dim() <= rank:
+            raise ValueError(f"{self.name}: vmap leaves fewer axes than the {rank} to pool.")
+        self.broadcast_mapped(tensors, rank)
+        return self.op(*tensors, *flat[count:]), (0, 0) if self.results > 1 else 0
+
+
+class PoolingOperator(TorchOperator):
+    """An operator that pools the last axes, by way of the package's `pool_nd`."""
+
+    fixed: ClassVar[Options] = {}  # further arguments of `pool_nd`
+    pool_type = TensorPool
+
+    def __init__(
+        self,
+        pool_nd: Callable[..., Any],
+        tensors: str,
+        parameters: str,
+        sizes: Callable[..., Any] | None = None,
+    ) -> None:
+        name = pool_nd.__name__.replace("_nd", "") + "_with_indices" * (self.results > 1)
+        pool = self.pool_type(pool_nd, tensors.split(), parameters.split(), self.fixed)
+        super().__init__(name, pool, tensors, parameters, sizes)
+
+    def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
+        options = {**options, "output_size": options["input_size"]}
+        return (self.transpose(setting, options, gradient, *saved),)
+
+    def jvp(self, setting: Setting, options: Options, tangents: Any, *saved: Tensor) -> Tensor:
+        """This is right for an operator that is linear."""
+        return self(setting, options, tangents[0], *saved)
+
+    def dtype(self, first: Tensor) -> torch.dtype:
+        return first.dtype
+
+    def fake(self, setting: Setting, options: Options, tensors: Tensors, is_known: bool) -> Any:
+        first, rank, name = tensors[0], setting.rank, self.pool.name(setting.rank)
+        if is_known:
             self.pool.check(rank, options, tensors)
         if first.dim() < rank:
             raise ValueError(f"{name}: a tensor of shape {tuple(first.shape)} has too few axes.")
@@ -155,7 +214,7 @@ class TorchOperator:
             pooled = self.sizes(first.shape[-rank:], options)
         for size in pooled:
             check_value(size >= 0, lambda: f"{name}: {options} do not fit {first.shape}.")
-        order = axis_order(first.dim(), rank, False, channels_last)
+        order = axis_order(first.dim(), rank, False, setting.channels_last)
         shape = *first.shape[:-rank], *pooled
         results = tuple(
             torch.empty_permuted(shape, order, dtype=dtype, device=first.device)
@@ -163,23 +222,8 @@ class TorchOperator:
         )
         return results if self.results > 1 else results[0]
 
-    def _vmap_kernel(self, info: Any, axes: Sequence[Any], *flat: Any) -> Any:
-        """The mapped axis is one more leading axis, of which the package takes any number."""
-        count, rank = len(self.tensors), flat[-3]
-        if "edges" in self.parameters and any(
-            axis is not None for axis in axes[count + self.parameters.index("edges")]
-        ):
-            raise ValueError(f"{self.name}: vmap cannot map over edges, which all planes share.")
-        tensors = [
-            tensor.expand(info.batch_size, *tensor.shape)
-            if axis is None
-            else tensor.movedim(axis, 0)
-            for tensor, axis in zip(flat[:count], axes[:count], strict=True)
-        ]
-        if tensors[0].dim() <= rank:
-            raise ValueError(f"{self.name}: vmap leaves fewer axes than the {rank} to pool.")
-        if self.tensors[-1] == "random_samples":  # they broadcast, but not across the new axis
+    def broadcast_mapped(self, tensors: list[Any], rank: int) -> None:
+        if self.tensors[-1] == "random_samples":
             samples, missing = tensors[1], tensors[0].dim() - rank + 1 - tensors[1].dim()
             own_shape = (1,) * missing + tuple(samples.shape[1 - min(missing, 0) :])
-            tensors[1] = samples.reshape(info.batch_size, *own_shape)
-        return self.op(*tensors, *flat[count:]), (0, 0) if self.results > 1 else 0
+            tensors[1] = samples.reshape(samples.shape[0], *own_shape)

@@ -29,15 +29,15 @@ from ..region_pool import (
     region_max_pool_nd_backward,
 )
 from . import _shapes
-from ._dispatch import TorchOperator
+from ._dispatch import PoolingOperator, Tensors
 from ._schema import Options, encode
 from ._tensors import Setting, TensorPool
 
 _TRUSTED = {"check_indices": False}  # the forward call made them, or checked them
 
 
-class _WithIndices(TorchOperator):
-    def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
+class _WithIndices(PoolingOperator):
+    def saved(self, tensors: Tensors, result: Any, options: Options) -> Tensors:
         return (result[1],) if self.results > 1 else (tensors[1],)
 
 
@@ -46,7 +46,7 @@ class _Gather(_WithIndices):
 
     def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
         # The package's backward functions want each index in its window, and these are anywhere.
-        rank, plane = setting.rank, options["output_size"]
+        rank, plane = setting.rank, options["input_size"]
         planes = gradient.shape[:-rank]
         rows = *planes, math.prod(gradient.shape[-rank:])
         zeros = gradient.new_zeros(*planes, math.prod(plane))
@@ -59,11 +59,15 @@ class _Scatter(_WithIndices):
         return (self.transpose(setting, {}, gradient, *saved),)
 
 
-class _Unpooling(TensorPool):
+class _UnpoolingPool(TensorPool):
     def run(self, setting: Setting, options: Options, tensors: Sequence[Tensor]) -> Any:
         if tensors[0].is_cuda and torch.cuda.is_current_stream_capturing():
             options = options | _TRUSTED  # a CUDA graph cannot wait for an answer
         return super().run(setting, options, tensors)
+
+
+class _Unpooling(_Scatter):
+    pool_type = _UnpoolingPool
 
 
 class _MaxBackward(_Scatter):
@@ -78,21 +82,21 @@ class _Max(_WithIndices):
         return gather(setting, {}, tangents[0], *saved)
 
 
-class _Sum(TorchOperator):
+class _Sum(PoolingOperator):
     def dtype(self, first: Tensor) -> torch.dtype:
         return first.dtype if first.is_floating_point() else torch.float64
 
 
 class _Lp(_Sum):
-    def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
+    def saved(self, tensors: Tensors, result: Any, options: Options) -> Tensors:
         return tensors
 
     def jvp(self, setting: Setting, options: Options, tangents: Any, *saved: Tensor) -> Tensor:
         return _Norms(setting, options, *saved).slope_along(tangents[0])
 
 
-class _LpBackward(TorchOperator):
-    def saved(self, tensors: Sequence[Tensor], result: Any) -> Sequence[Tensor]:
+class _LpBackward(PoolingOperator):
+    def saved(self, tensors: Tensors, result: Any, options: Options) -> Tensors:
         return tensors
 
     def vjp(self, setting: Setting, options: Options, gradient: Tensor, *saved: Tensor) -> Any:
@@ -168,14 +172,14 @@ def _maximum(
     with_indices.transpose = _MaxBackward(
         pair[1], "grad_output indices", f"output_size {windows}", _shapes.given
     )
-    values_only = TorchOperator(pair[0], tensors, parameters, sizes)
+    values_only = PoolingOperator(pair[0], tensors, parameters, sizes)
     values_only.recorded = with_indices
     return values_only
 
 
 def _average(pair: Any, parameters: str, windows: str, sizes: Callable[..., Any]) -> Any:
     forward = _Sum(pair[0], "input", parameters, sizes)
-    backward = TorchOperator(pair[1], "grad_output", f"output_size {windows}", _shapes.given)
+    backward = PoolingOperator(pair[1], "grad_output", f"output_size {windows}", _shapes.given)
     forward.transpose, backward.transpose = backward, forward
     return forward
 
@@ -211,6 +215,5 @@ region_avg_pool = _average(
 lp_pool = _Lp(lp_pool_nd, "input", _LP, _shapes.strided)
 lp_pool_backward = _LpBackward(lp_pool_nd_backward, "grad_output input", _LP)
 lp_pool.transpose = lp_pool_backward
-max_unpool = _Scatter(max_unpool_nd, "input indices", _UNPOOL, _shapes.unpooled)
-max_unpool.pool = _Unpooling(max_unpool_nd, max_unpool.tensors, max_unpool.parameters, {})
+max_unpool = _Unpooling(max_unpool_nd, "input indices", _UNPOOL, _shapes.unpooled)
 gather = _Scatter.transpose = _Gather(max_unpool_nd_backward, "grad_output indices", "")

@@ -33,9 +33,11 @@ def hide_from_dynamo(function: Callable[..., Any]) -> Any:
 
 
 @hide_from_dynamo
-def are_ordinary(tensors: Sequence[Tensor]) -> bool:
+def are_ordinary(tensors: Sequence[Tensor | None]) -> bool:
     """Tell whether these tensors are just their memory, and no tracer or transform is at work."""
     for tensor in tensors:
+        if tensor is None:
+            continue
         if type(tensor) is not Tensor or _is_special(tensor):
             return False
         if tensor.is_neg() or tensor._is_zerotensor():
@@ -44,7 +46,7 @@ def are_ordinary(tensors: Sequence[Tensor]) -> bool:
 
 
 @hide_from_dynamo
-def needs_grad(tensors: Sequence[Tensor]) -> bool:
+def needs_grad(tensors: Sequence[Tensor | None]) -> bool:
     wanted = torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)
     return wanted and not torch.is_inference_mode_enabled()  # which overrules `enable_grad`
 

@@ -20,6 +20,25 @@ def with_indices(pool: Callable[..., Any], rank: int) -> Public:
     return _with_rank(pool, rank, "_with_indices")
 
 
+def is_overridden(input: Any) -> bool:
+    """Tell whether a mode, a subclass or torch.fx must see a call, as they see PyTorch's own.
+
+    Compiled code shows them the operator instead.
+    """
+    return has_torch_function_unary(input) and not (is_compiling() and isinstance(input, Tensor))
+
+
+def check_dense(function: str, name: str, input: Any, for_arrays: str) -> None:
+    """`for_arrays` names the function of `numba_pool` that takes other arrays."""
+    if not isinstance(input, Tensor):
+        raise TypeError(
+            f"{function}: {name} must be a tensor, not {type(input).__name__}.\n"
+            f"For other arrays, use numba_pool.{for_arrays}."
+        )
+    if input.layout is not strided or input.is_nested:
+        raise TypeError(f"{function}: {name} must be a dense tensor, not a sparse or nested one.")
+
+
 def _with_rank(pool: Callable[..., Any], rank: int, suffix: str = "") -> Public:
     plain_name = pool.__name__.replace("_nd", f"{rank}d")
     name, whole = plain_name + suffix, inspect.signature(pool)
@@ -27,17 +46,9 @@ def _with_rank(pool: Callable[..., Any], rank: int, suffix: str = "") -> Public:
     flag = list(signature.parameters).index("return_indices") - 1 if suffix else 0
 
     def function(input: Any, *args: Any, **kwargs: Any) -> Any:
-        # A mode, a subclass and torch.fx see this call, as they see PyTorch's own. Compiled code
-        # shows them the operator.
-        if has_torch_function_unary(input) and not (is_compiling() and isinstance(input, Tensor)):
+        if is_overridden(input):
             return handle_torch_function(function, (input,), input, *args, **kwargs)
-        if not isinstance(input, Tensor):
-            raise TypeError(
-                f"{name}: input must be a tensor, not {type(input).__name__}.\n"
-                f"For other arrays, use numba_pool.{plain_name}."
-            )
-        if input.layout is not strided or input.is_nested:
-            raise TypeError(f"{name}: input must be a dense tensor, not a sparse or nested one.")
+        check_dense(name, "input", input, plain_name)
         if suffix and len(args) > flag:
             args = *args[:flag], True, *args[flag + 1 :]
         elif suffix:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from .._statistics.placement import as_fraction
 from ._schema import Options
 
 Sizes = Sequence[Any]
@@ -18,10 +19,11 @@ def strided(pooled: Sizes, options: Options) -> Sizes:
     kernel, rank = options["kernel_size"], len(pooled)
     stride = options["stride"] or kernel
     padding = options.get("padding", [(0, 0)] * rank)
-    if padding == "same":
-        return [(size + step - 1) // step for size, step in zip(pooled, stride, strict=True)]
     counts = []
     for axis, gap in enumerate(options.get("dilation", [1] * rank)):
+        if padding == "same" or padding[axis] == "same":
+            counts.append((pooled[axis] + stride[axis] - 1) // stride[axis])
+            continue
         before, after = padding[axis]
         # The last window starts at most this far from the end of the real elements.
         last_start = after - gap * (kernel[axis] - 1) - 1
@@ -48,6 +50,19 @@ def fractional(pooled: Sizes, options: Options) -> Sizes:
 def regions(pooled: Sizes, options: Options) -> Sizes:
     axes = zip(pooled, options["edges"], strict=True)
     return [size if edges is None else edges.shape[0] - 1 for size, edges in axes]
+
+
+def any_windows(pooled: Sizes, options: Options) -> Sizes:
+    """Give the sizes after `reduce_windows`."""
+    if options["size"] is not None:
+        return strided(pooled, options | {"kernel_size": options["size"]})
+    if options["fractional_size"] is None:
+        return (regions if options["edges"] else given)(pooled, options)
+    counts = []
+    for size, width in zip(pooled, map(as_fraction, options["fractional_size"]), strict=True):
+        rounding = width.numerator - 1 if options["ceil_mode"] else 0
+        counts.append((size * width.denominator + rounding) // width.numerator)
+    return counts
 
 
 def unpooled(pooled: Sizes, options: Options) -> Sizes:

@@ -60,7 +60,9 @@ def test_the_cases_reach_every_registered_operator():
     reached = {op.name() for case in ONE_EACH for op in operator_calls(case)}
     names = torch._C._dispatch_get_all_op_names()
     registered = {name for name in names if name.startswith("numba_pool::")}
-    assert reached == registered - {"numba_pool::with_traced_sizes"}  # which only calls another
+    # The statistics have tests of their own, and `with_traced_sizes` only calls another operator.
+    others = "numba_pool::moving", "numba_pool::reduce_windows", "numba_pool::with_traced_sizes"
+    assert reached == {name for name in registered if not name.startswith(others)}
 
 
 @pytest.mark.parametrize("case", ONE_EACH, ids=str)

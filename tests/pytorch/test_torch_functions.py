@@ -314,7 +314,7 @@ def test_other_mistakes_are_named():
         ours.avg_pool1d(x, 2, strides=2)
     with pytest.raises(TypeError, match="dense tensor"):
         ours.max_pool1d(x.to_sparse(), 2)
-    with pytest.raises(ValueError, match=r"max_pool3d: input of shape \(1, 4\) has too few axes"):
+    with pytest.raises(ValueError, match=r"max_pool3d: input has too few axes.*shape \(1, 4\)"):
         ours.max_pool3d(x, 2)
     with pytest.raises(ValueError, match=r"pass input.movedim\(-1, -3\)"):
         ours.max_pool2d(torch.ones(20, 20, 3), 5)

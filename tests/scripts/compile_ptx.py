@@ -19,6 +19,9 @@ from numba_pool._engine.arrays import libraries as arrays
 from numba_pool._engine.arrays.dtypes import BFLOAT16
 from numba_pool._engine.devices import gpu as device
 from numba_pool._engine.devices.cuda import numba_cuda
+from numba_pool._statistics.gradient import gradient
+from numba_pool._statistics.moving import place_moving
+from numba_pool._statistics.reducer_arguments import Statistic
 
 
 class CompilingGpu(device.SimulatedGpu):
@@ -215,6 +218,23 @@ def call_function_with_args(gpu):
             pool.reduce_windows(gpu.wrap(np.zeros(8, np.float32)), function, 2, args=args)
 
 
+def call_statistic_gradients(gpu):
+    """Reach the reference kernels for a fold and for a rank, and the tuned ones for a rank."""
+    moving = dict.fromkeys(("align", "cval", "footprint")) | {"axis": (1, 2), "border": "mirror"}
+    for choice, dtype, reducer, channels in [
+        ("reference", np.float32, "corr", 1),
+        ("reference", np.float64, "median", 1),
+        ("tuned", np.float32, "median", 1),
+        ("tuned", np.float16, "max", 3),
+        ("tuned", BFLOAT16, "min", 3),
+    ]:
+        x = gpu.wrap(np.zeros((2, 20, 20, channels), dtype))
+        statistic = Statistic(reducer, channels > 1, other=x if reducer == "corr" else None)
+        window = {"size": None, "footprint": np.eye(3)} if reducer == "min" else {"size": 5}
+        with pool.use_kernels(choice):
+            gradient("moving", x, place_moving, moving | window, statistic, x, x)
+
+
 def kernels_in_source():
     for path in Path(pool.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
@@ -242,6 +262,7 @@ def main():
     call_large_windows(gpu)
     call_folds(gpu)
     call_function_with_args(gpu)
+    call_statistic_gradients(gpu)
     check_registers(gpu)
     compiled = {kernel.py_func.__name__ for kernel, _ in gpu.ptx}
     if missed := set(kernels_in_source()) - compiled:

@@ -24,6 +24,8 @@ Array = Any  # what a caller passes or gets back
 Description = tuple[Any, ...]
 Found = tuple["Place", int, Any, Description]  # with the address, and what keeps it valid
 
+USE_AUTOGRAD = "Use numba_pool.torch, which supports autograd, or pass tensor.detach()."
+USE_FORWARD_MODE = "Use numba_pool.torch, which supports forward mode."
 HUGE = 2**22  # bytes, from which NumPy asks Linux for huge pages
 # NumPy's binary interface puts an array's address right after the header of its Python object.
 # `array.ctypes.data` says the same, but takes a tenth of a small call's time.
@@ -102,7 +104,7 @@ class _Torch(Place):
 
     def __init__(self, device: Any) -> None:
         self.torch, self.index = sys.modules["torch"], device.index
-        self.dtypes = {ours: theirs for theirs, ours in _torch_dtypes().items()}
+        self.dtypes = {ours: theirs for theirs, ours in torch_dtypes().items()}
         self.make = getattr(self.torch._C._dynamo.guards, f"_empty_strided_{device.type}")
         if device.type == "cuda":
             self.gpu, self.current = real_gpu(device.index), self.torch._C._cuda_getDevice
@@ -257,7 +259,7 @@ def adopt_tensor(name: str, tensor: Any) -> Found:
 def _describe_tensor(
     name: str, shape: Shape, steps: Shape, kind: Any, device: Any, misalignment: int | None
 ) -> tuple[Place, Description]:
-    dtype = _torch_dtypes().get(kind)
+    dtype = torch_dtypes().get(kind)
     if dtype is None:
         raise _wrong_dtype(name, kind)
     _check_device(name, device)
@@ -293,20 +295,19 @@ def _wrong_dtype(name: str, dtype: object) -> Refusal:
 def _check_tensor(name: str, tensor: Any, torch: Any) -> None:
     """Refuse a tensor that is more than its elements."""
     if tensor.requires_grad and torch.is_grad_enabled():
-        hint = "Use numba_pool.torch, which supports autograd, or pass tensor.detach()."
-        raise Refusal(TypeError, f"{name} requires grad, and its gradient would be lost", hint)
+        problem = f"{name} requires grad, and its gradient would be lost"
+        raise Refusal(TypeError, problem, USE_AUTOGRAD)
     forward_ad = torch.autograd.forward_ad
     in_forward_mode = forward_ad._current_level >= 0 and forward_ad._is_fwd_grad_enabled()
     if in_forward_mode and forward_ad.unpack_dual(tensor).tangent is not None:
-        hint = "Use numba_pool.torch, which supports forward mode."
-        raise Refusal(TypeError, f"{name} has a tangent, which would be lost", hint)
+        raise Refusal(TypeError, f"{name} has a tangent, which would be lost", USE_FORWARD_MODE)
     if tensor.layout is not torch.strided or tensor.is_nested:
         raise Refusal(TypeError, f"{name} must be a dense tensor, not a sparse or nested one")
     _check_device(name, tensor.device)
 
 
 @functools.cache
-def _torch_dtypes() -> dict[Any, np.dtype]:
+def torch_dtypes() -> dict[Any, np.dtype]:
     """Map PyTorch's dtypes to ours."""
     torch = sys.modules["torch"]
     return {getattr(torch, describe(d)): d for d in POOLABLE if hasattr(torch, describe(d))}

@@ -5,10 +5,11 @@ from functools import partial
 from ..._engine.operator import Family
 from ..._engine.problem import KernelProblem
 from ...reducers import FoldReducer, Mode, Rank, WindowFunction
+from .. import rank_sources
 from ..rows import Kernel, Row, always, kernel_from
 from . import function, transpose
 from .folds import chords, direct, footprints, fractional, passes, strips, thread_groups
-from .gradients import averages, checkerboard, maxima, norms, unpool, unpool_backward
+from .gradients import averages, checkerboard, maxima, norms, quantiles, unpool, unpool_backward
 from .ranks import hashing, network, overlapping, selection
 
 _DIRECT = "a thread can find its window once, and fold it in many images"
@@ -67,6 +68,7 @@ TABLE: list[Row] = [
         "planes are large and only neighbouring windows overlap, so a scatter can keep its order",
     ),
     Row({Family.MAX_BACKWARD}, always, partial(maxima.refusing_strays, maxima.plan), _GATHER),
+    Row({Family.RANK_BACKWARD}, rank_sources.applies, quantiles.plan, _GATHER, footprints=True),
     Row({Family.AVERAGE_BACKWARD}, always, averages.plan, _GATHER),
     Row({Family.LP_BACKWARD}, always, partial(norms.plan, _part), _GATHER),
     Row(

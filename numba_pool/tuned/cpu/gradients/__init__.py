@@ -1,0 +1,1 @@
+"""Backward passes and unpooling on the CPU."""

@@ -1,0 +1,104 @@
+"""Finding the elements that a rank was made from, for the backward kernels of both devices.
+
+The search is that of the reference kernels. What makes it fast is how taps are read: the window's
+shape is a constant, so the loop over it is unrolled, and nearly all windows need no border rule.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from .._engine.arrays.dtypes import like
+from .._engine.axes import NO_ELEMENT, STRIDED, Axis, source_index
+from .._engine.problem import KernelProblem
+from .._engine.reduction import Numbers
+from .._statistics.slopes import source_finder
+from ..reducers import Number
+
+MOST_TAPS = 1024
+
+
+class Box(NamedTuple):
+    """What the search is compiled for."""
+
+    rows: int
+    columns: int
+    footprint: bytes  # a bool for each tap, or nothing if all of them count
+    skips: bool  # whether NaN is left out
+
+    @classmethod
+    def of(cls, problem: KernelProblem) -> "Box":
+        _, rows, columns = problem.windows.kernel
+        footprint = b"" if problem.footprint is None else problem.footprint.tobytes()
+        return cls(rows, columns, footprint, problem.skips)
+
+
+class Window(NamedTuple):
+    input: np.ndarray  # flat
+    first: int  # the offset of the plane's first element
+    step: int  # from one element of a row to the next
+    top: int
+    left: int
+    height: Axis
+    width: Axis
+
+
+def applies(problem: KernelProblem) -> bool:
+    """Each shape of window is compiled, so one that follows the input's size is left out."""
+    depth, *axes = problem.windows.axes
+    even = all(axis.kind == STRIDED and axis.dilation == 1 for axis in axes)
+    repeats = all(axis.kernel == 1 or axis.windows > 1 for axis in axes)
+    flat = depth.size == 1 and not depth.changes and problem.gaps == (1, 1)
+    return even and repeats and flat and axes[0].kernel * axes[1].kernel <= MOST_TAPS
+
+
+@register_jitable
+def offset_of(window: Window, down: int, across: int) -> int:
+    """Find the element under a tap. If there is none, give `CVAL` or `NO_ELEMENT`."""
+    row = source_index(window.top + down, window.height.size, window.height.border)
+    column = source_index(window.left + across, window.width.size, window.width.border)
+    if min(row, column) < 0:
+        return min(row, column)
+    return window.first + (row * window.width.size + column) * window.step
+
+
+def box_source_finder(
+    box: Box, load: Callable[[Number], Number]
+) -> Callable[[Window, Number, Numbers], tuple[int, int, float]]:
+    """Make `slopes.find_sources` for windows of one shape. Taps are numbered row by row."""
+    rows, columns, skips = box.rows, box.columns, box.skips
+    whole, picked = not box.footprint, np.frombuffer(box.footprint or b"\1", np.uint8)
+
+    @register_jitable
+    def counts(tap: int, value: Number) -> bool:
+        return (True if whole else picked[tap] != 0) & (value == value if skips else True)
+
+    @register_jitable
+    def count_taps(window: Window) -> int:
+        return rows * columns
+
+    @register_jitable
+    def read_inside(window: Window, tap: int, numbers: Numbers) -> tuple[Number, bool]:
+        point = (window.top + tap // columns) * window.width.size + window.left + tap % columns
+        value = load(window.input[np.uint64(window.first + point * window.step)])
+        return value, counts(tap, value)
+
+    @register_jitable
+    def read_at_edge(window: Window, tap: int, numbers: Numbers) -> tuple[Number, bool]:
+        offset = offset_of(window, tap // columns, tap % columns)
+        value = load(window.input[max(offset, 0)])
+        value = value if offset >= 0 else like(numbers.cval, value)
+        return value, offset != NO_ELEMENT and counts(tap, value)
+
+    find_inside, find_at_edge = (source_finder(count_taps, f) for f in (read_inside, read_at_edge))
+
+    @register_jitable(forceinline=True)
+    def find_sources(window: Window, result: Number, numbers: Numbers) -> tuple[int, int, float]:
+        fits_down = 0 <= window.top <= window.height.size - rows
+        if fits_down and 0 <= window.left <= window.width.size - columns:
+            return find_inside(window, result, numbers)
+        return find_at_edge(window, result, numbers)
+
+    return find_sources
