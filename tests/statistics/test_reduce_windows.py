@@ -51,7 +51,7 @@ def test_drawn_calls(backend, kind):
         (CPU_REFERENCE, "mean", "any_reducer_cpu"),
         (CPU_TUNED, "mean", "tuned.fold_lines_first"),
         (CPU_TUNED, "median", "tuned."),
-        (CPU, weighted, "tuned.function_along_rows"),
+        (CPU, weighted, "tuned."),
         (CUDA, "mean", "tuned."),
         (CUDA, weighted, "tuned."),
     ],

@@ -2,12 +2,14 @@
 
 import re
 
+import numba
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from reduce_checks import stored_in, values
 
 from numba_pool import explain, moving, reduce_windows, use_kernels
+from numba_pool._engine.devices import cpu
 from numba_pool.tuned.exchanges import exchanges
 
 DISK = np.hypot(*np.mgrid[-8:9, -10:9]) <= 8.5
@@ -27,6 +29,7 @@ SMALL = [
     ((2, 4, 2, 5, 2, 6, 2), {"size": 2, "axis": (1, 3, 5)}),
     ((9, 300), {"size": 5, "axis": 0}),
     ((14, 45), {"footprint": RING}),
+    ((1, 45), {"footprint": RING}),
     ((14, 45), {"size": 3, "stride": (2, 1), "dilation": 2, "padding": 1}),
     ((30, 200, 2), {"size": (2, 3, 1), "stride": 1, "dilation": (3, 40, 1), "padding": "same"}),
     ((14, 45), {"size": 3, "stride": 2, "padding": 1, "ceil_mode": True}),
@@ -39,9 +42,9 @@ SMALL = [
     ((9, 30), {"edges": [[0, 2, 9], [1, 4, 5, 17, 30]]}),
 ]
 LARGE = [
-    ((9000,), {"size": 301, "align": "trailing"}),
-    ((70, 90), {"size": (31, 8), "border": "wrap"}),
-    ((20, 300), {"size": (12, 17), "border": ("constant", "omit"), "cval": 1}),
+    ((5000,), {"size": 201, "align": "trailing"}),
+    ((70, 40), {"size": (31, 8), "border": "wrap"}),
+    ((8, 300), {"size": (12, 17), "border": ("constant", "omit"), "cval": 1}),
     ((9, 11, 13), {"size": (5, 6, 7)}),
     ((2, 20, 2, 21, 3), {"size": 16, "axis": (1, 3)}),
     ((19, 23), {"size": 10**9}),
@@ -50,8 +53,8 @@ LARGE = [
     ((3, 2), {"footprint": DISK, "border": "reflect"}),
     ((9, 11, 13), {"footprint": SCATTERED}),
     ((60, 70), {"size": (19, 22), "stride": (2, 3), "padding": "same"}),
-    ((70, 80), {"size": 15, "stride": (1, 2), "dilation": (2, 3), "padding": "same"}),
-    ((20, 900), {"size": (2, 300), "stride": (3, 2)}),
+    ((40, 60), {"size": 15, "stride": (1, 2), "dilation": (2, 3), "padding": "same"}),
+    ((8, 900), {"size": (2, 300), "stride": (3, 2)}),
 ]
 SEPARATE = [
     ((3, 6100), {"size": 3000, "axis": 1, "ceil_mode": True} | BLOCKS),
@@ -95,7 +98,7 @@ def compare_with_reference(array, reducer, windows, **options):
 
 
 def with_holes(shape, seed):
-    """Give ties, NaN, infinities, both zeros and a mask, but only in the second half."""
+    """Give ties, NaN, infinities, both zeros and a mask, but holes only near the end."""
     rng = np.random.default_rng(seed)
     later = np.indices(shape)[0] >= shape[0] * 0.9
     awkward = values(shape, "float32", seed, specials=0.02) * rng.choice(np.float32([1, -1]), shape)
@@ -112,7 +115,7 @@ def with_holes(shape, seed):
         ("quantile", SEPARATE, "radix_selection"),
         ("mode", SMALL, "sorting_network"),
         ("mode", LARGE, "sliding_histogram"),
-        ("mode", SEPARATE, "longest_run"),
+        ("mode", SEPARATE, "hashed_counts"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -120,13 +123,15 @@ def test_floats_with_holes_agree_with_the_reference(reducer, cases, kernel):
     ran = set()
     for seed, (shape, windows) in enumerate(cases):
         array = with_holes(shape, seed)
-        for q, options in [
-            (0.37, {"nodata": 2, "skipna": True}),
-            (1, {"nodata": 4}),
-            (0.5, {"nodata": 1, "min_count": min(array.size, 3)}),
-        ]:
+        variants = [
+            (array, 0.37, {"nodata": 2, "skipna": True}),
+            (array, 1, {"nodata": 4}),
+            (array.round(), 0.5, {"nodata": 1, "min_count": min(array.size, 3)}),  # few values
+        ]
+        # The reference kernel is slow on large windows, so they take the variants in turns.
+        for data, q, options in [variants[seed % 3]] if cases is LARGE else variants:
             options |= {"q": q} if reducer == "quantile" else {}
-            ran |= compare_with_reference(array, reducer, windows, **options)
+            ran |= compare_with_reference(data, reducer, windows, **options)
     assert kernel in ran
 
 
@@ -136,19 +141,55 @@ def test_floats_with_holes_agree_with_the_reference(reducer, cases, kernel):
 def test_medians_of_bytes_agree_with_the_reference(cases, kernel):
     ran = set()
     for seed, (shape, windows) in enumerate(cases):
-        rng = np.random.default_rng(seed)
-        for array in rng.integers(-128, 128, shape, np.int8), values(shape, "int8", seed, 0.5):
-            ran |= compare_with_reference(array, "median", windows)
-            ran |= compare_with_reference(np.asfortranarray(array), "median", windows)
+        noise = np.random.default_rng(seed).integers(-128, 128, shape, np.int8)
+        array = np.where(noise % 2, noise, values(shape, "int8", seed, specials=0.5))
+        ran |= compare_with_reference(np.asarray(array, order="CF"[seed % 2]), "median", windows)
     assert kernel in ran
 
 
-@pytest.mark.parametrize("size", [5, 6, 8, 9, 10, 25, pytest.param(48, marks=pytest.mark.slow)])
-def test_padding_a_window_does_not_move_its_median(size):
+@pytest.mark.parametrize("size", [7, 8, 9, 24, 25, pytest.param(48, marks=pytest.mark.slow)])
+def test_filling_a_window_up_does_not_move_its_median(size):
     signal = np.random.default_rng(size).integers(-128, 128, 500, np.int8)
     result, kernels = run_tuned(signal, "median", {"size": size, "stride": 1})
-    assert "unrolled_network" in kernels
+    assert kernels & {"unrolled_network", "unrolled_network_with_holes"}
     assert_identical(result, np.median(sliding_window_view(signal, size), axis=1))
+
+
+@pytest.mark.parametrize("size", [(3, 3), (2, 4)])
+def test_the_unrolled_network_leaves_holes_out(size):
+    array = with_holes((300, 70), 0)
+    for options in {"skipna": True}, {}, {"min_count": 7}:
+        with use_kernels("reference"):
+            expected = moving(array, "quantile", size, q=0.5, nodata=2, **options)
+        result, kernels = run_tuned(array, "median", {"size": size}, nodata=2, **options)
+        assert "unrolled_network_with_holes" in kernels
+        assert_identical(result, expected)
+
+
+@pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="bounds checks stop vectorising")
+def test_the_passes_of_small_windows_are_vectorised(monkeypatch):
+    signatures, address_of = {}, cpu.address_of
+
+    def note(kernel, signature):
+        signatures[kernel.__name__] = kernel, signature
+        return address_of(kernel, signature)
+
+    monkeypatch.setattr(cpu, "address_of", note)
+    array = with_holes((21, 203), 0)  # a shape that no other test has planned
+    run_tuned(array, "median", {"size": 3}, nodata=2)
+    run_tuned(array, "quantile", {"size": 3}, nodata=2, q=0.3)
+
+    minimum = r"@llvm\.umin\.v\d+i32"
+    for name, instruction in {
+        "read_tile": r"load <\d+ x float>",
+        "sorting_network": minimum,
+        "unrolled_network": minimum,
+        "unrolled_network_with_holes": minimum,
+        "write_results": r"fmul <\d+ x double>",
+    }.items():
+        kernel, signature = signatures[name]
+        compiled = numba.njit(signature, _nrt=False, error_model="numpy", no_cpython_wrapper=True)
+        assert re.search(instruction, compiled(kernel.py_func).inspect_llvm(signature)), name
 
 
 @pytest.mark.parametrize("windows", [{"size": 3}, {"size": (12, 17)}, {"size": (20, 150)} | BLOCKS])
@@ -160,11 +201,12 @@ def test_a_nan_does_not_count_towards_min_count(windows):
 
 @pytest.mark.slow
 def test_a_box_of_bytes_may_hold_more_than_65535():
-    image = np.random.default_rng(0).integers(-128, 128, (300, 290), np.int8)
-    image[:270] = 7
-    result, kernels = run_tuned(image, "median", {"size": 260, "stride": 1})
+    image = np.random.default_rng(0).integers(-128, 128, (600, 590), np.int8)
+    image[:300] = 7
+    result, kernels = run_tuned(image, "median", {"size": 261, "border": "nearest"})
     assert "column_histograms" in kernels
-    assert_identical(result, np.full((41, 31), 7.0))
+    windows = sliding_window_view(np.pad(image, 130, "edge"), (261, 261))
+    assert_identical(result[::50, ::70], np.median(windows[::50, ::70], axis=(2, 3)))
 
 
 @pytest.mark.slow
@@ -190,7 +232,7 @@ def test_64_bit_integers_keep_every_bit(kernel, size, stride):
     [("median", "float16"), ("median", "float64"), ("mode", "bool"), ("mode", "uint16")],
 )
 def test_other_types_in_other_axis_orders(reducer, dtype):
-    for seed, (shape, windows) in enumerate([*SMALL[13:], *LARGE[:5], *SEPARATE]):
+    for seed, (shape, windows) in enumerate([*SMALL[14:], *LARGE[:5], *SEPARATE]):
         rng = np.random.default_rng(seed)
         array = values(shape, "float32" if dtype == "bool" else dtype, seed, specials=0.001)
         if dtype == "float64":

@@ -27,7 +27,7 @@ from .ranks.tiles import VALID, Tile
 from .ranks.tiling import ONE_BAND
 from .threads import Operand
 
-TILE_SLOTS = 2**14
+TILE_SLOTS, MOST_SLOTS = 2**14, 2**17  # the second only limits the number of channels
 CHANNELS = 16  # in a tile, so that it uses the whole of each cache line that it reads
 
 
@@ -36,29 +36,17 @@ def _unchanged(value: Number) -> Number:
     return value
 
 
-@register_jitable
-def _place(number: int, axis: np.record, table: np.ndarray) -> tuple[int, int]:
-    """Give the offset in the tile of one of its windows along an axis, and that window's length."""
-    start, stop = window(axis.first + number * axis.period, axis, table)
-    if axis.step == 1:
-        return (start - axis.start) * axis.pitch, stop - start
-    return (start - axis.start) // axis.step * axis.pitch, (stop - start - 1) // axis.step + 1
-
-
 @njit(_nrt=False)
-def place_windows(tile: Tile, table: np.ndarray, shapes: np.ndarray) -> None:
-    """Find each window's first slot and its shape, either of which padding may have changed."""
-    depth, height, width, done = tile.axes[-4], tile.axes[-3], tile.axes[-2], 0
-    for plane in range(0, tile.totals[0].slots, depth.slots * depth.pitch):
-        for slab in range(depth.count):
-            front, deep = _place(slab, depth, table)
-            for row in range(height.count):
-                top, high = _place(row, height, table)
-                for column in range(width.count):
-                    left, wide = _place(column, width, table)
-                    tile.starts[done] = plane + front + top + left
-                    shapes[done, 0], shapes[done, 1], shapes[done, 2] = deep, high, wide
-                    done += 1
+def place_windows(tile: Tile, table: np.ndarray, places: np.ndarray) -> None:
+    """List each window's offset in the tile and its length, along depth, height and width."""
+    for number in range(3):
+        axis = tile.axes[number - 4]
+        for index in range(axis.count):
+            start, stop = window(axis.first + index * axis.period, axis, table)
+            slot, length = start - axis.start, stop - start
+            if axis.step > 1:
+                slot, length = slot // axis.step, (length - 1) // axis.step + 1
+            places[number, index, 0], places[number, index, 1] = slot * axis.pitch, length
 
 
 @register_jitable(_nrt=False)
@@ -91,20 +79,24 @@ def _kernel(
     def function_of_each_window(
         tile: Tile,
         values: np.ndarray,
-        shapes: np.ndarray,
+        places: np.ndarray,
         picked: np.ndarray,
         packed_args: np.ndarray,
         numbers: Numbers,
         output: np.ndarray,
         output_mask: np.ndarray,
     ) -> None:
-        axes, size, fill = tile.axes, values.itemsize, output.dtype.type(numbers.fill)
-        steps = axes[-4].pitch * size, axes[-3].pitch * size, size
-        strides, row_length = (steps[slow], steps[middle], steps[fast]), axes[-2].count
+        depth, height, width = tile.axes[-4], tile.axes[-3], tile.axes[-2]
+        size, fill, least = values.itemsize, output.dtype.type(numbers.fill), numbers.least
+        steps, output_step = (depth.pitch * size, height.pitch * size, size), width.output_step
+        strides = steps[slow], steps[middle], steps[fast]
         for row in range(tile.totals[0].output_rows):
-            for column in range(row_length):
-                number = np.uint64(row * row_length + column)
-                start = tile.starts[number]
+            plane, line = divmod(row, depth.count * height.count)
+            slab, line = divmod(line, height.count)
+            first = plane * depth.slots * depth.pitch + places[0, slab, 0] + places[1, line, 0]
+            deep, high, first_output = places[0, slab, 1], places[1, line, 1], tile.output_rows[row]
+            for column in range(width.count):
+                start = np.uint64(first + places[2, column, 0])
                 if has_footprint:  # then the window is the picked taps in one row
                     valid = 0
                     for tap in range(len(picked)):
@@ -112,17 +104,17 @@ def _kernel(
                         valid += 1 if picked[tap] == picked[tap] else 0
                     view = picked
                 else:
-                    box = shapes[number, 0], shapes[number, 1], shapes[number, 2]
-                    valid = _count_valid(tile, np.int64(start), box) if numbers.least else 0
+                    box = deep, high, places[2, column, 1]
+                    valid = _count_valid(tile, np.int64(start), box) if least else 0
                     shape = box[slow], box[middle], box[fast]
                     view = as_strided(values[start:], shape[spare_axes:], strides[spare_axes:])
 
-                result, is_missing = fill, valid < numbers.least
+                result, is_missing = fill, valid < least
                 if not is_missing:
                     outcome = function(view, packed_args)
                     is_missing = holes and outcome != outcome
                     result = fill if is_missing else written(outcome, fill, numbers)
-                there = tile.output_rows[row] + np.uint64(column * axes[-2].output_step)
+                there = first_output + np.uint64(column * output_step)
                 output[there] = result
                 if len(output_mask):
                     output_mask[there] = is_missing
@@ -133,10 +125,11 @@ def _kernel(
 def _lay_out(problem: KernelProblem) -> list[tiling.TileAxis]:
     """Put depth, height and width last. A window is then a box in a plane of the tile."""
     seven = tiling.seven_tile_axes(problem)
-    seven[INNER] = seven[INNER].holding(CHANNELS)
-    pooled = [seven[DEPTH], seven[HEIGHT], seven[WIDTH]]
+    pooled = tiling.with_reach([seven[DEPTH], seven[HEIGHT], seven[WIDTH]], 2)
+    channels = min(CHANNELS, MOST_SLOTS // tiling.count_slots(pooled))
+    seven[INNER] = seven[INNER].holding(channels)
     planes = [axis for axis in seven[::2] if axis.windows.size > 1]
-    return tiling.grown(tiling.with_reach([*planes, *pooled, ONE_BAND], 2), TILE_SLOTS)
+    return tiling.grown([*planes, *pooled, ONE_BAND], TILE_SLOTS)
 
 
 def plan(problem: KernelProblem) -> Kernel:
@@ -145,12 +138,12 @@ def plan(problem: KernelProblem) -> Kernel:
     taps = np.zeros((0 if footprint is None else windows.most_taps, len(axes)), np.int64)
     if footprint is not None:
         taps[:, np.subtract(problem.scan, 4)] = np.argwhere(footprint.transpose(problem.scan))
-    passes = TilePasses(problem, axes, taps)
+    passes = TilePasses(problem, axes, taps, by_slot=True)  # `places` stands in for `starts`
     dtype = window_type(problem.source, holes)
     values, picked = passes.scratch(dtype, passes.slots), passes.scratch(dtype, len(taps))
-    shapes = passes.scratch(np.int64, passes.results, 3)
+    places = passes.scratch(np.int64, 3, max(axis.extent for axis in axes), 2)
     passes.read(_unchanged, values)
-    passes.add(place_windows, passes.tile, passes.table, shapes)
+    passes.add(place_windows, passes.tile, passes.table, places)
 
     function = compiled_function(reduction, windows, problem.source, problem.masked)
     written = writer(problem.target, reduction.avoids_nodata)
@@ -158,5 +151,5 @@ def plan(problem: KernelProblem) -> Kernel:
     words = sum(kind.words for kind in problem.reducer.function.kinds)
     packed_args = Operand(list(problem.arrays).index("packed_args"), INT64, (words,))
     outputs = passes.array("output"), passes.array("output_mask")
-    passes.add(kernel, passes.tile, values, shapes, picked, packed_args, passes.numbers, *outputs)
+    passes.add(kernel, passes.tile, values, places, picked, packed_args, passes.numbers, *outputs)
     return passes.launcher()

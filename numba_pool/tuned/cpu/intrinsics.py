@@ -166,9 +166,8 @@ def take(typing, array, start, offsets):
     def emit(context, builder, signature, arguments):
         get = context.get_function(operator.getitem, array.dtype(array, start))
         indices = [builder.add(arguments[1], n) for n in unpack_tuple(builder, arguments[2])]
-        return context.make_tuple(
-            builder, result, [get(builder, (arguments[0], i)) for i in indices]
-        )
+        values = [get(builder, (arguments[0], index)) for index in indices]
+        return context.make_tuple(builder, result, values)
 
     return result(array, start, offsets), emit
 
@@ -179,11 +178,14 @@ def sorted_tuple(typing, keys):
 
     def emit(context, builder, signature, arguments):
         values = unpack_tuple(builder, arguments[0])
+        kind = values[0].type
+        smaller, larger = (
+            builder.module.declare_intrinsic(name, [kind], ir.FunctionType(kind, [kind, kind]))
+            for name in ("llvm.umin", "llvm.umax")
+        )
         for low, high in exchanges(len(values)).tolist():
-            one, other = values[low], values[high]
-            in_order = builder.icmp_unsigned("<", one, other)
-            values[low] = builder.select(in_order, one, other)
-            values[high] = builder.select(in_order, other, one)
+            pair = values[low], values[high]
+            values[low], values[high] = builder.call(smaller, pair), builder.call(larger, pair)
         return context.make_tuple(builder, keys, values)
 
     return keys(keys), emit

@@ -242,7 +242,7 @@ def _spell(argument: object, words: list[_Word]) -> types.Type:
         owners = 0, 0  # none, so no references are counted
         words += map(_Word, (*owners, math.prod(shape), itemsize))
         words += data, *map(_Word, (*shape, *strides))
-        return types.Array(numba.from_dtype(argument.dtype), len(shape), "C")
+        return _array_type(argument.dtype, len(shape))
     if isinstance(argument, tuple):
         return types.BaseTuple.from_types(
             [_spell(part, words) for part in argument], type(argument)
@@ -252,6 +252,12 @@ def _spell(argument: object, words: list[_Word]) -> types.Type:
         return types.float64
     words.append(_Word(operator.index(argument)))  # type: ignore[arg-type]
     return types.int64
+
+
+@functools.cache
+def _array_type(dtype: np.dtype, rank: int) -> types.Array:
+    """Numba takes long to translate a record type, and each new plan asks for the same ones."""
+    return types.Array(numba.from_dtype(dtype), rank, "C")
 
 
 @functools.cache

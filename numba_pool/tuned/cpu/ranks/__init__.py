@@ -1,10 +1,11 @@
 """Medians, quantiles and modes on the CPU.
 
 A task copies the input under some neighbouring windows into a *tile*, finds their results there,
-and stores them. Only the middle step differs between kernels::
+and stores them. Each step is a *pass*, which is compiled by itself and serves many calls::
 
     tiling              plans the tiles
     tiles               reads one, with its borders and missing elements
+    passes              puts the steps together, and gives them scratch
     keys                turns elements into integers that sort alike, and keys into results
 
     network             small windows: sorts many at once, one in each vector lane

@@ -20,6 +20,7 @@ from ...._engine.arrays.dtypes import like
 from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ....reducers import Rank
+from ..intrinsics import simd_range
 from . import tiling
 from .keys import Found, Position, Proposal, finish, key_type, read_keys
 from .passes import TilePasses
@@ -27,8 +28,9 @@ from .tiles import Tile
 from .tiling import ONE_BAND, TileAxis
 
 BINS = 256
+KEY_OF_BIN = np.arange(BINS, dtype=np.uint8)  # LLVM would compare a bin's own number in 64 bits
 LEAST_SIDE = 256  # of a tile
-CYCLES_PER_SLOT = 25
+CYCLES_PER_SLOT = 42
 
 
 @register_jitable(_nrt=False)
@@ -48,9 +50,9 @@ def _move_down(columns: np.ndarray, tile: Tile, keys: np.ndarray, row: int) -> N
         new_key, old_key = keys[new], keys[old]
         # A flag is 1 for a valid element and 0 for a missing one, and bytes have no NaN.
         added, removed = tile.flags[new], tile.flags[old] if row >= height else nothing
-        for bin in range(BINS):
-            gain = added if np.uint8(bin) >= new_key else nothing
-            loss = removed if np.uint8(bin) >= old_key else nothing
+        for bin in simd_range(BINS):
+            gain = added if KEY_OF_BIN[bin] >= new_key else nothing
+            loss = removed if KEY_OF_BIN[bin] >= old_key else nothing
             columns[column, bin] += gain - loss
 
 

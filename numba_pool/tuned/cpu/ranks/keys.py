@@ -19,7 +19,7 @@ from ...._engine.finishing import rank_writer, unsigned_zero
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number, Rank
-from ..intrinsics import masked_simd_range
+from ..intrinsics import simd_range
 from .passes import TilePasses
 from .tiles import Tile
 
@@ -80,10 +80,16 @@ def _never_between(count: int, parameter: float) -> float:
 
 @functools.cache
 def _result_writer(
-    element: np.dtype, target: np.dtype, masked: bool, avoids_nodata: bool, position: Position
+    element: np.dtype,
+    target: np.dtype,
+    masked: bool,
+    contiguous: bool,
+    avoids_nodata: bool,
+    position: Position,
 ) -> Callable[..., None]:
     from_key, between = _key_functions(element)[1], rank_writer(element, target, avoids_nodata)
-    nan = element.type(math.nan if element in FLOATS else 0)
+    has_nan = element in FLOATS
+    nan = element.type(math.nan if has_nan else 0)
 
     @njit(_nrt=False)
     def write_results(
@@ -97,44 +103,53 @@ def _result_writer(
         """`taps` is the size of every window, or 0 if they differ and have all been counted."""
         along, bands, totals = tile.axes[-2], tile.axes[-1].count, tile.totals[0]
         length, fill = along.count * bands, output.dtype.type(numbers.fill)
-        step = np.uint64(1 if bands > 1 or len(tile.starts) else along.window_pitch)
-        output_step = np.uint64(1 if bands > 1 else along.output_step)
-        is_counted, rank = totals.has_holes != 0 or taps == 0, position(taps, numbers.parameter)
-        is_plain = not is_counted and taps >= numbers.least and rank == int(rank)
+        step = np.uint64(1 if contiguous or len(tile.starts) else along.window_pitch)
+        output_step = np.uint64(1 if contiguous else along.output_step)
+        is_counted, are_too_few = totals.has_holes != 0 or taps == 0, taps < numbers.least
+        fraction = position(taps, numbers.parameter) % 1
 
+        # The last two loops are the first one, without the work that such tiles do not need.
         for row in range(totals.output_rows):
             first, first_output = tile.result_rows[row], tile.output_rows[row]
-            if is_plain:  # each result is one of the elements, which takes no arithmetic
-                for index in masked_simd_range(length):
-                    low = from_key(found.lows[first + index * step])
-                    there = first_output + index * output_step
-                    output[there] = between(low, low, 0.0, fill, numbers)
+            if is_counted:
+                for index in simd_range(length):
+                    here, there = first + index * step, first_output + index * output_step
+                    count, nans = np.int64(found.counts[here]), np.int64(found.nans[here])
+                    low, high = from_key(found.lows[here]), from_key(found.highs[here])
+                    if has_nan and nans:
+                        low = high = nan
+                    rank = position(count, numbers.parameter)
+                    result = between(low, high, rank - np.floor(rank), fill, numbers)
+                    is_missing = count + nans * numbers.counts_nan < numbers.least
+                    output[there] = fill if is_missing else result
                     if masked:
-                        output_mask[there] = False
+                        output_mask[there] = is_missing
                 continue
-            for index in masked_simd_range(length):
-                here, there = first + index * step, first_output + index * output_step
-                count, nans = np.int64(found.counts[here]), np.int64(found.nans[here])
-                count, nans = (count, nans) if is_counted else (np.int64(taps), np.int64(0))
-                low, high = from_key(found.lows[here]), from_key(found.highs[here])
-                if nans:
-                    low = high = nan
-                rank = position(count, numbers.parameter)
-                result = between(low, high, rank - np.floor(rank), fill, numbers)
-                is_missing = count + (nans if numbers.counts_nan else 0) < numbers.least
-                output[there] = fill if is_missing else result
-                if masked:
-                    output_mask[there] = is_missing
+            if fraction:
+                for index in simd_range(length):
+                    here, there = first + index * step, first_output + index * output_step
+                    low, high = from_key(found.lows[here]), from_key(found.highs[here])
+                    result = between(low, high, fraction, fill, numbers)
+                    output[there] = fill if are_too_few else result
+            else:
+                for index in simd_range(length):
+                    low = from_key(found.lows[first + index * step])
+                    result = between(low, low, 0.0, fill, numbers)
+                    output[first_output + index * output_step] = fill if are_too_few else result
+            for index in simd_range(length if masked else 0):
+                output_mask[first_output + index * output_step] = are_too_few
 
     return write_results
 
 
-def read_keys(passes: TilePasses, spare: int = 0) -> tuple[np.ndarray, Found]:
-    """Add the pass that reads the keys. Give those, with `spare` room, and room for results."""
+def read_keys(passes: TilePasses, sets_flags: bool = True) -> tuple[np.ndarray, Found]:
+    """Add the pass that reads a tile's keys. Give those, and room for what is found."""
     source, results = passes.problem.source, passes.results
-    keys = passes.scratch(key_type(source), passes.slots + spare)
-    passes.read(_key_functions(np.dtype(compare_type(source)))[0], keys)
-    count_type = np.uint16 if passes.problem.windows.most_taps < 2**16 else np.int64
+    keys = passes.scratch(key_type(source), passes.slots)
+    passes.read(_key_functions(np.dtype(compare_type(source)))[0], keys, sets_flags)
+    # Counts that are wider than the keys would leave a vector fewer lanes.
+    taps = passes.problem.windows.most_taps
+    count_type = np.promote_types(np.min_scalar_type(taps), BITS[min(keys.dtype.itemsize, 2)])
     types = keys.dtype, keys.dtype, count_type, count_type
     return keys, Found(*(passes.scratch(dtype, results) for dtype in types))
 
@@ -144,7 +159,14 @@ def finish(passes: TilePasses, found: Found, taps: int) -> Kernel:
     problem, reducer = passes.problem, passes.problem.reducer
     position = reducer.position if isinstance(reducer, Rank) else _never_between
     element, avoids_nodata = np.dtype(compare_type(problem.source)), problem.reduction.avoids_nodata
-    write_results = _result_writer(element, problem.target, problem.masked, avoids_nodata, position)
+    along, bands = passes.axes[-2:]
+    are_adjacent = along.output_pitch * along.period == 1 and not (
+        passes.by_slot and along.advance > 1
+    )
+    contiguous = bands.extent > 1 or along.extent == 1 or are_adjacent
+    write_results = _result_writer(
+        element, problem.target, problem.masked, contiguous, avoids_nodata, position
+    )
     outputs = passes.array("output"), passes.array("output_mask")
     passes.add(write_results, passes.tile, found, taps, passes.numbers, *outputs)
     return passes.launcher()

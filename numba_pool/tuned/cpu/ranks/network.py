@@ -17,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from numba import njit
+from numba import config, njit
 from numba.extending import register_jitable
 
 from ...._engine.axes import STRIDED
@@ -32,9 +32,10 @@ from .passes import TilePasses
 from .tiles import NAN, VALID, Tile
 from .tiling import ONE_BAND, TileAxis
 
-MOST_TAPS = 2048  # beyond which the rows do not fit the cache
-MOST_BANDS = 128
-VECTOR_BYTES, ROW_BYTES, TILE_BYTES = 64, 512, 2**17
+CACHED_TAPS, MOST_TAPS = 128, 2048  # up to which the rows fit the first cache, and the second
+CYCLES_TO_PICK = 5  # one result from among unwanted ones, which is not vectorised
+MOST_BANDS, LEAST_SLOTS = 128, 2**14
+VECTOR_BYTES, ROW_BYTES, TILE_BYTES = 64, 256, 2**18
 
 
 @register_jitable(_nrt=False)
@@ -106,7 +107,7 @@ def _pick_modes(
 
 
 @functools.cache
-def _kernel(pick: Callable[..., None]) -> Callable[..., None]:
+def _kernel(pick: Callable[..., None], lanes: int) -> Callable[..., None]:
     @njit(_nrt=False)
     def sorting_network(
         tile: Tile,
@@ -116,20 +117,18 @@ def _kernel(pick: Callable[..., None]) -> Callable[..., None]:
         rows: np.ndarray,
         runs: np.ndarray,
         q: float,
-        only_with_holes: bool,
     ) -> None:
-        total, has_holes, lanes = tile.totals[0].results, tile.totals[0].has_holes, rows.shape[1]
-        if only_with_holes and not has_holes:
-            return
+        """`rows` and `runs` are scratch. Only a mode needs the second, and only a rank `q`."""
+        total, has_holes = tile.totals[0].results, tile.totals[0].has_holes
         for first in range(0, total, lanes):
             used = min(lanes, total - first)
             for tap in range(len(rows)):
                 _gather(tile, keys, first, tap, rows[tap, :used])
             for pair in range(len(pairs)):
-                upper, lower = rows[pairs[pair, 0]], rows[pairs[pair, 1]]
+                upper, lower = pairs[pair, 0], pairs[pair, 1]
                 for lane in simd_range(lanes):
-                    one, other = upper[lane], lower[lane]
-                    upper[lane], lower[lane] = min(one, other), max(one, other)
+                    one, other = rows[upper, lane], rows[lower, lane]
+                    rows[upper, lane], rows[lower, lane] = min(one, other), max(one, other)
             lows, highs = found.lows[first : first + used], found.highs[first:]
             pick(rows, Found(lows, highs, found.counts[first:], found.nans), has_holes, q, runs)
 
@@ -149,60 +148,59 @@ def lay_out(problem: KernelProblem) -> list[TileAxis]:
     *slower, fastest = tiling.uniform_axes(problem)
     windows = fastest.windows
     is_blocks = windows.kind == STRIDED and windows.stride == windows.kernel == windows.span
+    # A short axis that its windows cover exactly can become the bands of the next one's rows.
     is_covered = is_blocks and not windows.before and windows.windows * windows.span == windows.size
     axes = [*slower, _read_whole(fastest), ONE_BAND]
     if slower and is_covered and windows.size <= MOST_BANDS:
         along = _read_whole(slower[-1])
         if along.step == 1:
             axes = [*slower[:-1], along, fastest.holding(windows.windows)]
-    fresh_slots = math.prod(axis.advance for axis in axes)
-    tile_bytes = max(TILE_BYTES, ROW_BYTES * min(fresh_slots, MOST_TAPS))
-    return tiling.grown(tiling.with_reach(axes, 3), tile_bytes // key_type(problem.source).itemsize)
-
-
-def start_passes(problem: KernelProblem, axes: list[TileAxis], by_slot: bool) -> TilePasses:
-    taps = np.argwhere(tiling.window_mask(problem, axes))
-    return TilePasses(problem, axes, taps, by_slot, splits_edges=True)
-
-
-def add_network(
-    passes: TilePasses, keys: np.ndarray, found: Found, only_with_holes: bool = False
-) -> None:
-    (taps,), lanes = passes.tile.offsets.shape, ROW_BYTES // keys.dtype.itemsize
-    if passes.may_have_holes:
-        passes.add(count_holes, passes.tile, found, passes.scratch(np.uint8, 4 * ROW_BYTES))
-    reducer = passes.problem.reducer
-    kernel = _kernel(_rank_picker(reducer.position) if isinstance(reducer, Rank) else _pick_modes)
-    pairs, q = exchanges(taps).astype(np.uint32), passes.numbers.parameter
-    rows, runs = passes.scratch(keys.dtype, taps, lanes), passes.scratch(np.uint16, 2, lanes)
-    passes.add(kernel, passes.tile, keys, found, pairs, rows, runs, q, only_with_holes)
+    # Every thread should get a few tiles, and every tile enough windows to fill the lanes.
+    itemsize, size = (
+        key_type(problem.source).itemsize,
+        problem.planes * math.prod(problem.windows.shape),
+    )
+    slots = min(TILE_BYTES // itemsize, max(size // (4 * config.NUMBA_NUM_THREADS), LEAST_SLOTS))
+    slots_per_lane = min(math.prod(axis.advance for axis in axes), MOST_TAPS)
+    return tiling.grown(
+        tiling.with_reach(axes, 3), max(slots, ROW_BYTES // itemsize * slots_per_lane)
+    )
 
 
 def _plan(problem: KernelProblem, axes: list[TileAxis], by_slot: bool) -> Kernel:
-    passes = start_passes(problem, axes, by_slot)
+    taps, reducer = np.argwhere(tiling.window_mask(problem, axes)), problem.reducer
+    passes = TilePasses(problem, axes, taps, by_slot, splits_edges=True)
     keys, found = read_keys(passes)
-    add_network(passes, keys, found)
-    return finish(passes, found, tiling.count_taps(problem, axes))
+    if passes.may_have_holes:
+        passes.add(count_holes, passes.tile, found, passes.scratch(np.uint8, 8 * ROW_BYTES))
+    lanes, pairs = ROW_BYTES // keys.dtype.itemsize, exchanges(len(taps)).astype(np.uint32)
+    # Rows a power of two apart would compete for the same places in the cache.
+    rows = passes.scratch(keys.dtype, len(taps), (ROW_BYTES + VECTOR_BYTES) // keys.dtype.itemsize)
+    runs, q = passes.scratch(np.uint16, 2, lanes), passes.numbers.parameter
+    pick = _rank_picker(reducer.position) if isinstance(reducer, Rank) else _pick_modes
+    passes.add(_kernel(pick, lanes), passes.tile, keys, found, pairs, rows, runs, q)
+    return finish(passes, found, len(taps))
 
 
-def results_by_slot(axes: list[TileAxis]) -> float:
-    """Count the results for each wanted one, if a tile has one for every slot up to its last."""
+def cycles_by_slot(axes: list[TileAxis], cycles: float) -> float:
+    """Give the cost of a wanted result, if each slot up to the last window's gets one."""
     along, bands = axes[-2:]
     if bands.slots > 1 and max(along.advance, bands.advance) > 1:
-        return math.inf  # the wanted ones would not be evenly spaced along a row
+        return math.inf  # the wanted results would not be evenly spaced along a row
     last_start = 0
     for axis in axes:
         last_start = last_start * axis.slots + (axis.extent - 1) * axis.advance
-    return (last_start + 1) / math.prod(axis.extent for axis in axes)
+    cycles *= (last_start + 1) / math.prod(axis.extent for axis in axes)
+    return cycles + CYCLES_TO_PICK if along.advance > 1 else cycles
 
 
 def propose(problem: KernelProblem) -> Proposal | None:
     axes = lay_out(problem)
     if (taps := tiling.count_taps(problem, axes)) > MOST_TAPS:
         return None
-    stores = taps * (3 + math.log2(taps) ** 2 / 2)
+    stores = taps * (3 + math.log2(taps) ** 2 / 2) * (1 if taps <= CACHED_TAPS else 1.5)
     sorting = stores * key_type(problem.source).itemsize / VECTOR_BYTES
     # Sorting some unwanted windows can be quicker than gathering the wanted ones a tap at a time.
-    copying, gathering = sorting * results_by_slot(axes), sorting + taps
+    copying, gathering = cycles_by_slot(axes, sorting), sorting + taps
     plan = functools.partial(_plan, problem, axes, by_slot=copying < gathering)
     return Proposal(min(copying, gathering), plan)

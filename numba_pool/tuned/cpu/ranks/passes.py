@@ -38,6 +38,7 @@ class TilePasses:
         splits_edges: bool = False,
     ) -> None:
         self.problem, self.numbers, self.scratch_bytes = problem, problem.numbers, 0
+        self.axes, self.by_slot = axes, by_slot
         self.planned, self.table = tiling.for_kernels(problem, axes, splits_edges)
         self.tasks = math.prod(self.planned["parts"].tolist())
         self.slots, windows = tiling.count_slots(axes), math.prod(axis.extent for axis in axes)
@@ -81,9 +82,15 @@ class TilePasses:
     def add(self, kernel: Callable[..., None], *arguments: object) -> None:
         self.calls.append(Call(kernel, arguments))
 
-    def read(self, convert: Callable[[Number], Number], values: np.ndarray) -> None:
+    def read(
+        self, convert: Callable[[Number], Number], values: np.ndarray, sets_flags: bool = True
+    ) -> None:
         """Add the pass that reads the tile into `values`."""
-        read_tile = tile_reader(self.problem.source, self.problem.masked, convert, values.dtype)
+        problem, (along, bands) = self.problem, self.axes[-2:]
+        contiguous = bands.slots > 1 or along.step * along.input_pitch == 1
+        read_tile = tile_reader(
+            problem.source, problem.masked, contiguous, sets_flags, convert, values.dtype
+        )
         inputs = self.array("input"), self.array("mask")
         self.add(read_tile, *inputs, self.table, self.numbers, self.tile, values)
 

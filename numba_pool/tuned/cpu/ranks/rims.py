@@ -28,7 +28,7 @@ from .tiling import ONE_BAND, TileAxis
 
 LEAST_SLOTS = 2**12  # for a sort to be worth setting up
 CACHED_SLOTS = 2**15  # up to which a tile's tables stay in the cache
-CYCLES_PER_WINDOW, CYCLES_PER_SLOT, CYCLES_PER_RIM_TAP = 50, 25, 4
+CYCLES_PER_WINDOW, CYCLES_PER_SLOT, CYCLES_PER_RIM_TAP = 42, 21, 3.3
 
 # ``add_slide(passes, keys, in_order, found, taps)`` adds the pass that slides the window.
 AddSlide = Callable[[TilePasses, np.ndarray, np.ndarray, Found, int], None]
@@ -102,9 +102,11 @@ def propose(problem: KernelProblem, add_slide: AddSlide) -> Proposal | None:
             break
     if tiling.count_slots(axes) > MOST_SLOTS:
         return None
-    rim, number = min((_taps_per_move(problem, axes, n), -n) for n in range(len(axes)))
-    along = axes.pop(-number)
+    # Of two axes with equal rims take the later, which is the faster in memory.
+    rims = {number: _taps_per_move(problem, axes, number) for number in reversed(range(len(axes)))}
+    number = min(rims, key=rims.__getitem__)
+    along = axes.pop(number)
     axes = tiling.grown([*axes, along, ONE_BAND], LEAST_SLOTS)
-    cycles = CYCLES_PER_WINDOW + CYCLES_PER_RIM_TAP * rim
+    cycles = CYCLES_PER_WINDOW + CYCLES_PER_RIM_TAP * rims[number]
     cycles += CYCLES_PER_SLOT * tiling.slots_per_window(axes)
     return Proposal(cycles, functools.partial(_plan, problem, axes, add_slide))

@@ -42,6 +42,7 @@ def sliding_histogram(
             key_of_label[last_label] = keys[slot]
         labels[slot] = last_label
 
+    has_many_labels = last_label > 4 * len(entering)  # or else it is quicker to search them all
     for first in range(0, totals.results, row_length):
         for label in range(last_label + 1):
             bins[label] = LABEL_BITS - label
@@ -50,16 +51,15 @@ def sliding_histogram(
             bins[labels[starts[first] + whole[tap]]] += ONE_ELEMENT
         best, mode = 2**63 - 1, 0
         for window in range(first, first + row_length):
-            start, previous, challenger = starts[window], starts[window - 1], bins[0]
-            for tap in range(len(leaving) if window > first else 0):
-                bins[labels[previous + leaving[tap]]] -= ONE_ELEMENT
+            start, previous = starts[window], starts[window - 1]
             for tap in range(len(entering) if window > first else 0):
-                entered = labels[start + entering[tap]]
-                bins[entered] += ONE_ELEMENT
-                challenger = max(challenger, bins[entered])
+                bins[labels[previous + leaving[tap]]] -= ONE_ELEMENT
+                bins[labels[start + entering[tap]]] += ONE_ELEMENT
 
-            challenger = max(challenger, bins[mode])
-            if challenger < best:
+            challenger = bins[mode]
+            for tap in range(len(entering) if has_many_labels else 0):
+                challenger = max(challenger, bins[labels[start + entering[tap]]])
+            if challenger < best or not has_many_labels:
                 for label in range(last_label + 1):
                     challenger = max(challenger, bins[label])
             best, mode = challenger, LABEL_BITS - (challenger & LABEL_BITS)

@@ -17,7 +17,7 @@ from ...._engine.axes import CVAL, NO_ELEMENT, source_index, window
 from ...._engine.finishing import is_left_out
 from ...._engine.reduction import Numbers
 from ....reducers import Number
-from ..intrinsics import loader, masked_simd_range, simd_range
+from ..intrinsics import loader, simd_range
 
 MISSING, VALID, NAN = np.uint8(0), np.uint8(1), np.uint8(2)
 _TOTALS = "slots", "results", "input_rows", "output_rows", "has_holes", "valid"
@@ -148,22 +148,27 @@ def locate_tile(
 
 @functools.cache
 def tile_reader(
-    source: np.dtype, masked: bool, convert: Callable[[Number], Number], held: np.dtype
+    source: np.dtype,
+    masked: bool,
+    contiguous: bool,
+    sets_flags: bool,
+    convert: Callable[[Number], Number],
+    held: np.dtype,
 ) -> Callable[..., None]:
     """Give the kernel that reads a tile, and has `convert` turn each element into a `held`.
 
-    A hole gets NaN, or else the highest value, so that it sorts last.
+    A hole gets NaN, or else the highest value, so that it sorts last. If rows are `contiguous` in
+    the input, LLVM must know that to read them with vector loads. Only tiles that cannot have holes
+    may go without flags.
     """
     load, element, dtype = loader(source), compare_type(source), held.type
     hole = dtype(np.nan if held.kind == "f" else True if held == BOOL else highest_value(held))
 
     @register_jitable
     def classify(value: Number, is_hidden: bool, numbers: Numbers) -> tuple[Number, np.uint8]:
-        if is_hidden | is_left_out(value, numbers):
-            return hole, MISSING
-        if value != value:
-            return hole, NAN
-        return dtype(convert(value)), VALID
+        flag = MISSING if is_hidden | is_left_out(value, numbers) else VALID
+        flag = NAN if (flag == VALID) & (value != value) else flag
+        return dtype(convert(value)) if flag == VALID else hole, flag
 
     @njit(_nrt=False)
     def read_tile(
@@ -175,8 +180,7 @@ def tile_reader(
         values: np.ndarray,
     ) -> None:
         along, bands, totals, flags = tile.axes[-2], tile.axes[-1].slots, tile.totals[0], tile.flags
-        # LLVM vectorises a copy of the loop below for a step of 1.
-        step = np.uint64(1 if bands > 1 else along.step * along.input_pitch)
+        step = np.uint64(1 if contiguous else along.step * along.input_pitch)
         slot = 0
         while slot < along.slots:
             column, length = _find_run(slot, along, table)
@@ -185,18 +189,20 @@ def tile_reader(
                 first = np.uint64((row * along.slots + slot) * bands)
                 if start < 0:
                     border = classify(element(numbers.cval), start != CVAL, numbers)
-                    for index in masked_simd_range(length * bands):
+                    for index in simd_range(length * bands):
                         values[first + index], flags[first + index] = border
                     continue
-                for index in masked_simd_range(length * bands):
+                for index in simd_range(length * bands):
                     there = np.uint64(start) + index * step
                     is_hidden = mask[there] != 0 if masked else False
                     value, flag = classify(load(input[there]), is_hidden, numbers)
-                    values[first + index], flags[first + index] = value, flag
+                    values[first + index] = value
+                    if sets_flags:
+                        flags[first + index] = flag
             slot += length
 
         common = VALID
-        for index in simd_range(totals.slots):
+        for index in simd_range(totals.slots if sets_flags else 0):
             common = np.uint8(common & flags[index])
         totals.has_holes = common != VALID
 

@@ -107,8 +107,12 @@ def seven_tile_axes(problem: KernelProblem) -> list[TileAxis]:
 
 def plain_axes(problem: KernelProblem) -> list[TileAxis]:
     """List those of the seven axes that are more than one element taken as it is."""
-    axes = seven_tile_axes(problem)
-    return [axis for axis in axes if axis.windows.size > 1 or axis.windows.changes] or [ONE_BAND]
+    axes = [
+        axis
+        for axis in seven_tile_axes(problem)
+        if axis.windows.size > 1 or axis.taps > 1 or axis.windows.changes
+    ]
+    return axes or [ONE_BAND]
 
 
 def uniform_axes(problem: KernelProblem) -> list[TileAxis]:

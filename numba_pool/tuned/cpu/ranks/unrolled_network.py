@@ -2,10 +2,13 @@
 
 The network in `network` stores two rows after every step. Here the taps of a window are scalars, so
 they stay in registers, and LLVM drops each step that the median does not depend on. It vectorises
-the loop around them, across neighbouring windows. That is about four times as fast.
+the loop around them, across neighbouring windows. That is about five times as fast.
 
-The number of taps must be known when the kernel is compiled. To keep builds few, a window is padded
-to one of three sizes with the lowest and the highest key in turns, which does not move its median.
+The number of taps must be known when the kernel is compiled, and so must the wanted rank. To keep
+builds few, a window is filled up to one of three sizes. The extra taps and the holes get the lowest
+and the highest key in turns, which keeps the median in the middle::
+
+    4  hole  9  1  hole  hole  hole      sorts to      low  low  1  4  9  high  high
 """
 
 import functools
@@ -14,52 +17,72 @@ from collections.abc import Callable
 
 import numpy as np
 from numba import njit
+from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
+from ...._engine.arrays.dtypes import like
 from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ....reducers import Rank, middle
-from ..intrinsics import simd_range, sorted_tuple, take
+from ..intrinsics import simd_range, sorted_tuple, take, unrolled_range
 from . import network, tiling
 from .keys import Found, Proposal, finish, key_type, read_keys
-from .tiles import Tile
+from .passes import TilePasses
+from .tiles import NAN, VALID, Tile
 from .tiling import TileAxis
 
 SIZES = 9, 25, 49
-MOST_RESULTS = 10  # for each wanted one, since a tile with holes sorts them all more slowly
 
 
 @functools.cache
-def _kernel(size: int) -> Callable[..., None]:
+def _full_kernel(size: int) -> Callable[..., None]:
     @njit(_nrt=False)
-    def unrolled_network(tile: Tile, keys: np.ndarray, found: Found, padded: np.ndarray) -> None:
-        """`padded` is room for the offsets of `size` taps."""
-        totals, taps = tile.totals[0], len(tile.offsets)
-        if totals.has_holes:
-            return  # each window has its median at another rank, so leave it to `network`
-        # After the tile come a run of the lowest key and one of the highest, for the extra taps.
-        lowest, highest = totals.slots, totals.slots + totals.results
-        for slot in simd_range(totals.results if taps < size else 0):
-            keys[np.uint64(lowest) + slot], keys[np.uint64(highest) + slot] = 0, -1
-        for tap in range(size):
-            padded[tap] = highest if (tap - taps) % 2 else lowest
-            if tap < taps:
-                padded[tap] = tile.offsets[tap]
-
-        offsets = to_fixed_tuple(padded, size)
-        for start in simd_range(totals.results):
-            ordered = sorted_tuple(take(keys, start, offsets))
-            found.lows[start], found.highs[start] = ordered[size // 2], ordered[size // 2 + 1]
+    def unrolled_network(tile: Tile, keys: np.ndarray, found: Found) -> None:
+        """Take a tile without holes, whose windows have exactly `size` taps."""
+        offsets = to_fixed_tuple(tile.offsets, size)
+        for start in simd_range(0 if tile.totals[0].has_holes else tile.totals[0].results):
+            found.lows[start] = sorted_tuple(take(keys, start, offsets))[size // 2]
 
     return unrolled_network
 
 
+@functools.cache
+def _filling_kernel(size: int) -> Callable[..., None]:
+    @njit(_nrt=False)
+    def unrolled_network_with_holes(
+        tile: Tile, keys: np.ndarray, found: Found, flag_masks: np.ndarray
+    ) -> None:
+        """Take any other tile. A tap's flag is masked with 0 if the tap is an extra one."""
+        totals, is_full = tile.totals[0], flag_masks[-1] != 0
+        offsets, masks = to_fixed_tuple(tile.offsets, size), to_fixed_tuple(flag_masks, size)
+        for start in simd_range(totals.results if totals.has_holes or not is_full else 0):
+            window, flags = take(keys, start, offsets), take(tile.flags, start, offsets)
+            filler, count, flag_sum = like(-1, window[0]), np.uint8(0), np.uint8(0)
+            for tap in unrolled_range(size):
+                flag = np.uint8(flags[tap] & masks[tap])
+                count, flag_sum = np.uint8(count + (flag & VALID)), np.uint8(flag_sum + flag)
+                hole = like((flag & VALID) - 1, filler)  # all bits set or none, to spare a branch
+                filler = like(filler ^ hole, filler)
+                key = like((window[tap] & ~hole) | (filler & hole), filler)
+                window = tuple_setitem(window, tap, key)
+            ordered = sorted_tuple(window)
+            found.lows[start], found.highs[start] = ordered[size // 2], ordered[size // 2 + 1]
+            found.counts[start], found.nans[start] = count, np.uint8(flag_sum - count) // NAN
+
+    return unrolled_network_with_holes
+
+
 def _plan(problem: KernelProblem, axes: list[TileAxis], size: int) -> Kernel:
-    passes, taps = network.start_passes(problem, axes, True), tiling.count_taps(problem, axes)
-    keys, found = read_keys(passes, spare=2 * passes.slots if taps < size else 0)
-    passes.add(_kernel(size), passes.tile, keys, found, passes.scratch(np.uint64, size))
-    if passes.may_have_holes:
-        network.add_network(passes, keys, found, only_with_holes=True)
+    real = np.argwhere(tiling.window_mask(problem, axes))
+    taps, repeated = len(real), real[np.arange(size) % len(real)]
+    passes = TilePasses(problem, axes, repeated, by_slot=True, splits_edges=True)
+    needs_filling = taps < size or passes.may_have_holes
+    keys, found = read_keys(passes, sets_flags=needs_filling)
+    if taps == size:
+        passes.add(_full_kernel(size), passes.tile, keys, found)
+    if needs_filling:
+        flag_masks = np.where(np.arange(size) < taps, VALID | NAN, 0).astype(np.uint8)
+        passes.add(_filling_kernel(size), passes.tile, keys, found, flag_masks)
     return finish(passes, found, taps)
 
 
@@ -67,10 +90,10 @@ def propose(problem: KernelProblem) -> Proposal | None:
     if not (isinstance(problem.reducer, Rank) and problem.reducer.position is middle):
         return None
     axes = network.lay_out(problem)
-    taps, results = tiling.count_taps(problem, axes), network.results_by_slot(axes)
-    if taps > SIZES[-1] or results > MOST_RESULTS:
+    if (taps := tiling.count_taps(problem, axes)) > SIZES[-1]:
         return None
     size = next(size for size in SIZES if size >= taps)
-    operations = size * (1 + math.log2(size) ** 2 / 10)
-    cycles = results * operations * key_type(problem.source).itemsize / network.VECTOR_BYTES
-    return Proposal(cycles, functools.partial(_plan, problem, axes, size))
+    operations = size * math.log2(size) ** 2 / 8 * (1 if taps == size else 2)
+    cycles = operations * key_type(problem.source).itemsize / network.VECTOR_BYTES
+    plan = functools.partial(_plan, problem, axes, size)
+    return Proposal(network.cycles_by_slot(axes, cycles), plan)
