@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import importlib
 import os
 import sys
 
@@ -47,23 +46,6 @@ def pytest_report_header():
 def pytest_runtest_setup(item):
     if backends.SIMULATED and item.get_closest_marker("gpu"):
         pytest.skip("needs a real GPU")
-
-
-@pytest.fixture
-def limits(monkeypatch):
-    """Set thresholds, named as `module__CONSTANT`, so that small arrays fall on their far side."""
-    from numba_pool._engine import memo
-
-    def change(**values):
-        for key, value in values.items():
-            module, name = key.split("__")
-            package = "numba_pool" if module == "launch" else "numba_pool.tuned"
-            module = module.replace("_", ".", 1)
-            monkeypatch.setattr(importlib.import_module(f"{package}.{module}"), name, value)
-        memo.forget()
-
-    yield change
-    memo.forget()
 
 
 @pytest.fixture(params=backends.BACKENDS, ids=str)

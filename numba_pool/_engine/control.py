@@ -12,9 +12,8 @@ def use_kernels(choice: str) -> Any:
     Parameters
     ----------
     choice : {"auto", "reference", "tuned"}
-        ``"reference"`` runs the readable kernels and ``"tuned"`` a fast one wherever one applies.
-        ``"auto"``, the default, is ``"tuned"`` except for a toy input on the CPU, where the
-        reference kernel is done before a tuned one would have compiled.
+        ``"reference"`` runs the short, readable kernels in each operator's module. ``"auto"``,
+        the default, and ``"tuned"`` both run a fast kernel wherever one applies.
 
     Examples
     --------
@@ -52,8 +51,9 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[
     Examples
     --------
     >>> from numba_pool import max_pool1d
-    >>> explain(max_pool1d, [1.0, 3.0, 2.0, 0.0], 2)
-    [max_pool_cpu on the CPU, 1 thread: a toy input is not worth a longer compile]
+    >>> with use_kernels("reference"):
+    ...     explain(max_pool1d, [1.0, 3.0, 2.0, 0.0], 2)
+    [max_pool_cpu on the CPU, 1 thread: use_kernels("reference") asks for it]
     """
     if not callable(function):
         raise TypeError(

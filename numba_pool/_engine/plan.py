@@ -32,10 +32,6 @@ from .request import SECOND, Request
 from .run import Kernel, Plan
 from .storage import Storage
 
-# Below both of these, "auto" keeps a CPU call on the reference kernel, which compiles sooner.
-TOY_SIZE = 2**12  # elements in the largest array
-TOY_READS = 2**15  # elements in all the windows together
-
 
 def plan(request: Request, choice: str, out: Sequence[Described] = ()) -> Plan:
     """`choice` is that of `use_kernels`. The first results go to arrays like those in `out`."""
@@ -60,7 +56,7 @@ def _plan(request: Request, choice: str, out: Sequence[Described]) -> Plan:
     orders, is_empty = _orders(request, output), not (first.spec.size and output.size)
     for order in () if is_empty else orders:
         problem = restated(request, arrays, order, aligned)
-        kernel, reason = tuned_kernel(problem, choice, max(first.spec.size, output.size))
+        kernel, reason = tuned_kernel(problem, choice)
         if kernel:
             break
 
@@ -144,18 +140,12 @@ def _order_for_twins(request: Request, orders: list[Shape], output: Spec) -> Sha
     return orders[-1]
 
 
-def tuned_kernel(
-    problem: KernelProblem | None, choice: str, size: int
-) -> tuple[Kernel | None, str]:
+def tuned_kernel(problem: KernelProblem | None, choice: str) -> tuple[Kernel | None, str]:
     """Give a tuned kernel, or None for the reference twins, and say why."""
     if choice == "reference":
         return None, 'use_kernels("reference") asks for it'
     if problem is None:
         return None, "this operator has no tuned kernels"
-    toy = size < TOY_SIZE and problem.planes * problem.windows.reads < TOY_READS
-    # A user's function should not be compiled into two kernels.
-    if choice == "auto" and toy and not problem.on_gpu and "packed_args" not in problem.arrays:
-        return None, "a toy input is not worth a longer compile"
     # The package is slower without that folder, but still right.
     if not importlib.machinery.PathFinder.find_spec("tuned", [os.path.dirname(launch.__file__)]):
         return None, "the tuned kernels are not installed"
@@ -204,7 +194,7 @@ def _copy(choice: str, on_gpu: bool, source: Spec, target: Spec) -> Copy:
     bits, size = BITS[source.dtype.itemsize], source.size
     arrays, windows = {"input": bits, "output": bits}, plain((size,), (size,))
     problem = KernelProblem(Family.COPY, on_gpu, arrays, windows, copied=(source, target))
-    transpose = tuned_kernel(problem, choice, size)[0]
+    transpose = tuned_kernel(problem, choice)[0]
     if transpose is None:
         return plan_copy(source, target, on_gpu)
     read, written = replace(source, dtype=bits), replace(target, dtype=bits)

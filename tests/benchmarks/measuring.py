@@ -114,11 +114,6 @@ def checked_call(contest, name):
 
 def time_case(case, device, rivals):
     """Give the seconds of us, PyTorch, the floor and whichever of `rivals` can do the case."""
-    with numba_pool.use_kernels("tuned"):  # by default a toy input starts fast, and runs slowly
-        return _time_case(case, device, rivals)
-
-
-def _time_case(case, device, rivals):
     match_threads()
     contest, calls, notes = Contest(case, device), {}, []
     for name in ("ours", "PyTorch", *rivals):

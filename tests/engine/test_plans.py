@@ -14,14 +14,12 @@ from numba_pool._engine import call as engine
 from numba_pool._engine import memo
 
 
-@pytest.mark.parametrize("shape", [(3, 8, 8), (3, 64, 64)], ids=["toy", "larger"])
-def test_the_thousandth_call_gets_the_kernel_of_the_first(shape):
+def test_the_thousandth_call_gets_the_kernel_of_the_first():
     memo.forget()
-    x = np.zeros(shape, np.float32)
+    x = np.zeros((3, 8, 8), np.float32)
     first, *later = (explain(max_pool2d, x, 2) for _ in range(1000))
     assert all(launches == first for launches in later)
-    assert first[0].kernel.startswith("tuned.") == (shape[-1] == 64)
-    assert ("toy" in first[0].reason) == (shape[-1] == 8)
+    assert first[0].kernel.startswith("tuned.")
 
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
