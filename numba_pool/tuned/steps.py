@@ -202,7 +202,8 @@ def steps_for(fold: FoldReducer, needs: Needs) -> Steps:
     return Steps(needs, (start, integer(0), nowhere), lift, merge, merge_any_order, weigh, finish)
 
 
-# A compiled loop cannot build a tuple, so each of these takes the first part and calls itself.
+# A compiled loop cannot build a tuple, so each of these calls itself on both halves. Going part by
+# part would pass Python's limit on recursion, for the largest states.
 
 
 def each_like(parts: Parts, start: Parts) -> Parts:
@@ -218,11 +219,15 @@ def each_times(parts: Parts, factor: Number) -> Parts:
 def _compile_each_like(parts, start):  # type: ignore[no-untyped-def]
     if len(parts) == 1:
         return lambda parts, start: (like(parts[0], start[0]),)
-    return lambda parts, start: (like(parts[0], start[0]), *each_like(parts[1:], start[1:]))
+    half = len(parts) // 2
+    return lambda parts, start: (
+        each_like(parts[:half], start[:half]) + each_like(parts[half:], start[half:])
+    )
 
 
 @overload(each_times, strict=False)
 def _compile_each_times(parts, factor):  # type: ignore[no-untyped-def]
     if len(parts) == 1:
         return lambda parts, factor: (parts[0] * factor,)
-    return lambda parts, factor: (parts[0] * factor, *each_times(parts[1:], factor))
+    half = len(parts) // 2
+    return lambda parts, factor: each_times(parts[:half], factor) + each_times(parts[half:], factor)

@@ -163,6 +163,14 @@ def call_folds(gpu):
         (pool.reduce_windows, "min", {"size": 2, "stride": (2**30, 2), "axis": (1, 2)}),
     ]:
         function(gpu.wrap(x), reducer, **arguments)
+    spare = (0.0,) * 31  # which makes the largest state that a fold may have
+    largest = pool.Fold(
+        start=(0.0, *spare),
+        lift=lambda value, parameter: (value, *spare),
+        merge=lambda earlier, later: (earlier[0] + later[0], *spare),
+        finish=lambda state, count, parameter: state[0],
+    )
+    pool.reduce_windows(gpu.wrap(ramp), largest, 5)
 
 
 def spread(window):

@@ -210,6 +210,21 @@ def test_a_fold_that_is_not_commutative_is_merged_in_order(size, stride, tiny):
     np.testing.assert_array_equal(result, x[size - 1 :: stride])
 
 
+@pytest.mark.parametrize("window", [strided(10, 10), strided(40, 1), strided(300, 300)], ids=str)
+def test_a_fold_whose_states_are_too_large_for_a_whole_block(window):
+    """A state holds a total, and 31 spare numbers."""
+    spare = (0.0,) * 31
+    total = Fold(
+        start=(0.0, *spare),
+        lift=lambda value, parameter: (value, *spare),
+        merge=lambda earlier, later: (earlier[0] + later[0], *spare),
+        finish=lambda state, count, parameter: state[0],
+    )
+    x = np.arange(300.0)
+    result, _ = run_on(CUDA_TUNED, reduce_windows, x, total, **window)
+    assert_agrees(result, reduce_oracle.reduce_windows(x, "sum", **window))
+
+
 @pytest.mark.parametrize("tiny", SIZES)
 @pytest.mark.parametrize("window", [strided(2, 2), strided(8, 8), strided(4, 1)], ids=str)
 def test_the_mean_of_finite_float32_is_finite(window, tiny):

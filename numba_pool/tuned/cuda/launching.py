@@ -18,6 +18,7 @@ from ...launch import blocks_for
 
 BLOCK = 256  # threads
 WARP = 32
+SHARED_BYTES = 32_768  # for a block, so that several fit on a multiprocessor
 FULL_GPU = 132 * 1024  # the threads that an H100 runs at once with these kernels
 
 

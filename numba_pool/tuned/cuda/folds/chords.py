@@ -24,7 +24,7 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ...steps import needs_of
 from ..indexing import power_of_two_below, uint32
-from ..launching import BLOCK
+from ..launching import BLOCK, SHARED_BYTES
 from ..layout import Dimension
 from ..tap_lists import outline
 from . import strips
@@ -112,7 +112,7 @@ def plan(problem: KernelProblem) -> Kernel | None:
     # At least half of a block's threads should have results.
     most = min(max(power_of_two_below(4 * strips.halo(width)), BLOCK), LARGEST_BLOCK)
     threads = strips.count_threads(width, most)
-    rows = min(ROWS, strips.SHARED_BYTES // (threads * stage.buffers.state_bytes))
+    rows = min(ROWS, SHARED_BYTES // (threads * stage.buffers.state_bytes))
     if not rows or len(steps) * TAPS_PER_STEP > footprint.sum():
         return None
     folder = _chord_folder(stage.access(), threads, rows)

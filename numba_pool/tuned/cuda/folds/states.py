@@ -106,7 +106,10 @@ def _load_parts(array: np.ndarray, first: int, example: Parts) -> Parts:
 
 @overload(_load_parts, strict=False)
 def _compile_load_parts(array, first, example):  # type: ignore[no-untyped-def]
-    """A compiled loop cannot build a tuple, so take the first part and recurse."""
+    """A compiled loop cannot build a tuple, so recurse on its two halves."""
     if len(example) == 1:
         return lambda array, first, example: (array[first],)
-    return lambda array, first, example: (array[first], *_load_parts(array, first + 1, example[1:]))
+    half = len(example) // 2
+    return lambda array, first, example: (
+        _load_parts(array, first, example[:half]) + _load_parts(array, first + half, example[half:])
+    )

@@ -30,7 +30,7 @@ from ...steps import needs_of
 from ..across_images import SECTOR
 from ..counts import Counts, plan_counts, set_aside, strided_taps
 from ..indexing import IndexType, index_along, power_of_two_below, uint32
-from ..launching import BLOCK, WARP, launch_blocks
+from ..launching import BLOCK, SHARED_BYTES, WARP, launch_blocks
 from ..layout import (
     Dimension,
     Layout,
@@ -49,7 +49,6 @@ from .segments import Core, segment_folder
 from .states import Buffer
 
 ROWS = 16  # in a strip, unless their states would not fit in SHARED_BYTES
-SHARED_BYTES = 32_768
 TALLEST = 64  # window, beyond which `sliding` has less to do
 LEAST_TAPS_WITH_INDICES = 25
 

@@ -46,7 +46,7 @@ from ..indexing import (
     power_of_two_below,
     uint32,
 )
-from ..launching import BLOCK, FULL_GPU, WARP
+from ..launching import BLOCK, FULL_GPU, SHARED_BYTES, WARP
 from ..layout import (
     UNUSED,
     Dimension,
@@ -64,7 +64,7 @@ from ..layout import (
 )
 from .access import Access, Pair, Stage
 from .registers import channels_per_thread, states_per_thread
-from .states import Buffer
+from .states import Buffer, Buffers
 
 WIDE_BYTES = 48  # in a row of a window, from which one thread each would read too far apart
 LEAST_TAPS = 12  # in a window that is worth sharing
@@ -176,7 +176,8 @@ def _count_steps(start: Index, stop: Index, dilation: int) -> Index:
 
 def _lane_merger(access: Access) -> Callable[..., None]:
     merge, get, put = access.steps.merge_any_order, access.buffers.get, access.buffers.put
-    vector, shared_buffer = access.vector, access.buffers.in_shared_memory(BLOCK * access.vector)
+    vector, threads = access.vector, _block_threads(access.buffers)
+    shared_buffer = access.buffers.in_shared_memory(threads * vector)
 
     @cuda.jit(device=True)
     def merge_lanes(states: Buffer, lane: int, lanes: int, lane_gap: int) -> None:
@@ -187,15 +188,20 @@ def _lane_merger(access: Access) -> Callable[..., None]:
         while half:
             if half <= lane < int32(2 * half):
                 for channel in range(vector):
-                    put(shared, uint32(channel * BLOCK + thread), get(states, channel))
+                    put(shared, uint32(channel * threads + thread), get(states, channel))
             cuda.syncthreads()
             if lane < half:
                 for channel in range(vector):
-                    other = get(shared, uint32(channel * BLOCK + thread + half * lane_gap))
+                    other = get(shared, uint32(channel * threads + thread + half * lane_gap))
                     put(states, channel, merge(get(states, channel), other))
             half = int32(half >> 1)
 
     return merge_lanes
+
+
+def _block_threads(buffers: Buffers) -> int:
+    """A block has fewer threads than usual if their states would not fit in shared memory."""
+    return min(BLOCK, power_of_two_below(SHARED_BYTES // buffers.state_bytes))
 
 
 class Sharing(NamedTuple):
@@ -232,7 +238,10 @@ def _share(stage: Stage, dimensions: Sequence[Dimension], vector: int) -> Sharin
     if not stage.problem.reducer.commutative:
         lanes = bundle = 1
     bundles = blocks_for(rows, bundle) * math.prod(across)
-    lanes, pieces = power_of_two_below(min(lanes, 2 * bundles - 1, BLOCK)), 1
+    lanes, pieces = (
+        power_of_two_below(min(lanes, 2 * bundles - 1, _block_threads(stage.buffers))),
+        1,
+    )
     if results * lanes < FULL_GPU:
         pieces = max(min(taps // (lanes * PIECE), 8 * FULL_GPU // (results * lanes)), 1)
     return Sharing(bundle, bundles, lanes, pieces, interleaved)
@@ -279,7 +288,7 @@ def _plan_launch(
     integer = index_type_for(dimensions, 2 * max(sharing.bundles, pieces.groups))
     access = stage.access(vector, in_order=False)
     kernel = _kernel(access, integer, len(layout.pooled), sharing.bundle, sharing.interleaved)
-    groups = min(BLOCK // lanes, pieces.groups)
+    groups = min(_block_threads(stage.buffers) // lanes, pieces.groups)
     block = (groups, lanes, 1) if sharing.interleaved else (lanes, groups, 1)
     scalars = layout, pieces, plan_counts(problem, vector), problem.numbers
     launch = Prepared(kernel, (blocks_for(pieces.groups, groups), 1, 1), block, scalars, flat=True)

@@ -28,9 +28,8 @@ from ...._engine.run import Kernel
 from ....intervals import Triple, unravel
 from ....launch import blocks_for
 from ..indexing import divide, index_type, int32, int64, narrow, uint32
-from ..launching import BLOCK, launch_blocks, wire
+from ..launching import BLOCK, SHARED_BYTES, launch_blocks, wire
 
-TILE_BYTES = 32_768
 RESIDENT = 5  # blocks on a multiprocessor, which sets the compiler's budget of registers
 AT_ONCE = 8  # windows that a thread loads before it adds any
 LEAST_PLANE = 2048  # elements, below which a block would have too little to do
@@ -148,7 +147,7 @@ def _kernel(cell: Triple, has_depth: bool, dtype: np.dtype) -> CudaKernel:
 
 
 def _tile_capacity(dtype: np.dtype) -> int:
-    return TILE_BYTES // adding_type([dtype]).itemsize
+    return SHARED_BYTES // adding_type([dtype]).itemsize
 
 
 def _colours_along(axis: Axis) -> int:
