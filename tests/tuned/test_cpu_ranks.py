@@ -22,6 +22,8 @@ SMALL = [
     ((1,), {"size": 1}),
     ((14, 45), {"size": 3}),
     ((70, 700), {"size": (3, 2), "border": ("reflect", "omit")}),
+    ((40, 600), {"size": 3}),
+    ((30, 200, 3), {"size": 3, "axis": (0, 1), "border": "reflect"}),
     ((40_000,), {"size": 6, "align": "trailing"}),
     ((3, 2), {"size": (5, 4), "border": ("mirror", "wrap")}),
     ((12, 15, 3), {"size": 3, "axis": (0, 1), "border": "constant", "cval": 3}),
@@ -155,6 +157,13 @@ def test_filling_a_window_up_does_not_move_its_median(size):
     assert_identical(result, np.median(sliding_window_view(signal, size), axis=1))
 
 
+def test_small_medians_of_long_rows_are_stored_at_once():
+    image = np.random.default_rng(0).integers(-128, 128, (70, 603), np.int8)
+    result, kernels = run_tuned(image, "median", {"size": 3, "stride": 1})
+    assert "unrolled_network_to_output" in kernels
+    assert_identical(result, np.median(sliding_window_view(image, (3, 3)), axis=(2, 3)))
+
+
 @pytest.mark.parametrize("size", [(3, 3), (2, 4)])
 def test_the_unrolled_network_leaves_holes_out(size):
     array = with_holes((300, 70), 0)
@@ -178,12 +187,14 @@ def test_the_passes_of_small_windows_are_vectorised(monkeypatch):
     array = with_holes((21, 203), 0)  # a shape that no other test has planned
     run_tuned(array, "median", {"size": 3}, nodata=2)
     run_tuned(array, "quantile", {"size": 3}, nodata=2, q=0.3)
+    run_tuned(np.zeros((5, 601), np.float32), "median", {"size": 3})
 
     minimum = r"@llvm\.umin\.v\d+i32"
     for name, instruction in {
         "read_tile": r"load <\d+ x float>",
         "sorting_network": minimum,
         "unrolled_network": minimum,
+        "unrolled_network_to_output": minimum,
         "unrolled_network_with_holes": minimum,
         "write_results": r"fmul <\d+ x double>",
     }.items():
@@ -232,7 +243,7 @@ def test_64_bit_integers_keep_every_bit(kernel, size, stride):
     [("median", "float16"), ("median", "float64"), ("mode", "bool"), ("mode", "uint16")],
 )
 def test_other_types_in_other_axis_orders(reducer, dtype):
-    for seed, (shape, windows) in enumerate([*SMALL[14:], *LARGE[:5], *SEPARATE]):
+    for seed, (shape, windows) in enumerate([*SMALL[16:], *LARGE[:5], *SEPARATE]):
         rng = np.random.default_rng(seed)
         array = values(shape, "float32" if dtype == "bool" else dtype, seed, specials=0.001)
         if dtype == "float64":

@@ -14,8 +14,9 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import BITS, FLOATS, compare_type
+from ...._engine.arrays.dtypes import BITS, FLOATS, compare_type, like
 from ...._engine.finishing import rank_writer, unsigned_zero
+from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number, Rank
@@ -78,19 +79,22 @@ def _never_between(count: int, parameter: float) -> float:
     return 0.0
 
 
+def decoders(problem: KernelProblem) -> tuple[Callable[..., Number], Callable[..., Number]]:
+    """Give the functions that turn a key into an element, and two elements into a result."""
+    element = np.dtype(compare_type(problem.source))
+    between = rank_writer(element, problem.target, problem.reduction.avoids_nodata)
+    return _key_functions(element)[1], between
+
+
 @functools.cache
 def _result_writer(
-    element: np.dtype,
-    target: np.dtype,
+    from_key: Callable[..., Number],
+    between: Callable[..., Number],
+    has_nan: bool,
     masked: bool,
     contiguous: bool,
-    avoids_nodata: bool,
     position: Position,
 ) -> Callable[..., None]:
-    from_key, between = _key_functions(element)[1], rank_writer(element, target, avoids_nodata)
-    has_nan = element in FLOATS
-    nan = element.type(math.nan if has_nan else 0)
-
     @njit(_nrt=False)
     def write_results(
         tile: Tile,
@@ -117,7 +121,7 @@ def _result_writer(
                     count, nans = np.int64(found.counts[here]), np.int64(found.nans[here])
                     low, high = from_key(found.lows[here]), from_key(found.highs[here])
                     if has_nan and nans:
-                        low = high = nan
+                        low = high = like(math.nan, low)
                     rank = position(count, numbers.parameter)
                     result = between(low, high, rank - np.floor(rank), fill, numbers)
                     is_missing = count + nans * numbers.counts_nan < numbers.least
@@ -154,18 +158,22 @@ def read_keys(passes: TilePasses, sets_flags: bool = True) -> tuple[np.ndarray, 
     return keys, Found(*(passes.scratch(dtype, results) for dtype in types))
 
 
+def are_results_contiguous(passes: TilePasses) -> bool:
+    """Tell whether the results of a row lie side by side, both in the tile and in the output."""
+    along, bands = passes.axes[-2:]
+    if bands.extent > 1 or along.extent == 1:
+        return True
+    has_unwanted = passes.by_slot and along.advance > 1
+    return along.output_pitch * along.period == 1 and not has_unwanted
+
+
 def finish(passes: TilePasses, found: Found, taps: int) -> Kernel:
     """Add the pass that stores the results, and give the function that runs the call."""
     problem, reducer = passes.problem, passes.problem.reducer
     position = reducer.position if isinstance(reducer, Rank) else _never_between
-    element, avoids_nodata = np.dtype(compare_type(problem.source)), problem.reduction.avoids_nodata
-    along, bands = passes.axes[-2:]
-    are_adjacent = along.output_pitch * along.period == 1 and not (
-        passes.by_slot and along.advance > 1
-    )
-    contiguous = bands.extent > 1 or along.extent == 1 or are_adjacent
+    has_nan, contiguous = problem.source in FLOATS, are_results_contiguous(passes)
     write_results = _result_writer(
-        element, problem.target, problem.masked, contiguous, avoids_nodata, position
+        *decoders(problem), has_nan, problem.masked, contiguous, position
     )
     outputs = passes.array("output"), passes.array("output_mask")
     passes.add(write_results, passes.tile, found, taps, passes.numbers, *outputs)

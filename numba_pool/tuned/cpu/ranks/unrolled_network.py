@@ -22,16 +22,18 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from ...._engine.arrays.dtypes import like
 from ...._engine.problem import KernelProblem
+from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
-from ....reducers import Rank, middle
+from ....reducers import Number, Rank, middle
 from ..intrinsics import simd_range, sorted_tuple, take, unrolled_range
 from . import network, tiling
-from .keys import Found, Proposal, finish, key_type, read_keys
+from .keys import Found, Proposal, are_results_contiguous, decoders, finish, key_type, read_keys
 from .passes import TilePasses
 from .tiles import NAN, VALID, Tile
 from .tiling import TileAxis
 
 SIZES = 9, 25, 49
+LONG_ROW = 512  # results, from which the few after a row's last vector cost little
 
 
 @functools.cache
@@ -44,6 +46,29 @@ def _full_kernel(size: int) -> Callable[..., None]:
             found.lows[start] = sorted_tuple(take(keys, start, offsets))[size // 2]
 
     return unrolled_network
+
+
+@functools.cache
+def _storing_kernel(
+    size: int, from_key: Callable[..., Number], between: Callable[..., Number]
+) -> Callable[..., None]:
+    @njit(_nrt=False)
+    def unrolled_network_to_output(
+        tile: Tile, keys: np.ndarray, numbers: Numbers, output: np.ndarray
+    ) -> None:
+        """Do the same, but store each median at once. Sorting then hides the wait for memory."""
+        totals, length = tile.totals[0], tile.axes[-2].count * tile.axes[-1].count
+        if totals.has_holes:
+            return
+        offsets, fill = to_fixed_tuple(tile.offsets, size), output.dtype.type(numbers.fill)
+        for row in range(totals.output_rows):
+            first, first_output = tile.result_rows[row], tile.output_rows[row]
+            for index in simd_range(length):
+                median = from_key(sorted_tuple(take(keys, first + index, offsets))[size // 2])
+                output[first_output + index] = between(median, median, 0.0, fill, numbers)
+        totals.output_rows = 0  # so the last pass has nothing left to store
+
+    return unrolled_network_to_output
 
 
 @functools.cache
@@ -78,7 +103,11 @@ def _plan(problem: KernelProblem, axes: list[TileAxis], size: int) -> Kernel:
     passes = TilePasses(problem, axes, repeated, by_slot=True, splits_edges=True)
     needs_filling = taps < size or passes.may_have_holes
     keys, found = read_keys(passes, sets_flags=needs_filling)
-    if taps == size:
+    has_long_rows = are_results_contiguous(passes) and axes[-2].extent * axes[-1].extent >= LONG_ROW
+    if taps == SIZES[0] and has_long_rows and not problem.masked and passes.numbers.least <= taps:
+        kernel = _storing_kernel(size, *decoders(problem))
+        passes.add(kernel, passes.tile, keys, passes.numbers, passes.array("output"))
+    elif taps == size:
         passes.add(_full_kernel(size), passes.tile, keys, found)
     if needs_filling:
         flag_masks = np.where(np.arange(size) < taps, VALID | NAN, 0).astype(np.uint8)
