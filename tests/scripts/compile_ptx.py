@@ -36,6 +36,7 @@ class CompilingGpu(device.SimulatedGpu):
         if key not in self.ptx:
             function = launch.kernel.dispatcher.py_func
             options = {"cc": (9, 0), **launch.kernel.options}
+            options.pop("lto", None)  # which concerns the linker
             self.ptx[key], _ = numba_cuda().compile_ptx(function, key[1], **options)
         if "finished" in launch.kernel.py_func.__code__.co_varnames:  # as if no thread had raised
             views[-1].numpy()[...] = np.prod(launch.grid + launch.block)
@@ -132,6 +133,7 @@ def call_moving(gpu):
         (np.uint8, "mean", {"size": 40, "axis": 1, "dtype": np.float16}),
         (np.int64, "max", {"footprint": ring, "border": "wrap"}),
         (np.uint64, "median", {"footprint": ring, "dtype": np.uint64}),
+        (np.float32, "median", {"size": 9, "skipna": True}),
         (np.float64, "quantile", {"size": 9, "q": 0.1}),
         (np.uint8, "median", {"size": 50, "nodata": 0}),
     ]:
@@ -272,6 +274,9 @@ def main():
     call_function_with_args(gpu)
     call_statistic_gradients(gpu)
     check_registers(gpu)
+    for (kernel, _), ptx in gpu.ptx.items():
+        if kernel.py_func.__name__ == "sort_in_registers" and ".local" in ptx:
+            sys.exit("A loop of the sorting network was not unrolled, so its values are in memory.")
     compiled = {kernel.py_func.__name__ for kernel, _ in gpu.ptx}
     if missed := set(kernels_in_source()) - compiled:
         sys.exit(f"No call reached these kernels: {sorted(missed)}")

@@ -38,6 +38,7 @@ TINY = [
     (NETWORK, "f2", (7, 9), "median", strided(2, 2, 1, dilation=2) | SKIP),
     (NETWORK, "i2", (7, 2, 9), "mode", {"output_size": (3, 4), "axis": (0, 2), "nodata": 2}),
     (NETWORK, "f8", (4, 9), "mode", {"edges": [[0, 1, 4], [0, 2, 3, 9]]} | SKIP),
+    (NETWORK, "i2", (2, 3), "median", bordered((1, 9), "mirror")),
     (NETWORK, "?", (3, 4), "mode", {"size": 1}),
     (OVERLAPPING, "f8", (30,), "median", bordered(52, "mirror", **SKIP)),
     (OVERLAPPING, "i8", (40,), "quantile", {"footprint": COMB, "border": "omit", "q": 1} | NODATA),
@@ -116,8 +117,8 @@ def check(kernel, x, reducer, arguments):
     function, results = moving if "border" in arguments else reduce_windows, []
     launches = explain(lambda: results.append(run(CUDA_TUNED, function, x, reducer, **arguments)))
     assert any(kernel in launch.kernel for launch in launches)
-    # Simulating the reference compiles nothing. On a real GPU it is too slow for huge windows.
-    reference = CUDA_REFERENCE if SIMULATED else CPU_REFERENCE
+    has_huge_windows = not SIMULATED and x.size > 1000 * results[0].size  # too much for one thread
+    reference = CPU_REFERENCE if has_huge_windows else CUDA_REFERENCE
     expected = run(reference, function, x, reducer, **arguments)
     if reducer in ("median", "mode"):
         np.testing.assert_array_equal(results[0], expected, strict=True)

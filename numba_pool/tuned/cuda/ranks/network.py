@@ -17,6 +17,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import highest_value, like, lowest_value
+from ...._engine.axes import NEAREST
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
@@ -32,19 +33,21 @@ from ..boxes import (
     Interior,
     find_box,
     find_interior_corner,
-    find_tap_at,
     keeping_windows_whole,
     list_interiors,
 )
-from ..indexing import Index, IndexType, int32, uint32
+from ..indexing import Index, IndexType, int32, is_within, item
 from ..launching import launch_blocks, storing_bits, wire
 from ..layout import (
     ELEMENT,
     POOLED,
-    Layout,
+    Dimension,
+    Tap,
     index_type_for,
     lay_out,
     list_dimensions,
+    move_anywhere,
+    move_nearby,
     only_if,
 )
 from ..tap_lists import outline
@@ -55,6 +58,7 @@ MOST_TAPS = {4: 81, 8: 49}  # for which a thread has registers, by the bytes in 
 
 Given = TypeVar("Given")
 DeviceFunction = Callable[..., None]
+Move = Callable[[Tap, Dimension, Index], Tap]
 
 
 class Loaded(NamedTuple):
@@ -114,7 +118,7 @@ def _finisher(reducer: Reducer, order: Order, count: int) -> Callable[..., Numbe
         for place in range(count):
             continues = place > 0 and values[place] == values[max(place - 1, 0)]
             repeats = repeats if continues else int32(0)
-            if uint32(int32(place) - first) < uint32(valid):
+            if is_within(int32(place - first), valid):
                 repeats = int32(repeats + 1)
             if repeats > most:  # so the first of equally long runs wins, which is the smallest
                 best, most = values[place], repeats
@@ -141,9 +145,9 @@ def _finisher(reducer: Reducer, order: Order, count: int) -> Callable[..., Numbe
     return write_rank
 
 
-def _loaders(order: Order, taps: np.ndarray) -> tuple[DeviceFunction, DeviceFunction]:
+def _loaders(order: Order, taps: np.ndarray, move: Move) -> tuple[DeviceFunction, DeviceFunction]:
     """Give the functions that load an interior window, and any other."""
-    count, read, value_of = len(taps), order.read, order.dtype.type
+    count, read = len(taps), order.read
     lowest, highest = lowest_value(order.dtype), highest_value(order.dtype)
 
     @register_jitable
@@ -164,35 +168,37 @@ def _loaders(order: Order, taps: np.ndarray) -> tuple[DeviceFunction, DeviceFunc
         offset = like(corner + distance + taps[number, 2] * steps[2], corner)
         keep(loaded, number, read(input, offset, ELEMENT, numbers))
 
-    @cuda.jit(device=True, forceinline=True)
-    def load_any(
-        loaded: Loaded, input: np.ndarray, box: Box, layout: Layout, numbers: Numbers
-    ) -> None:
-        """The first loop is too large to unroll, so it fills an array that is not in registers."""
-        in_memory = Loaded(cuda.local.array(count, value_of), loaded.missing, loaded.has_nan)
-        number, shape = uint32(0), box.shape
-        while number < uint32(box.taps):
-            index = taps[number, 0], taps[number, 1], taps[number, 2]
-            in_box = (index[0] < shape[0]) & (index[1] < shape[1]) & (index[2] < shape[2])
-            tap = only_if(find_tap_at(index, box, layout), in_box)
-            keep(in_memory, number, read(input, tap.offset, tap.kind, numbers))
-            number = uint32(number + 1)
-        for place in range(count):
-            loaded.values[place] = in_memory.values[place]
+    @register_jitable
+    def move_along(tap: Tap, along: int, index: int, box: Box, dimension: Dimension) -> Tap:
+        position = like(item(box.corner, along) + index * dimension.axis.dilation, tap.kind)
+        in_window = like(index, tap.kind) < item(box.shape, along)  # which may be a short one
+        return only_if(move(tap, dimension, position), in_window)
 
-    return _unrolled(load_interior, range(count), longest=28), load_any
+    @register_jitable
+    def load_any(
+        number: int, given: tuple[Loaded, np.ndarray, Box, tuple[Dimension, ...], Numbers]
+    ) -> None:
+        loaded, input, box, (depth, height, width), numbers = given
+        tap = move_along(box.plane, 0, taps[number, 0], box, depth)
+        tap = move_along(tap, 1, taps[number, 1], box, height)
+        tap = move_along(tap, 2, taps[number, 2], box, width)
+        keep(loaded, number, read(input, tap.offset, tap.kind, numbers))
+
+    each = range(count)
+    return _unrolled(load_interior, each, longest=28), _unrolled(load_any, each, longest=14)
 
 
 @functools.cache
 def _kernel(
-    reducer: Reducer, order: Order, taps: tuple[Triple, ...], index: IndexType
+    reducer: Reducer, order: Order, taps: tuple[Triple, ...], move: Move, index: IndexType
 ) -> CudaKernel:
     """`taps` has each tap's index along depth, height and width, in the largest window."""
     count, value_of = len(taps), order.dtype.type
-    load_interior, load_any = _loaders(order, np.array(taps, np.int32))
+    load_interior, load_any = _loaders(order, np.array(taps, np.int32), move)
     sort, finish = _sorter(count), _finisher(reducer, order, count)
 
-    @cuda.jit(launch_bounds=THREADS)
+    # Link-time optimisation would only compile this long kernel twice more.
+    @cuda.jit(launch_bounds=THREADS, lto=False)
     def sort_in_registers(
         input: np.ndarray,
         table: np.ndarray,
@@ -213,7 +219,7 @@ def _kernel(
         if is_interior:
             load_interior((loaded, input, corner, steps, numbers))
         else:
-            load_any(loaded, input, find_box(point, boxes, table), boxes.layout, numbers)
+            load_any((loaded, input, find_box(point, boxes, table), boxes.layout.pooled, numbers))
         sort(values)
         missing, has_nan = loaded.missing[0], loaded.has_nan[0]
         if missing:
@@ -234,10 +240,13 @@ def applies(problem: KernelProblem) -> bool:
 def plan(problem: KernelProblem) -> Kernel:
     dimensions = keeping_windows_whole(list_dimensions(problem))
     taps = tuple(map(tuple, np.argwhere(outline(problem)).tolist()))
-    kernel = _kernel(problem.reducer, order_for(problem), taps, index_type_for(dimensions))
+    copied = [axis for axis in problem.windows.axes if axis.border > NEAREST]
+    is_near = all(max(axis.before, axis.after) < axis.size for axis in copied)
+    move = move_nearby if is_near else move_anywhere
+    kernel = _kernel(problem.reducer, order_for(problem), taps, move, index_type_for(dimensions))
     layout = lay_out(dimensions, POOLED)
     steps = tuple(dimension.axis.dilation * dimension.step for dimension in layout.pooled)
-    scalars = Boxes(layout, len(taps)), list_interiors(dimensions), steps, problem.numbers
+    scalars = Boxes(layout), list_interiors(dimensions), steps, problem.numbers
     blocks, threads = blocks_for(layout.threads, THREADS), min(layout.threads, THREADS)
     launch = launch_blocks(kernel, blocks, threads, *scalars)
     run = wire(launch, problem.arrays, "input", problem.seven_axes()[1], "output")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import BITS, FLOATS, compare_type, decoder, highest_value
+from ...._engine.arrays.dtypes import BITS, FLOATS, compare_type, decoder, like
 from ...._engine.arrays.rounding import stored
 from ...._engine.axes import CVAL, NO_ELEMENT
 from ...._engine.finishing import is_left_out, is_uncounted, rank_writer, unsigned_zero, writer
@@ -20,6 +20,7 @@ from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ....reducers import Number
 from ..indexing import Index, narrow
+from ..layout import ELEMENT
 
 
 class Order(NamedTuple):
@@ -63,19 +64,19 @@ def order_for(problem: KernelProblem) -> Order:
 @functools.cache
 def _order(source: np.dtype, target: np.dtype, skips: bool, avoids_nodata: bool) -> Order:
     dtype, decode, kept = value_type(source), decoder(source), stored(target).type
-    to_value, highest = dtype.type, highest_value(dtype)
+    to_value = dtype.type
     written, between = writer(target, avoids_nodata), rank_writer(source, target, avoids_nodata)
 
     @register_jitable
     def read(
         input: np.ndarray, offset: Index, kind: Index, numbers: Numbers
     ) -> tuple[Number, bool, bool]:
-        if kind == NO_ELEMENT:
-            return highest, False, False
-        value = to_value(numbers.cval) if kind == CVAL else to_value(decode(input[narrow(offset)]))
+        # Load something in any case. A branch between two loads would keep them from overlapping.
+        element = to_value(decode(input[narrow(offset if kind == ELEMENT else like(0, offset))]))
+        value, present = to_value(numbers.cval) if kind == CVAL else element, kind != NO_ELEMENT
         if not skips:
-            return value, True, value != value
-        present = not is_left_out(value, numbers)
+            return value, present, present & (value != value)
+        present &= not is_left_out(value, numbers)
         return value, present & (not is_uncounted(value, numbers)), present & (value != value)
 
     @register_jitable

@@ -37,10 +37,20 @@ from ..layout import index_type_for, list_dimensions, only_if
 from ..tap_lists import outline
 from .ordering import Order, order_for
 from .sharing import SCRATCH
-from .tiles import SHARED_TILE, Rims, Run, Tiles, cut_tiles, find_run, find_tile, list_rims
+from .tiles import (
+    GLOBAL_BLOCK,
+    SHARED_TILE,
+    Rims,
+    Run,
+    Tiles,
+    cut_tiles,
+    find_run,
+    find_tile,
+    list_rims,
+)
 
 # Sorting one element of a tile takes as long as `selection` does for so many taps.
-SHARED_COST, GLOBAL_COST = 2, 10
+SHARED_COST, GLOBAL_COST = 2, 6
 
 
 class Tile(NamedTuple):
@@ -86,7 +96,7 @@ def _walk(
     while members:
         rank = int32(rank + step)
         tap = uint32(int64(tile.places[uint32(rank)]) - corner)
-        tap = min(tap, uint32(rims.last_tap + 1))
+        tap = min(tap, uint32(rims.last_tap + 1))  # any place before or after the window has a 0
         is_tap = uint32(table[uint32(tap >> 5)]) >> uint32(tap & 31) & 1
         members = int32(members - int32(is_tap))
     return rank
@@ -97,6 +107,7 @@ def _kernel(reducer: Rank, order: Order, in_shared: bool, index: IndexType) -> C
     read, write, position_of = order.read, order.write, reducer.position
     value_of, highest = order.dtype.type, highest_value(order.dtype)
     small = np.uint16 if in_shared else np.int32
+    # Two numbers that no real rank or place has.
     nan_rank, absent = small(np.iinfo(small).max - 1), small(np.iinfo(small).max)
 
     @cuda.jit(device=True)
@@ -168,7 +179,7 @@ def _kernel(reducer: Rank, order: Order, in_shared: bool, index: IndexType) -> C
             result = write(low, high, position - wanted, valid, nans > 0, numbers)
             output[run.point + step * run.point_step] = result
 
-    @cuda.jit(launch_bounds=BLOCK)
+    @cuda.jit(launch_bounds=BLOCK if in_shared else GLOBAL_BLOCK)
     def slide_through_ranks(
         input: np.ndarray,
         table: np.ndarray,
@@ -208,7 +219,7 @@ def applies(problem: KernelProblem) -> bool:
     tiles = cut_tiles(problem)
     cost = SHARED_COST
     if tiles.size > SHARED_TILE:  # and a few such tiles would leave most of the GPU idle
-        cost = GLOBAL_COST * blocks_for(FULL_GPU, _count_blocks(tiles) * BLOCK)
+        cost = GLOBAL_COST * blocks_for(FULL_GPU, _count_blocks(tiles) * GLOBAL_BLOCK)
     pays = problem.planes * problem.windows.reads >= cost * tiles.layout.threads * tiles.size
     return pays and tiles.size < 2**30 and bool(outline(problem).any())
 
@@ -217,7 +228,8 @@ def plan(problem: KernelProblem) -> Kernel:
     order, tiles = order_for(problem), cut_tiles(problem)
     (table, rims), in_shared = list_rims(problem, tiles), tiles.size <= SHARED_TILE
     kernel = _kernel(problem.reducer, order, in_shared, index_type_for(list_dimensions(problem)))
-    blocks, threads = _count_blocks(tiles), min(blocks_for(tiles.size, 2), BLOCK)
+    blocks, pairs = _count_blocks(tiles), blocks_for(tiles.size, 2)
+    threads = min(pairs, BLOCK) if in_shared else GLOBAL_BLOCK
     scalars = tiles, rims, problem.numbers
     launch = Prepared(kernel, (blocks, 1, 1), (threads, 1, 1), scalars, flat=in_shared)
     rows = 0 if in_shared else blocks

@@ -26,6 +26,7 @@ from ..layout import POOLED, Layout, find_plane, lay_out, list_dimensions, origi
 from ..tap_lists import outline
 
 SHARED_TILE = 4096  # elements. With values of 8 bytes they fill a block's shared memory.
+GLOBAL_BLOCK = 1024  # threads for a larger tile, so that few tiles at a time compete for the cache
 
 
 class Tiles(NamedTuple):
@@ -106,14 +107,18 @@ def cut_tiles(problem: KernelProblem) -> Tiles:
     dimensions, pooled = list_dimensions(problem), [POOLED[axis] for axis in tile_order(problem)]
     axes = [dimensions[number].axis for number in pooled]
     box = math.prod(axis.kernel for axis in axes)
-    windows = _fit_windows(axes, SHARED_TILE if 2 * box <= SHARED_TILE else 4 << box.bit_length())
+    # In a tile that is much larger than a window, the pivot would have far to walk.
+    room, most_runs = min(8 << box.bit_length(), SHARED_TILE), BLOCK
+    if 2 * box > SHARED_TILE:
+        room, most_runs = 4 << box.bit_length(), GLOBAL_BLOCK // 2
+    windows = _fit_windows(axes, room)
     depth, height, width = _shape(axes, windows)
 
     counts = [dimension.axis.windows for dimension in dimensions]
     for number, axis, in_tile in zip(pooled, axes, windows, strict=True):
         phases = min(axis.period, axis.windows)
         counts[number] = blocks_for(axis.windows, in_tile * axis.period) * phases
-    run = blocks_for(windows[0], max(BLOCK // (windows[1] * windows[2]), 1))
+    run = blocks_for(windows[0], max(most_runs // (windows[1] * windows[2]), 1))
     return Tiles(
         layout=lay_out(dimensions, pooled, counts),
         shape=(depth, height, width),
