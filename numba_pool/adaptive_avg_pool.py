@@ -12,6 +12,10 @@ The backward pass spreads each output's gradient evenly over its window.
 
 Arrays reach a kernel as ``(batch, channels, depth, height, width)``, with whatever strides they
 came with: a slice or a transposed view is read where it lies.
+
+By default, tuned kernels run instead. Under `tuned/cpu` and `tuned/cuda`, those in `folds/` compute
+the averages, and `gradients/averages.py` the backward pass. To run the kernels in this file, make
+the call inside ``with use_kernels("reference"):``.
 """
 
 import functools

@@ -9,6 +9,9 @@ From 5 elements to 3::
 
 Only its windows set it apart, so it has no kernels of its own. The forward pass lists the windows
 for the twins in `region_pool`, and the backward pass is the one in `max_pool`.
+
+By default, the tuned kernels of `max_pool` run instead of those. To run the twins, make the call
+inside ``with use_kernels("reference"):``.
 """
 
 from ._engine import checks as check

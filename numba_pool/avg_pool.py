@@ -12,6 +12,10 @@ stride 2, padding 1 and ceil_mode::
 The backward pass spreads each output's gradient over its window.
 
 Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
+
+By default, tuned kernels run instead. Under `tuned/cpu` and `tuned/cuda`, those in `folds/` compute
+the averages, and `gradients/averages.py` the backward pass. To run the kernels in this file, make
+the call inside ``with use_kernels("reference"):``.
 """
 
 from typing import Any

@@ -11,6 +11,10 @@ per plane and axis decides where. From 8 elements to 5, with kernel_size 2 and a
 The backward pass adds each gradient at its index, with the kernels in `max_pool`.
 
 Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
+
+By default, tuned kernels run instead: `folds/fractional.py` under `tuned/cpu`, `folds/direct.py`
+under `tuned/cuda`, and for the backward pass those of `max_pool`. To run the kernels in this file,
+make the call inside ``with use_kernels("reference"):``.
 """
 
 import functools

@@ -12,6 +12,10 @@ As in PyTorch, a finite p takes no absolute value, and a window that `ceil_mode`
 scaled up to a whole one. An infinite p picks the largest ``|x|``, or for ``-inf`` the smallest.
 
 Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
+
+By default, tuned kernels run instead. Under `tuned/cpu` and `tuned/cuda`, those in `folds/` compute
+the norms, and `gradients/norms.py` the backward pass. To run the kernels in this file, make the
+call inside ``with use_kernels("reference"):``.
 """
 
 import math

@@ -15,6 +15,10 @@ pooling, and the others use the one in this module.
 
 Arrays reach a kernel as ``(batch, channels, depth, height, width)``. The work for one window is
 `per_window.window_max`.
+
+By default, tuned kernels run instead. Under `tuned/cpu` and `tuned/cuda`, those in `folds/` compute
+the maxima, and those in `gradients/` the backward pass. `docs/kernels.md` walks through them. To
+run the kernels in this file, make the call inside ``with use_kernels("reference"):``.
 """
 
 import numpy as np

@@ -13,6 +13,10 @@ The kernels look their windows up in a table of ``(start, stop)`` rows for each 
 any windows that can be listed. Adaptive max pooling uses them too.
 
 Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
+
+By default, the tuned kernels of `max_pool` and `avg_pool` run instead: those in `folds/` and
+`gradients/`, under `tuned/cpu` and `tuned/cuda`. To run the kernels in this file, make the call
+inside ``with use_kernels("reference"):``.
 """
 
 import math

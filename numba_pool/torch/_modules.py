@@ -27,8 +27,10 @@ class _Pooling(nn.Module):
         if function is not None:  # one of this file's public classes, not a user's subclass
             cls._function = staticmethod(function)  # type: ignore[assignment]
             cls.__module__ = "numba_pool.torch"  # the name that a pickle stores
-            cls.__doc__ = f"`numba_pool.torch.{function.__name__}` as a module."
+            cls.__doc__ = f"A layer that applies `numba_pool.torch.{function.__name__}`."
             COUNTERPARTS[cls] = getattr(nn, cls.__name__, None)
+            if len(cls.__bases__) > 1:
+                cls.__doc__ += f"\n\nIt takes the arguments of ``torch.nn.{cls.__name__}``."
 
 
 class _MaxPool(_Pooling):
