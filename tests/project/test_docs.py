@@ -13,11 +13,16 @@ import numba_pool
 
 RECIPES = ROOT / "docs" / "recipes.md"
 PAGES = [ROOT / "README.md", *sorted({*(ROOT / "docs").glob("*.md")} - {RECIPES})]
+QUICK_PAGES = "README.md", "tutorial.md", "kernels.md"  # the others compile many more kernels
 MODULES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "numba_pool").rglob("*.py"))
     if ">>>" in path.read_text(encoding="utf-8")
 ]
+
+
+def case(value, name, is_quick):
+    return pytest.param(value, id=name, marks=[] if is_quick else [pytest.mark.slow])
 
 
 @pytest.fixture(autouse=True)
@@ -26,20 +31,24 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [case(p, p.name, p.name in QUICK_PAGES) for p in PAGES])
 def test_page(page):
     run_page(page)
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", [case(name, name, ".torch" not in name) for name in MODULES])
 def test_docstrings(name):
     try:
         module = importlib.import_module(name)
     except ImportError as error:
         skip_if_optional(error)
         raise
-    tests = [test for test in doctest.DocTestFinder().find(module) if test.examples]
-    assert tests
+    finder = doctest.DocTestFinder()
+    tests = finder.find(module)
+    for value in vars(module).values():  # doctest passes over a function that claims another module
+        if inspect.isfunction(value) and value.__globals__ is vars(module):
+            tests += finder.find(value, globs=vars(module)) if value.__module__ != name else []
+    assert sum(len(test.examples) for test in tests) >= inspect.getsource(module).count(">>> ")
     for test in tests:
         run_doctest(test)
 
