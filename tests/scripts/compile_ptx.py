@@ -159,7 +159,11 @@ def call_folds(gpu):
         (pool.moving, "mean", {"size": 3, "axis": (1, 2), "border": "constant", "weights": row}),
         (pool.moving, "corr", {"size": 5, "axis": (1, 2), "border": "reflect", "other": row}),
         (pool.moving, "argmax", {"size": 99, "axis": 2, "border": "wrap", "skipna": True}),
-        (pool.moving, "sum", {"footprint": ramp, "axis": 2, "border": "nearest"}),
+        (
+            pool.moving,
+            "sum",
+            {"footprint": ramp, "axis": 2, "border": "nearest", "keep_missing": True},
+        ),
         (pool.moving, "max", {"footprint": np.tri(9, dtype=bool), "axis": (1, 2)}),
         (pool.reduce_windows, "sum", {"size": 20.5, "axis": (1, 2)}),
         (pool.reduce_windows, "min", {"size": 2, "stride": (2**30, 2), "axis": (1, 2)}),
