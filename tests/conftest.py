@@ -48,6 +48,15 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a real GPU")
 
 
+@pytest.fixture
+def reference_kernels():
+    """For tests of what surrounds the kernels. Tuned ones would compile for each new window."""
+    from numba_pool import use_kernels
+
+    with use_kernels("reference"):
+        yield
+
+
 @pytest.fixture(params=backends.BACKENDS, ids=str)
 def backend(request):
     """Each device with each choice of kernels."""

@@ -20,6 +20,10 @@ _plans: dict[tuple[Hashable, bytes | str], Plan] = {}
 _sizes: list[int] = []
 
 
+class Bulky(tuple[Any, ...]):
+    """Arguments that may be very long, as edges are. They are measured before they are copied."""
+
+
 def recall(key: Hashable, arguments: Any) -> Plan | None:
     """Give the plan that was kept under `key` and `arguments`, if there is one."""
     try:

@@ -9,6 +9,7 @@ from typing import Any
 
 from .call import call
 from .errors import Refusal
+from .memo import Bulky
 from .operator import Job
 from .samples import Samples
 from .signatures import Function
@@ -57,8 +58,10 @@ def _public(function: Function) -> Public:
             args = tuple([kwargs.pop(name) for name in names])
             if function.sampled:  # these differ from call to call, so no plan depends on them
                 drawn = Samples(kwargs.pop("random_samples", None), kwargs.pop("rng", None))
-        arguments = args[count:], kwargs
+        arguments: tuple[Any, ...] = args[count:], kwargs
         read = partial(function.read, *arguments)
+        if function.takes_edges:
+            arguments = Bulky(arguments)
         try:
             return call(read, function, arguments, names, args[:count], drawn, out)
         except Refusal as refusal:

@@ -30,7 +30,7 @@ class Function:
         own = inspect.signature(pool_nd, eval_str=True).parameters
         described = [name for name in own if own[name].annotation is Planes]
         self.arrays = tuple(name for name in described if name != "input_shape")
-        self.sampled = "random_samples" in own
+        self.sampled, self.takes_edges = "random_samples" in own, "edges" in own
 
         public = dict(own)
         for name in described:

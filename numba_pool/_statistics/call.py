@@ -15,6 +15,7 @@ from .._engine.call import call as call_engine
 from .._engine.call import is_lazy
 from .._engine.errors import Refusal, show
 from .._engine.layout import Planes, triple
+from .._engine.memo import Bulky
 from .._engine.operator import Job
 from .._engine.reduction import compiled_function
 from .._engine.request import Request, Subject
@@ -63,7 +64,9 @@ def call(
     # Each `place` is always given the same arguments in the same order, so their values will do.
     caller, key = (name, place, own, names), (*arguments.values(), *given)
     try:
-        result = call_engine(read, caller, key, names, inputs.values(), args, target)
+        if arguments.get("edges") is not None:
+        key = Bulky(key)
+    result = call_engine(read, caller, key, names, inputs.values(), args, target)
     except Refusal as refusal:
         if refusal.hint in (USE_AUTOGRAD, USE_FORWARD_MODE):
             refusal.hint = f"Use numba_pool.torch.{name} for gradients, or pass tensor.detach()."

@@ -13,6 +13,7 @@ from torch import Tensor
 from .._engine.arrays.libraries import Described, adopt, adopt_tensor, described
 from .._engine.call import call
 from .._engine.errors import Refusal
+from .._engine.memo import Bulky
 from .._engine.request import Request
 from .._engine.samples import Samples
 from .._engine.settings import settings
@@ -57,7 +58,7 @@ class TensorPool:
             return call(
                 read,
                 (self, setting),
-                options,
+                Bulky([options]) if "edges" in options else options,
                 self.arrays,
                 tensors[:count],
                 samples,

@@ -20,6 +20,8 @@ from numba_pool.intervals import fractional_start
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
+pytestmark = pytest.mark.usefixtures("reference_kernels")
+
 ARRAYS = ("input", "grad_output", "indices")
 IMAGE = np.random.default_rng(0).integers(0, 9, (3, 24, 32)).astype(np.float32)
 
@@ -303,8 +305,8 @@ def test_equal_calls_share_their_keys_and_others_share_none():
     x, small = da.from_array(IMAGE, 8), da.from_array(IMAGE[:, :12, :16], 8)
     indices = np.zeros(small.shape, np.int64)
 
-    def with_reference():
-        with use_kernels("reference"):
+    def with_tuned_kernels():
+        with use_kernels("tuned"):
             return pool.max_pool2d(x, 2)
 
     def with_small_chunks():
@@ -312,7 +314,7 @@ def test_equal_calls_share_their_keys_and_others_share_none():
             return pool.adaptive_avg_pool2d(x, 1)
 
     calls = [
-        with_reference,
+        with_tuned_kernels,
         with_small_chunks,
         lambda: pool.adaptive_avg_pool2d(x, 1),
         lambda: pool.max_pool2d(x, 2),

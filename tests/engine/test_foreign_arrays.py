@@ -228,7 +228,7 @@ def test_nothing_is_copied(kind, order):
         array = np.ones(shape, np.float32)
         return kind.upload(array) if order == "contiguous" else interleaved(kind, array, 2)
 
-    x, out, size = upload((2, 3, 180, 200)), upload((2, 3, 90, 100)), 2 * 3 * 90 * 100 * 4
+    x, out, size = upload((2, 3, 1800, 2000)), upload((2, 3, 900, 1000)), 2 * 3 * 900 * 1000 * 4
     numba_pool.avg_pool2d(x, 2, out=out)  # compiles
     assert kind.bytes_allocated(lambda: numba_pool.avg_pool2d(x, 2, out=out)) < size / 4
     assert size <= kind.bytes_allocated(lambda: numba_pool.avg_pool2d(x, 2)) < 1.25 * size
