@@ -116,12 +116,15 @@ def beside_cupy(jobs):
 def block_medians_and_modes(jobs):
     """CuPy has no mode, so a mode is checked on the CPU, and races a similar reduction."""
     header("Medians of blocks, and modes", "job", "ours, ms", "CuPy, ms", "speed-up", "must")
-    for size, must in (10, None), (50, 3), (256, 3), (4096, None):
+    for size, must in (10, None), (50, 3), (256, 3):
         count = IMAGE[0] // size
         array = noise((count * size, count * size))
         ours = functools.partial(reduce_windows, array, "median", size)
         theirs = functools.partial(cupy.median, array.reshape(count, size, count, size), (1, 3))
         beside(f"median of {size}x{size} blocks", ours, theirs, must)
+    array = noise(IMAGE)  # without axes, CuPy's median takes a much faster route
+    ours = functools.partial(reduce_windows, array, "median", output_size=1)
+    beside("median of the whole array", ours, functools.partial(cupy.median, array), None)
 
     labels = noise(IMAGE, "uint8") % 12
     for size, must in (7, 1), (15, None):
