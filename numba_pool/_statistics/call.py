@@ -63,10 +63,10 @@ def call(
     names = (*inputs,)
     # Each `place` is always given the same arguments in the same order, so their values will do.
     caller, key = (name, place, own, names), (*arguments.values(), *given)
-    try:
-        if arguments.get("edges") is not None:
+    if arguments.get("edges") is not None:
         key = Bulky(key)
-    result = call_engine(read, caller, key, names, inputs.values(), args, target)
+    try:
+        result = call_engine(read, caller, key, names, inputs.values(), args, target)
     except Refusal as refusal:
         if refusal.hint in (USE_AUTOGRAD, USE_FORWARD_MODE):
             refusal.hint = f"Use numba_pool.torch.{name} for gradients, or pass tensor.detach()."
