@@ -71,6 +71,7 @@ class Fold:
 
     Examples
     --------
+    >>> import math
     >>> from numba_pool import Fold, moving
     >>> root_mean_square = Fold(
     ...     start=(0.0,),

@@ -1,5 +1,6 @@
 """Keep the API reference complete, and its signatures true."""
 
+import inspect
 from importlib import import_module
 
 from sphinx.application import Sphinx
@@ -28,18 +29,33 @@ def warn_of_missing_entries(app: Sphinx, env: BuildEnvironment) -> None:
                 logging.getLogger(__name__).warning("docs/api/ does not list %s.%s", module, name)
 
 
-def hide_pytorchs_constructor(
-    app: Sphinx, kind: str, name: str, value: object, *details: object
+def class_signature(
+    app: Sphinx, kind: str, name: str, value: type, *details: object
 ) -> tuple[str, None] | None:
-    """Show no signature for a layer whose constructor is PyTorch's, which is only a mock here."""
-    if kind != "class" or not name.startswith("numba_pool.torch."):
+    """Give a class's signature where Sphinx would show a mock's, or a record's private fields."""
+    if kind != "class":
         return None
-    is_ours = value.__init__.__module__.startswith("numba_pool")
-    return None if is_ours else ("(...)", None)
+    if name.startswith("numba_pool.learn.") and value.__name__ not in ("Case", "Exercise"):
+        return "", None  # only the package makes these
+    if not name.startswith("numba_pool.torch."):
+        return None
+    if not value.__init__.__module__.startswith("numba_pool"):
+        return "(...)", None  # its docstring names PyTorch's constructor
+    _self, *parameters = inspect.signature(value.__init__).parameters.values()
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+    return str(inspect.Signature(bare)), None
+
+
+def skip_tuple_field(
+    app: Sphinx, kind: str, name: str, value: object, *details: object
+) -> bool | None:
+    """Leave out the docstring that Python writes for each field of a named tuple."""
+    return True if str(value.__doc__).startswith("Alias for field") else None
 
 
 def setup(app: Sphinx) -> ExtensionMetadata:
     import_without_pytorch()
     app.connect("env-check-consistency", warn_of_missing_entries)
-    app.connect("autodoc-process-signature", hide_pytorchs_constructor, priority=100)
+    app.connect("autodoc-process-signature", class_signature, priority=100)
+    app.connect("autodoc-skip-member", skip_tuple_field)
     return {"parallel_read_safe": True}
