@@ -50,7 +50,8 @@ def call(
         return graph.pool_lazily(call, request, lazy, extra)
 
     inputs = list(map(describe, names, arrays))
-    targets = () if len(inputs) == 1 and out is None else _targets(names, inputs, extra, out)
+    together = len(inputs) == 1 or (len(inputs) == 2 and inputs[0][0] is inputs[1][0])
+    targets = () if together and out is None else _targets(names, inputs, extra, out)
 
     choice = choice or settings.choice
     key: tuple[Hashable, ...] = caller, choice

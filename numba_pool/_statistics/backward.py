@@ -89,9 +89,13 @@ def element_work(slope: Callable[..., float], second: str, by_area: bool) -> Cal
         axes, total = plane.axes, 0.0
         for in_depth in border_places(element[0], axes[0]):
             depth, is_copy = border_copy(in_depth, element[0], axes[0])
-            for in_height in border_places(element[1], axes[1]) if is_copy else range(0):
+            if not is_copy:
+                continue
+            for in_height in border_places(element[1], axes[1]):
                 row, is_copy = border_copy(in_height, element[1], axes[1])
-                for in_width in border_places(element[2], axes[2]) if is_copy else range(0):
+                if not is_copy:
+                    continue
+                for in_width in border_places(element[2], axes[2]):
                     column, is_copy = border_copy(in_width, element[2], axes[2])
                     if is_copy:
                         total += gather(plane, table, pooled, (depth, row, column), value, partner)
@@ -199,19 +203,19 @@ _read_tap = tap_reader(FLOAT64, "")
 
 
 @register_jitable
-def _count_taps(window: Window) -> int:
+def _as_one_row(window: Window) -> tuple[int, int]:
     depths, rows, columns = extent(window)
-    return depths * rows * columns
+    return 1, depths * rows * columns
 
 
 @register_jitable
-def _read_numbered_tap(window: Window, number: int, numbers: Numbers) -> tuple[float, bool]:
+def _read_in_row(window: Window, row: int, number: int, numbers: Numbers) -> tuple[float, bool]:
     tap, weight = find_tap(window, number)
     value, _, counts = _read_tap(window, tap, numbers)
     return value, counts and weight != 0
 
 
-_find_sources = source_finder(_count_taps, _read_numbered_tap)
+_find_sources = source_finder(_as_one_row, _read_in_row)
 
 
 @inlined()

@@ -136,10 +136,13 @@ def rank_slope(terms: Terms, value: float, partner: float, place: int) -> float:
 
 
 def source_finder(
-    count_taps: Callable[[AnyWindow], int],
-    read: Callable[[AnyWindow, int, Numbers], tuple[Number, bool]],
+    shape_of: Callable[[AnyWindow], tuple[int, int]],
+    read: Callable[[AnyWindow, int, int, Numbers], tuple[Number, bool]],
 ) -> Callable[[AnyWindow, Number, Numbers], tuple[int, int, float]]:
-    """Make `find_sources`. ``read(window, tap, numbers)`` gives a value and whether it counts."""
+    """Make `find_sources`, for windows whose taps are numbered row by row.
+
+    ``read(window, row, column, numbers)`` gives the value of a tap, and whether it counts.
+    """
 
     @register_jitable
     def find_sources(window: AnyWindow, result: Number, numbers: Numbers) -> tuple[int, int, float]:
@@ -147,11 +150,13 @@ def source_finder(
 
         A tap is -1 if there is none. Since the result is known, nothing has to be sorted.
         """
-        count, equal = 0, -1
-        for tap in range(count_taps(window) - 1, -1, -1):  # backwards, so the first of a tie stays
-            value, counts = read(window, tap, numbers)
-            count += 1 if counts else 0
-            equal = tap if counts & ((value == result) | (value != value)) else equal
+        (rows, columns), count, equal = shape_of(window), 0, -1
+        for row in range(rows - 1, -1, -1):  # backwards, so that the first of a tie stays
+            for column in range(columns - 1, -1, -1):
+                value, counts = read(window, row, column, numbers)
+                count += 1 if counts else 0
+                is_result = counts & ((value == result) | (value != value))
+                equal = row * columns + column if is_result else equal
         if count < numbers.least:
             return -1, -1, 0.0
         position = part_way(count, numbers.parameter)
@@ -170,18 +175,20 @@ def source_finder(
         They hold the nearest values on each side of the result. But a tie or rounding can make the
         result equal to one of them, which shows as too few values on that side.
         """
+        rows, columns = shape_of(window)
         low = high = -1
         low_value = high_value = result
         smaller = larger = 0
-        for tap in range(count_taps(window)):
-            value, counts = read(window, tap, numbers)
-            is_smaller, is_larger = counts & (value < result), counts & (value > result)
-            if is_smaller & ((smaller == 0) | (value > low_value)):
-                low, low_value = tap, value
-            if is_larger & ((larger == 0) | (value < high_value)):
-                high, high_value = tap, value
-            smaller += 1 if is_smaller else 0
-            larger += 1 if is_larger else 0
+        for row in range(rows):
+            for column in range(columns):
+                value, counts = read(window, row, column, numbers)
+                is_smaller, is_larger = counts & (value < result), counts & (value > result)
+                if is_smaller & ((smaller == 0) | (value > low_value)):
+                    low, low_value = row * columns + column, value
+                if is_larger & ((larger == 0) | (value < high_value)):
+                    high, high_value = row * columns + column, value
+                smaller += 1 if is_smaller else 0
+                larger += 1 if is_larger else 0
         return (low if smaller > before else equal), (high if larger > after else equal)
 
     return find_sources

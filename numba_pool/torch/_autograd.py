@@ -27,10 +27,10 @@ class Derivatives(OneLevelFunction):
             ctx.save_for_forward(*saved)
         ctx.set_materialize_grads(False)
         # Edges can be long, so the copy follows their check.
-        kept = {
-            name: value if type(value) in _CONSTANT else _snapshot(value)
-            for name, value in options.items()
-        }
+        kept = options.copy()
+        for name, value in options.items():
+            if type(value) not in _CONSTANT:
+                kept[name] = _snapshot(value)
         kept["input_size"] = tuple(tensors[0].shape)[-setting.rank :]
         ctx.call = operator, setting, kept
         return result if operator.recorded is operator else result[0]

@@ -51,5 +51,9 @@ def needs_grad(tensors: Sequence[Tensor | None]) -> bool:
     return wanted and not torch.is_inference_mode_enabled()  # which overrules `enable_grad`
 
 
+def has_tangent(tensor: Tensor) -> bool:
+    return forward_ad._current_level >= 0 and value_and_tangent(tensor)[1] is not None
+
+
 def value_and_tangent(tensor: Tensor) -> Any:
     return torch._unpack_dual(tensor, 0)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._engine.arrays.dtypes import describe
-from .._engine.arrays.libraries import Described, torch_dtypes
+from .._engine.arrays.libraries import Described, torch_dtypes, wrong_dtype
 from .._engine.arrays.transfer import to_numpy
 from .._engine.arrays.views import Shape, packed
 from .._engine.errors import Refusal
@@ -72,9 +72,12 @@ class StatisticPool:
         """Check a call whose tensors may have no memory. Unless it `is_known`, use one element."""
         arrays = {}
         for name, tensor in zip(("array", "other", "weights"), tensors, strict=True):
-            if tensor is not None:
-                shape = tuple(tensor.shape) if is_known else (1,)
-                arrays[name] = Described(packed(shape, torch_dtypes()[tensor.dtype]), False, False)
+            if tensor is None:
+                continue
+            if tensor.dtype not in torch_dtypes():
+                raise wrong_dtype(name, tensor.dtype).error(self.function)
+            shape = tuple(tensor.shape) if is_known else (1,)
+            arrays[name] = Described(packed(shape, torch_dtypes()[tensor.dtype]), False, False)
         if is_known:
             request = read_request(self.function, arrays, self.place, *self.arguments(options))
         else:

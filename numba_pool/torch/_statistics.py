@@ -16,12 +16,15 @@ from .._statistics.reducer_arguments import dtype_name, name_of
 from .._statistics.slopes import DERIVATIVES
 from ..reducers import Fold
 from . import _statistic_operators as operators
+from ._private import has_tangent
 from ._public import check_dense, is_overridden
 from ._schema import Options, as_tensor
 from ._strides import is_channels_last
 from ._tensors import Setting
 
 _FLOATS = "float16", "bfloat16", "float32", "float64"
+_CONSTANT = "only the array and other have gradients"
+_OWN = "a function or Fold of your own has no gradient"
 
 
 def reduce_windows(
@@ -146,17 +149,18 @@ def _apply(operator: Any, array: Tensor, reducer: Any, options: Options) -> Tens
     try:
         ndim, (name, skips_nan) = array.dim(), name_of(reducer)
         other, weights = _second("other", options, array), _second("weights", options, array)
-        _refuse_gradient("weights", weights, "no reducer has a gradient for its weights")
-        _refuse_gradient("footprint", options.get("footprint"), "it has no gradient")
+        _refuse_gradient("weights", weights, _CONSTANT)
+        for constant in "footprint", "cval", "q", "ddof":
+            _refuse_gradient(constant, options.get(constant), _CONSTANT)
         options["axis"] = [each - ndim for each in read_axes(options["axis"], ndim, False)]
         options["dtype"] = _float_name(options["dtype"])
         if "fractional_size" in options and options["size"] is not None:
             sizes = options["size"] = read_sizes(options["size"], len(options["axis"]))
             if any(map(is_fraction, sizes)):  # a schema has no type for both kinds of number
                 options["size"], options["fractional_size"] = None, sizes
-        if name is None:
-            _refuse_gradient("array", array, "a function or Fold of your own has no gradient")
-            _refuse_gradient("other", other, "a function or Fold of your own has no gradient")
+        if name is None and (isinstance(reducer, Fold) or callable(reducer)):
+            _refuse_gradient("array", array, _OWN)
+            _refuse_gradient("other", other, _OWN)
     except Refusal as refusal:
         raise refusal.error(operator.name, "array", tuple(array.shape)) from None
 
@@ -185,8 +189,12 @@ def _second(name: str, options: Options, array: Tensor) -> Tensor | None:
 
 
 def _refuse_gradient(name: str, value: Any, reason: str) -> None:
-    if isinstance(value, Tensor) and value.requires_grad and torch.is_grad_enabled():
+    if not isinstance(value, Tensor):
+        return
+    if value.requires_grad and torch.is_grad_enabled():
         raise Refusal(TypeError, f"{name} requires grad, but {reason}", f"Pass {name}.detach().")
+    if has_tangent(value):
+        raise Refusal(TypeError, f"{name} has a tangent, but {reason}", f"Pass {name}.detach().")
 
 
 def _float_name(dtype: Any) -> str | None:

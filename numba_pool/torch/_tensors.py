@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ class TensorPool:
         self.pool_nd, self.parameters, self.fixed = pool_nd, parameters, fixed
         # Samples differ from call to call, so no plan depends on them.
         self.arrays = [name for name in tensors if name != "random_samples"]
+        # A plan is found by the parameters' values alone, which is quicker than with their names.
+        self.values_of = itemgetter(*parameters) if parameters else lambda options: ()
 
     def name(self, rank: int) -> str:
         """Name the package's function that does the work."""
@@ -53,12 +56,13 @@ class TensorPool:
         count = len(self.arrays)
         samples = Samples(tensors[count]) if len(tensors) > count else None
         read = partial(self._read, setting.rank, setting.channels_last, options)
+        values = self.values_of(options)
         usual, settings.most_threads = settings.most_threads, torch.get_num_threads()
         try:
             return call(
                 read,
                 (self, setting),
-                Bulky([options]) if "edges" in options else options,
+                Bulky([values]) if "edges" in options else values,
                 self.arrays,
                 tensors[:count],
                 samples,

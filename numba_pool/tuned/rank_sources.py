@@ -72,27 +72,30 @@ def box_source_finder(
     whole, picked = not box.footprint, np.frombuffer(box.footprint or b"\1", np.uint8)
 
     @register_jitable
-    def counts(tap: int, value: Number) -> bool:
-        return (True if whole else picked[tap] != 0) & (value == value if skips else True)
+    def shape_of(window: Window) -> tuple[int, int]:
+        return rows, columns
 
     @register_jitable
-    def count_taps(window: Window) -> int:
-        return rows * columns
+    def counts(down: int, across: int, value: Number) -> bool:
+        is_picked = True if whole else picked[down * columns + across] != 0
+        return is_picked & (value == value if skips else True)
 
     @register_jitable
-    def read_inside(window: Window, tap: int, numbers: Numbers) -> tuple[Number, bool]:
-        point = (window.top + tap // columns) * window.width.size + window.left + tap % columns
+    def read_inside(window: Window, down: int, across: int, _: Numbers) -> tuple[Number, bool]:
+        point = (window.top + down) * window.width.size + window.left + across
         value = load(window.input[np.uint64(window.first + point * window.step)])
-        return value, counts(tap, value)
+        return value, counts(down, across, value)
 
     @register_jitable
-    def read_at_edge(window: Window, tap: int, numbers: Numbers) -> tuple[Number, bool]:
-        offset = offset_of(window, tap // columns, tap % columns)
+    def read_at_edge(
+        window: Window, down: int, across: int, numbers: Numbers
+    ) -> tuple[Number, bool]:
+        offset = offset_of(window, down, across)
         value = load(window.input[max(offset, 0)])
         value = value if offset >= 0 else like(numbers.cval, value)
-        return value, offset != NO_ELEMENT and counts(tap, value)
+        return value, offset != NO_ELEMENT and counts(down, across, value)
 
-    find_inside, find_at_edge = (source_finder(count_taps, f) for f in (read_inside, read_at_edge))
+    find_inside, find_at_edge = (source_finder(shape_of, f) for f in (read_inside, read_at_edge))
 
     @register_jitable(forceinline=True)
     def find_sources(window: Window, result: Number, numbers: Numbers) -> tuple[int, int, float]:

@@ -56,6 +56,7 @@ def run_model(model, x):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["released_trace.pt", "released_export.pt2"])
 def test_a_saved_model_gives_the_same_values_and_gradients(name):
     torch, path = import_torch(), DATA / name
@@ -238,6 +239,7 @@ def strides_of(library, operator):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operator", OPERATORS)
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_results_keep_their_dtypes_and_strides(library, operator):

@@ -19,6 +19,8 @@ from torch_calls import channels_last, distinct, pooling  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
 from numba_pool._engine import memo  # noqa: E402
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("reference_kernels")]
+
 NORMS = [case for case in CASES if case.operator == "lp_pool" and case not in TYPICAL]
 
 

@@ -48,6 +48,7 @@ def test_saved_indices_may_come_back_in_another_order(device):
             assert_close(gradient(ours.max_pool2d, x, grad_output, 2), wanted)
 
 
+@pytest.mark.slow
 def test_autocast_and_the_grad_mode_count_at_each_call(device):
     x = distinct((1, 2, 4, 4, 4), device, torch.bfloat16).requires_grad_()
     for autocast, grad in [(False, False), (True, False), (False, True), (True, True)] * 2:
@@ -57,7 +58,7 @@ def test_autocast_and_the_grad_mode_count_at_each_call(device):
 
 
 def test_a_list_may_change_between_calls_and_before_the_backward_pass(device):
-    x, kernel = distinct((1, 2, 6, 6), device).requires_grad_(), [2, 3]
+    x, kernel = distinct((1, 2, 6, 6), device, torch.float32).requires_grad_(), [2, 3]
     y = ours.avg_pool2d(x, kernel)
     kernel.reverse()
     assert_close(ours.avg_pool2d(x, kernel), F.avg_pool2d(x, (3, 2)))
@@ -66,7 +67,7 @@ def test_a_list_may_change_between_calls_and_before_the_backward_pass(device):
 
 @pytest.mark.parametrize("form", [torch.Size, torch.tensor])
 def test_sizes_in_pytorchs_own_types_count_by_their_values(device, form):
-    x = distinct((1, 2, 6, 6), device)
+    x = distinct((1, 2, 6, 6), device, torch.float32)
     for size in [(2, 3), (3, 2)] * 2:
         assert_close(ours.avg_pool2d(x, form(size)), F.avg_pool2d(x, size))
         assert_close(ours.max_pool2d(x, kernel_size=form(size)), F.max_pool2d(x, size))
@@ -86,7 +87,7 @@ def test_a_repeated_unpooling_follows_its_indices_in_any_order(device):
 
 @pytest.mark.parametrize("name", ["max_pool2d", "adaptive_avg_pool2d"])
 def test_a_repeated_call_is_explained_and_runs_in_a_new_thread(device, name):
-    x, pool = distinct((2, 3, 6, 6), device), getattr(ours, name)
+    x, pool = distinct((2, 3, 6, 6), device, torch.float32), getattr(ours, name)
     wanted, (first,) = getattr(F, name)(x, 2), numba_pool.explain(pool, x, 2)
     assert_close(pool(x, 2), wanted)
     assert numba_pool.explain(pool, x, 2) == [first]

@@ -65,7 +65,8 @@ def test_arguments_and_defaults_are_pytorchs(name):
 @pytest.mark.parametrize(
     ("case", "device"),
     [
-        *[(case, "cpu") for case in CASES],
+        *[(case, "cpu") for case in ONE_EACH],
+        *[pytest.param(c, "cpu", marks=pytest.mark.slow) for c in CASES if c not in ONE_EACH],
         *[pytest.param(c, "cuda", marks=on_gpu) for c in ONE_EACH],
     ],
     ids=str,
@@ -115,6 +116,7 @@ def assert_stored_alike(mine, theirs):
     assert mine.numel() == 0 or steps[0] == steps[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", SHARED, ids=str)
 def test_the_memory_order_that_is_chosen_is_pytorchs(case):
     """Fake tensors show the choice, and compile nothing."""
@@ -124,6 +126,7 @@ def test_the_memory_order_that_is_chosen_is_pytorchs(case):
             assert_stored_alike(mine, theirs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "order", "planes"),
     [
@@ -160,6 +163,7 @@ def test_channels_last_stays_so_in_both_directions(pool, device):
     assert_close(gradient, torch.autograd.grad(theirs.sum(), x)[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "device"), everywhere(SHARED), ids=str)
 def test_autocast_gives_pytorchs_dtypes(case, device):
     dtype = torch.bfloat16 if device == "cpu" else torch.float16
@@ -182,6 +186,7 @@ def test_autocast_gives_pytorchs_dtypes(case, device):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("planes", [(2, 3), (3,)], ids=str)
 @pytest.mark.parametrize("rank", [2, 3])
+@pytest.mark.usefixtures("reference_kernels")
 def test_a_seed_gives_pytorchs_windows_and_leaves_the_same_state(rank, planes, dtype, device):
     x = distinct((*planes, *(7, 8, 9)[:rank]), device, dtype)
     results = []
@@ -192,6 +197,7 @@ def test_a_seed_gives_pytorchs_windows_and_leaves_the_same_state(rank, planes, d
     assert_close(*results, rtol=0, atol=0)
 
 
+@pytest.mark.usefixtures("reference_kernels")
 def test_with_indices_ignores_the_flag():
     x = distinct((1, 2, 4, 6))
     wanted = F.max_pool2d_with_indices(x, 2)
@@ -203,12 +209,14 @@ def test_with_indices_ignores_the_flag():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("order", ["contiguous", "channels-last"])
 @pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.usefixtures("reference_kernels")
 def test_a_result_may_be_changed_in_place(channels, order, dtype):
     x = stored(distinct((2, channels, 4, 6)).to(dtype), 2, order).requires_grad_()
     mine, theirs = (library.max_pool2d(x, 2).mul_(3).relu_() for library in (ours, F))
     assert_close(*[gradient_of(y, x) for y in (mine, theirs)])
 
 
+@pytest.mark.usefixtures("reference_kernels")
 def test_changed_indices_are_noticed_by_the_backward_pass():
     values, indices = ours.max_pool1d(distinct((1, 6)).requires_grad_(), 2, return_indices=True)
     indices.zero_()
@@ -217,6 +225,7 @@ def test_changed_indices_are_noticed_by_the_backward_pass():
 
 
 @pytest.mark.parametrize("kind", [list, np.array, torch.tensor])
+@pytest.mark.usefixtures("reference_kernels")
 def test_edges_may_be_reused_before_the_backward_pass(kind):
     x, edges = torch.ones(4, requires_grad=True), kind([0, 1, 4])
     y = ours.region_avg_pool1d(x, edges)
@@ -225,6 +234,7 @@ def test_edges_may_be_reused_before_the_backward_pass(kind):
     assert_close(x.grad, torch.tensor([1, 1 / 3, 1 / 3, 1 / 3]))
 
 
+@pytest.mark.usefixtures("reference_kernels")
 def test_parameters_subclasses_and_inference_mode():
     class Tagged(torch.Tensor):
         pass
@@ -239,6 +249,7 @@ def test_parameters_subclasses_and_inference_mode():
     assert_close(unpooled, F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_meta_tensors_get_the_real_shapes_and_strides(case):
     function = getattr(ours, case.name)

@@ -17,6 +17,8 @@ from torch_calls import distinct, gradient_of, pooling  # noqa: E402
 import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("reference_kernels")
+
 
 def flushing(function):
     if not torch.set_flush_denormal(True):
@@ -31,6 +33,7 @@ def flushing(function):
 HALVING = [Case(name, 2, (2, 6, 64), {"kernel_size": 2}) for name in ("max_pool", "avg_pool")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "kernels"),
     [*[(case, "reference") for case in ONE_EACH], *[(case, "tuned") for case in HALVING]],
@@ -47,6 +50,7 @@ def test_flushing_denormals_does_not_touch_float16(case, kernels):
         assert_same(actual, expected)
 
 
+@pytest.mark.slow
 def test_every_float16_subnormal_survives_while_denormals_are_flushed():
     x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(torch.float16)
     x = x.nan_to_num().reshape(4, 128, 128)[::2]  # the smaller numbers of each sign, on one thread
@@ -104,10 +108,12 @@ def new_process():
     return run_on_layer("omp", script).splitlines()
 
 
+@pytest.mark.slow
 def test_pytorchs_thread_limit_holds_for_its_layers(new_process):
     assert new_process[:-1] == ["1 3 1", "2 3 2", "3 3 5"]
 
 
+@pytest.mark.slow
 def test_an_eager_call_does_not_import_the_compiler(new_process):
     assert new_process[-1] == "False"
 
@@ -127,11 +133,13 @@ def assert_compiled_gradients(backward, calls):
         assert_close(x.grad, gradient_of(function(x), x))
 
 
+@pytest.mark.slow
 def test_compiled_autograd(compiled_backward):
     calls = [(pooling(case, dtype=torch.float64), case.shape) for case in ONE_EACH]
     assert_compiled_gradients(compiled_backward, calls)
 
 
+@pytest.mark.slow
 def test_compiled_autograd_tells_calls_apart(compiled_backward):
     """The second of each pair must not be given the first one's backward."""
     for call_and_shape in (
@@ -145,6 +153,7 @@ def test_compiled_autograd_tells_calls_apart(compiled_backward):
         assert_compiled_gradients(compiled_backward, [call_and_shape])
 
 
+@pytest.mark.slow
 def test_none_in_edges_is_traced():
     def function(x):
         return ours.region_max_pool2d(x, [None, [0, 2, 5]], True)
@@ -217,6 +226,7 @@ def test_a_restored_layer_gives_the_same_result_and_can_be_scripted(layer):
     assert_close(torch.jit.script(model)(x), layer(x))
 
 
+@pytest.mark.slow
 def test_a_restored_model_exports_without_this_package():
     model = nn.Sequential(ours.MaxPool2d(2), ours.AdaptiveAvgPool2d(None))
     x = distinct((1, 2, 4, 4))

@@ -75,6 +75,7 @@ def loss_and_gradients(model, images, targets):
     return loss, *torch.autograd.grad(loss, list(model.parameters()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", PLACES)
 @pytest.mark.parametrize("order", [torch.contiguous_format, torch.channels_last], ids=str)
 @pytest.mark.parametrize("name", ["resnet", "segnet", "others"])
@@ -86,6 +87,7 @@ def test_eager(name, order, device):
     assert len(numba_pool.explain(model, images)) >= 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "device"),
     [
@@ -118,6 +120,7 @@ def train(model, images, targets):
     return model.state_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", PLACES)
 @pytest.mark.parametrize("name", ["resnet", "segnet", "others"])
 def test_two_training_runs_give_identical_weights(name, device, deterministic):
@@ -153,6 +156,7 @@ def test_a_cuda_graph_can_hold_a_training_step():
     assert_close(found, loss_and_gradients(model, images, targets)[1:])
 
 
+@pytest.mark.slow
 def test_the_benchmark_times_both_models():
     model, *batch = build("resnet", "cpu")
     assert len(BENCHMARK["compare"](model, batch, steps=1, rounds=1)) == 2

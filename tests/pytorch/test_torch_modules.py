@@ -17,6 +17,8 @@ from torch_calls import distinct  # noqa: E402
 import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("reference_kernels")
+
 THEIR_NAMES = torch.nn.modules.pooling.__all__
 OUR_NAMES = [name for name in ours.__all__ if name[0].isupper()]
 STORED = ROOT / "tests" / "data" / "torch_modules.pickle"

@@ -16,6 +16,8 @@ from torch_calls import PLACES, distinct, gradient_of, pooling  # noqa: E402
 
 import numba_pool.torch as ours  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("reference_kernels")
+
 
 class Tagged(torch.Tensor):
     pass

@@ -298,6 +298,7 @@ def test_another_dtype_for_the_result(device):
     assert_close(*(torch.autograd.grad(each.sum(), x) for each in (y, wanted)))
 
 
+@slow
 def test_empty_tensors_and_no_windows(device):
     for reducer in "median", "std":
         for shape, count in ((0, 4), 2), ((2, 4), 0):
@@ -357,6 +358,12 @@ def test_second_and_forward_mode_derivatives_are_refused():
         first.sum().backward()
     with pytest.raises(NotImplementedError, match="moving: forward-mode"):
         func.jvp(median, (x.detach(),), (x.detach(),))
+    for function in (
+        lambda row: ours.moving(x.detach(), "mean", footprint=row, axis=2),
+        lambda row: ours.moving(row, TOTAL, 3),
+    ):
+        with pytest.raises(TypeError, match="has a tangent"):
+            func.jvp(function, (torch.ones(5),), (torch.ones(5),))
 
 
 @slow
@@ -384,6 +391,8 @@ TOTAL = numba_pool.Fold(
         ("mean", {"footprint": LEARNED, "axis": 2}, "footprint requires grad"),
         (lambda window: 0.0, {"size": 3, "border": "wrap"}, "array requires grad.* of your own"),
         (TOTAL, {"size": 3}, "array requires grad.* of your own"),
+        ("quantile", {"size": 3, "q": LEARNED[0]}, "q requires grad"),
+        (3, {"size": 3}, "reducer must be"),
         ("mean", {"size": 3, "dtype": torch.int32}, "dtype must be a type of floats"),
         ("mean", {"size": 3, "nodata": 0}, "nodata"),
         ("mean", {"size": 3, "args": (1,)}, "no use for args"),
@@ -413,6 +422,8 @@ def test_meta_tensors_get_the_real_shape_and_errors(windows):
     assert pool().shape == statistic(function, x, reducer, **arguments).shape
     with pytest.raises(TypeError, match="no use for ddof"):
         pool(ddof=1)
+    with pytest.raises(TypeError, match="floats, integers or bools"):
+        getattr(ours, function)(x.to("meta", torch.complex64), reducer, **arguments)
 
 
 @slow

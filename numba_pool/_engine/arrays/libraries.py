@@ -261,7 +261,7 @@ def _describe_tensor(
 ) -> tuple[Place, Description]:
     dtype = torch_dtypes().get(kind)
     if dtype is None:
-        raise _wrong_dtype(name, kind)
+        raise wrong_dtype(name, kind)
     _check_device(name, device)
     if misalignment is None and all(shape):  # a fake tensor, or its storage was freed
         raise Refusal(ValueError, f"{name} is a tensor with no memory")
@@ -284,11 +284,11 @@ def _poolable(name: str, dtype: np.dtype) -> np.dtype:
         return dtype
     ours = internal(native(dtype))
     if ours not in POOLABLE or (ours is BFLOAT16 and not dtype.isnative):
-        raise _wrong_dtype(name, dtype)
+        raise wrong_dtype(name, dtype)
     return ours if dtype.isnative else dtype
 
 
-def _wrong_dtype(name: str, dtype: object) -> Refusal:
+def wrong_dtype(name: str, dtype: object) -> Refusal:
     return Refusal(TypeError, f"{name} must be an array of floats, integers or bools, not {dtype}")
 
 

@@ -104,8 +104,10 @@ def _gather_kernel(
         image, own_row, own_column, channel = _unravel(index(element), sizes, interleaved)
         total = real(0)
         for in_height in border_places(own_row, height):
-            y, in_row = border_copy(in_height, own_row, height)
-            for in_width in border_places(own_column, width) if in_row else range(0):
+            y, is_copy = border_copy(in_height, own_row, height)
+            if not is_copy:
+                continue
+            for in_width in border_places(own_column, width):
                 x, is_copy = border_copy(in_width, own_column, width)
                 if not is_copy:
                     continue
