@@ -160,7 +160,7 @@ def test_filling_a_window_up_does_not_move_its_median(size):
 def test_small_medians_of_long_rows_are_stored_at_once():
     image = np.random.default_rng(0).integers(-128, 128, (70, 603), np.int8)
     result, kernels = run_tuned(image, "median", {"size": 3, "stride": 1})
-    assert "unrolled_network_to_output" in kernels
+    assert "unrolled_network" in kernels
     assert_identical(result, np.median(sliding_window_view(image, (3, 3)), axis=(2, 3)))
 
 
@@ -194,7 +194,6 @@ def test_the_passes_of_small_windows_are_vectorised(monkeypatch):
         "read_tile": r"load <\d+ x float>",
         "sorting_network": minimum,
         "unrolled_network": minimum,
-        "unrolled_network_to_output": minimum,
         "unrolled_network_with_holes": minimum,
         "write_results": r"fmul <\d+ x double>",
     }.items():

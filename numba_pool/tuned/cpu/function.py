@@ -13,7 +13,6 @@ from numba import njit
 from numba.extending import register_jitable
 from numpy.lib.stride_tricks import as_strided
 
-from ..._engine.arrays.dtypes import INT64
 from ..._engine.axes import window
 from ..._engine.finishing import writer
 from ..._engine.problem import DEPTH, HEIGHT, INNER, WIDTH, KernelProblem
@@ -21,11 +20,11 @@ from ..._engine.reduction import FUNCTIONS, Numbers, compiled_function, has_hole
 from ..._engine.run import Kernel
 from ...intervals import Triple
 from ...reducers import Number
+from .folds.program import call_operand
 from .ranks import tiling
 from .ranks.passes import TilePasses
 from .ranks.tiles import VALID, Tile
 from .ranks.tiling import ONE_BAND
-from .threads import Operand
 
 TILE_SLOTS, MOST_SLOTS = 2**14, 2**17  # the second only limits the number of channels
 CHANNELS = 16  # in a tile, so that it uses the whole of each cache line that it reads
@@ -37,7 +36,7 @@ def _unchanged(value: Number) -> Number:
 
 
 @njit(_nrt=False)
-def place_windows(tile: Tile, table: np.ndarray, places: np.ndarray) -> None:
+def locate_windows(tile: Tile, table: np.ndarray, spans: np.ndarray) -> None:
     """List each window's offset in the tile and its length, along depth, height and width."""
     for number in range(3):
         axis = tile.axes[number - 4]
@@ -46,7 +45,7 @@ def place_windows(tile: Tile, table: np.ndarray, places: np.ndarray) -> None:
             slot, length = start - axis.start, stop - start
             if axis.step > 1:
                 slot, length = slot // axis.step, (length - 1) // axis.step + 1
-            places[number, index, 0], places[number, index, 1] = slot * axis.pitch, length
+            spans[number, index, 0], spans[number, index, 1] = slot * axis.pitch, length
 
 
 @register_jitable(_nrt=False)
@@ -79,7 +78,8 @@ def _kernel(
     def function_of_each_window(
         tile: Tile,
         values: np.ndarray,
-        places: np.ndarray,
+        spans: np.ndarray,
+        offsets: np.ndarray,
         picked: np.ndarray,
         packed_args: np.ndarray,
         numbers: Numbers,
@@ -93,18 +93,18 @@ def _kernel(
         for row in range(tile.totals[0].output_rows):
             plane, line = divmod(row, depth.count * height.count)
             slab, line = divmod(line, height.count)
-            first = plane * depth.slots * depth.pitch + places[0, slab, 0] + places[1, line, 0]
-            deep, high, first_output = places[0, slab, 1], places[1, line, 1], tile.output_rows[row]
+            first = plane * depth.slots * depth.pitch + spans[0, slab, 0] + spans[1, line, 0]
+            deep, high, first_output = spans[0, slab, 1], spans[1, line, 1], tile.output_rows[row]
             for column in range(width.count):
-                start = np.uint64(first + places[2, column, 0])
+                start = np.uint64(first + spans[2, column, 0])
                 if has_footprint:  # then the window is the picked taps in one row
                     valid = 0
                     for tap in range(len(picked)):
-                        picked[tap] = values[start + tile.offsets[tap]]
+                        picked[tap] = values[start + offsets[tap]]
                         valid += 1 if picked[tap] == picked[tap] else 0
                     view = picked
                 else:
-                    box = deep, high, places[2, column, 1]
+                    box = deep, high, spans[2, column, 1]
                     valid = _count_valid(tile, np.int64(start), box) if least else 0
                     shape = box[slow], box[middle], box[fast]
                     view = as_strided(values[start:], shape[spare_axes:], strides[spare_axes:])
@@ -138,18 +138,21 @@ def plan(problem: KernelProblem) -> Kernel:
     taps = np.zeros((0 if footprint is None else windows.most_taps, len(axes)), np.int64)
     if footprint is not None:
         taps[:, np.subtract(problem.scan, 4)] = np.argwhere(footprint.transpose(problem.scan))
-    passes = TilePasses(problem, axes, taps, by_slot=True)  # `places` stands in for `starts`
+    passes = TilePasses(problem, axes, by_slot=True)  # `spans` stands in for `starts`
     dtype = window_type(problem.source, holes)
     values, picked = passes.scratch(dtype, passes.slots), passes.scratch(dtype, len(taps))
-    places = passes.scratch(np.int64, 3, max(axis.extent for axis in axes), 2)
+    spans = passes.scratch(np.int64, 3, max(axis.extent for axis in axes), 2)
     passes.read(_unchanged, values)
-    passes.add(place_windows, passes.tile, passes.table, places)
+    passes.add(locate_windows, passes.tile, passes.table, spans)
 
     function = compiled_function(reduction, windows, problem.source, problem.masked)
     written = writer(problem.target, reduction.avoids_nodata)
     kernel = _kernel(function, written, problem.scan, windows.rank, footprint is not None, holes)
-    words = sum(kind.words for kind in problem.reducer.function.kinds)
-    packed_args = Operand(list(problem.arrays).index("packed_args"), INT64, (words,))
+    packed_length = sum(kind.words for kind in problem.reducer.function.kinds)
+    packed_args = call_operand(problem, "packed_args", packed_length)
     outputs = passes.array("output"), passes.array("output_mask")
-    passes.add(kernel, passes.tile, values, places, picked, packed_args, passes.numbers, *outputs)
+    offsets = passes.offsets(taps)
+    passes.add(
+        kernel, passes.tile, values, spans, offsets, picked, packed_args, passes.numbers, *outputs
+    )
     return passes.launcher()

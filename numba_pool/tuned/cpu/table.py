@@ -7,10 +7,9 @@ from ..._engine.problem import KernelProblem
 from ...reducers import FoldReducer, Mode, Rank, WindowFunction
 from .. import rank_sources
 from ..rows import Kernel, Row, always, kernel_from
-from . import function, transpose
+from . import function, ranks, transpose
 from .folds import fractional, stages
 from .gradients import averages, indices, norms, quantiles
-from .ranks import choice as ranks
 
 
 def _part(problem: KernelProblem) -> Kernel | None:

@@ -22,7 +22,7 @@ from ...._engine.run import Kernel
 from ....reducers import Rank
 from ..intrinsics import simd_range
 from . import tiling
-from .keys import Found, Position, Proposal, finish, key_type, read_keys
+from .keys import Found, Position, Proposal, finish, keys_for, read_keys
 from .passes import TilePasses
 from .tiles import Tile
 from .tiling import ONE_BAND, TileAxis
@@ -104,7 +104,7 @@ def _plan(problem: KernelProblem, axes: list[TileAxis], is_small: bool) -> Kerne
 
 
 def propose(problem: KernelProblem) -> Proposal | None:
-    is_box_of_bytes = key_type(problem.source).itemsize == 1 and problem.footprint is None
+    is_box_of_bytes = keys_for(problem).dtype.itemsize == 1 and problem.footprint is None
     if not (is_box_of_bytes and isinstance(problem.reducer, Rank)):
         return None
     axes = tiling.uniform_axes(problem)

@@ -1,8 +1,6 @@
 """The steps that all kernels for ranks and modes share: from elements to keys, and back to results.
 
-A *key* is an unsigned integer that sorts as its element does. A signed integer has its sign bit
-flipped. So has a positive float, and a negative one has all its bits flipped. Keys keep every bit,
-can be sorted digit by digit, and let one algorithm serve all types.
+A *key* is an unsigned integer that sorts as its element does. `sort_keys` defines them.
 """
 
 import functools
@@ -15,14 +13,16 @@ from numba import njit
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import BITS, FLOATS, compare_type, like
-from ...._engine.finishing import rank_writer, unsigned_zero
+from ...._engine.finishing import rank_writer, writer
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
-from ....reducers import Number, Rank
+from ....reducers import Number, Rank, middle
+from ...sort_keys import Keys, sort_keys
 from ..intrinsics import simd_range
 from .passes import TilePasses
 from .tiles import Tile
+from .tiling import TileAxis
 
 Position = Callable[[Number, Number], Number]  # a `Rank.position`
 
@@ -51,26 +51,9 @@ class Proposal(NamedTuple):
     plan: Callable[[], Kernel]
 
 
-def key_type(source: np.dtype) -> np.dtype:
-    return BITS[np.dtype(compare_type(source)).itemsize]
-
-
-@functools.cache
-def _key_functions(element: np.dtype) -> tuple[Callable[[Number], Number], ...]:
-    number, unsigned, is_float = element.type, key_type(element).type, element in FLOATS
-    sign = unsigned(0 if element.kind == "u" else 1 << (8 * element.itemsize - 1))
-
-    @register_jitable
-    def to_key(value: Number) -> Number:
-        bits = number(unsigned_zero(value)).view(unsigned)
-        return unsigned(~bits) if is_float and bits >= sign else unsigned(bits ^ sign)
-
-    @register_jitable
-    def from_key(key: Number) -> Number:
-        bits = unsigned(~key) if is_float and key < sign else unsigned(key ^ sign)
-        return unsigned(bits).view(number)
-
-    return to_key, from_key
+def keys_for(problem: KernelProblem) -> Keys:
+    element = np.dtype(compare_type(problem.source))
+    return sort_keys(element, element)
 
 
 @register_jitable
@@ -79,11 +62,31 @@ def _never_between(count: int, parameter: float) -> float:
     return 0.0
 
 
+@functools.cache
+def _midpoint_writer(target: np.dtype, avoids_nodata: bool) -> Callable[..., Number]:
+    """Do as `rank_writer` in float32, which has twice the lanes and halves 16 bits exactly."""
+    written = writer(target, avoids_nodata)
+
+    @register_jitable
+    def midpoint(low: int, high: int, fraction: float, fill: Number, numbers: Numbers) -> Number:
+        if fraction == 0:
+            return written(low, fill, numbers)
+        return written((np.float32(low) + np.float32(high)) * np.float32(0.5), fill, numbers)
+
+    return midpoint
+
+
+def is_median(problem: KernelProblem) -> bool:
+    return isinstance(problem.reducer, Rank) and problem.reducer.position is middle
+
+
 def decoders(problem: KernelProblem) -> tuple[Callable[..., Number], Callable[..., Number]]:
     """Give the functions that turn a key into an element, and two elements into a result."""
-    element = np.dtype(compare_type(problem.source))
-    between = rank_writer(element, problem.target, problem.reduction.avoids_nodata)
-    return _key_functions(element)[1], between
+    element, avoids_nodata = np.dtype(compare_type(problem.source)), problem.reduction.avoids_nodata
+    between = rank_writer(element, problem.target, avoids_nodata)
+    if is_median(problem) and element.itemsize <= 2:
+        between = _midpoint_writer(problem.target, avoids_nodata)
+    return keys_for(problem).to_value, between
 
 
 @functools.cache
@@ -146,24 +149,24 @@ def _result_writer(
     return write_results
 
 
-def read_keys(passes: TilePasses, sets_flags: bool = True) -> tuple[np.ndarray, Found]:
+def read_keys(passes: TilePasses) -> tuple[np.ndarray, Found]:
     """Add the pass that reads a tile's keys. Give those, and room for what is found."""
-    source, results = passes.problem.source, passes.results
-    keys = passes.scratch(key_type(source), passes.slots)
-    passes.read(_key_functions(np.dtype(compare_type(source)))[0], keys, sets_flags)
+    order = keys_for(passes.problem)
+    keys = passes.scratch(order.dtype, passes.slots)
+    passes.read(order.to_key, keys)
     # Counts that are wider than the keys would leave a vector fewer lanes.
     taps = passes.problem.windows.most_taps
     count_type = np.promote_types(np.min_scalar_type(taps), BITS[min(keys.dtype.itemsize, 2)])
     types = keys.dtype, keys.dtype, count_type, count_type
-    return keys, Found(*(passes.scratch(dtype, results) for dtype in types))
+    return keys, Found(*(passes.scratch(dtype, passes.results) for dtype in types))
 
 
-def are_results_contiguous(passes: TilePasses) -> bool:
+def are_results_contiguous(axes: list[TileAxis], by_slot: bool) -> bool:
     """Tell whether the results of a row lie side by side, both in the tile and in the output."""
-    along, bands = passes.axes[-2:]
+    along, bands = axes[-2:]
     if bands.extent > 1 or along.extent == 1:
         return True
-    has_unwanted = passes.by_slot and along.advance > 1
+    has_unwanted = by_slot and along.advance > 1
     return along.output_pitch * along.period == 1 and not has_unwanted
 
 
@@ -171,7 +174,8 @@ def finish(passes: TilePasses, found: Found, taps: int) -> Kernel:
     """Add the pass that stores the results, and give the function that runs the call."""
     problem, reducer = passes.problem, passes.problem.reducer
     position = reducer.position if isinstance(reducer, Rank) else _never_between
-    has_nan, contiguous = problem.source in FLOATS, are_results_contiguous(passes)
+    has_nan = problem.source in FLOATS
+    contiguous = are_results_contiguous(passes.axes, passes.by_slot)
     write_results = _result_writer(
         *decoders(problem), has_nan, problem.masked, contiguous, position
     )

@@ -27,7 +27,7 @@ from ....reducers import Rank
 from ...exchanges import exchanges
 from ..intrinsics import simd_range
 from . import tiling
-from .keys import Found, Position, Proposal, finish, key_type, read_keys
+from .keys import Found, Position, Proposal, finish, keys_for, read_keys
 from .passes import TilePasses
 from .tiles import NAN, VALID, Tile
 from .tiling import ONE_BAND, TileAxis
@@ -39,9 +39,9 @@ VECTOR_BYTES, ROW_BYTES, TILE_BYTES = 64, 256, 2**18
 
 
 @register_jitable(_nrt=False)
-def _gather(tile: Tile, source: np.ndarray, first: int, tap: int, row: np.ndarray) -> None:
+def _gather(tile: Tile, source: np.ndarray, first: int, offset: int, row: np.ndarray) -> None:
     """Copy one tap of some windows into a row, from the window of result `first` on."""
-    offset, starts = tile.offsets[tap], tile.starts[first:]
+    starts = tile.starts[first:]
     if len(tile.starts):
         for lane in simd_range(len(row)):
             row[lane] = source[starts[lane] + offset]
@@ -51,7 +51,7 @@ def _gather(tile: Tile, source: np.ndarray, first: int, tap: int, row: np.ndarra
 
 
 @njit(_nrt=False)
-def count_holes(tile: Tile, found: Found, row: np.ndarray) -> None:
+def count_holes(tile: Tile, found: Found, offsets: np.ndarray, row: np.ndarray) -> None:
     """Count each window's valid elements and NaNs, as many windows at a time as `row` holds."""
     if not tile.totals[0].has_holes:
         return
@@ -60,8 +60,8 @@ def count_holes(tile: Tile, found: Found, row: np.ndarray) -> None:
         counts, nans = found.counts[first:], found.nans[first:]
         for lane in simd_range(len(flags)):
             counts[lane] = nans[lane] = 0
-        for tap in range(len(tile.offsets)):
-            _gather(tile, tile.flags, first, tap, flags)
+        for tap in range(len(offsets)):
+            _gather(tile, tile.flags, first, offsets[tap], flags)
             for lane in simd_range(len(flags)):
                 counts[lane] += 1 if flags[lane] == VALID else 0
                 nans[lane] += 1 if flags[lane] == NAN else 0
@@ -113,6 +113,7 @@ def _kernel(pick: Callable[..., None], lanes: int) -> Callable[..., None]:
         tile: Tile,
         keys: np.ndarray,
         found: Found,
+        offsets: np.ndarray,
         pairs: np.ndarray,
         rows: np.ndarray,
         runs: np.ndarray,
@@ -123,7 +124,7 @@ def _kernel(pick: Callable[..., None], lanes: int) -> Callable[..., None]:
         for first in range(0, total, lanes):
             used = min(lanes, total - first)
             for tap in range(len(rows)):
-                _gather(tile, keys, first, tap, rows[tap, :used])
+                _gather(tile, keys, first, offsets[tap], rows[tap, :used])
             for pair in range(len(pairs)):
                 upper, lower = pairs[pair, 0], pairs[pair, 1]
                 for lane in simd_range(lanes):
@@ -156,10 +157,8 @@ def lay_out(problem: KernelProblem) -> list[TileAxis]:
         if along.step == 1:
             axes = [*slower[:-1], along, fastest.holding(windows.windows)]
     # Every thread should get a few tiles, and every tile enough windows to fill the lanes.
-    itemsize, size = (
-        key_type(problem.source).itemsize,
-        problem.planes * math.prod(problem.windows.shape),
-    )
+    itemsize = keys_for(problem).dtype.itemsize
+    size = problem.planes * math.prod(problem.windows.shape)
     slots = min(TILE_BYTES // itemsize, max(size // (4 * config.NUMBA_NUM_THREADS), LEAST_SLOTS))
     slots_per_lane = min(math.prod(axis.advance for axis in axes), MOST_TAPS)
     return tiling.grown(
@@ -169,16 +168,19 @@ def lay_out(problem: KernelProblem) -> list[TileAxis]:
 
 def _plan(problem: KernelProblem, axes: list[TileAxis], by_slot: bool) -> Kernel:
     taps, reducer = np.argwhere(tiling.window_mask(problem, axes)), problem.reducer
-    passes = TilePasses(problem, axes, taps, by_slot, splits_edges=True)
+    passes = TilePasses(problem, axes, by_slot)
     keys, found = read_keys(passes)
+    offsets = passes.offsets(taps)
     if passes.may_have_holes:
-        passes.add(count_holes, passes.tile, found, passes.scratch(np.uint8, 8 * ROW_BYTES))
+        passes.add(
+            count_holes, passes.tile, found, offsets, passes.scratch(np.uint8, 8 * ROW_BYTES)
+        )
     lanes, pairs = ROW_BYTES // keys.dtype.itemsize, exchanges(len(taps)).astype(np.uint32)
-    # Rows a power of two apart would compete for the same places in the cache.
+    # Rows a power of two apart would compete for the same lines in the cache.
     rows = passes.scratch(keys.dtype, len(taps), (ROW_BYTES + VECTOR_BYTES) // keys.dtype.itemsize)
     runs, q = passes.scratch(np.uint16, 2, lanes), passes.numbers.parameter
     pick = _rank_picker(reducer.position) if isinstance(reducer, Rank) else _pick_modes
-    passes.add(_kernel(pick, lanes), passes.tile, keys, found, pairs, rows, runs, q)
+    passes.add(_kernel(pick, lanes), passes.tile, keys, found, offsets, pairs, rows, runs, q)
     return finish(passes, found, len(taps))
 
 
@@ -199,7 +201,7 @@ def propose(problem: KernelProblem) -> Proposal | None:
     if (taps := tiling.count_taps(problem, axes)) > MOST_TAPS:
         return None
     stores = taps * (3 + math.log2(taps) ** 2 / 2) * (1 if taps <= CACHED_TAPS else 1.5)
-    sorting = stores * key_type(problem.source).itemsize / VECTOR_BYTES
+    sorting = stores * keys_for(problem).dtype.itemsize / VECTOR_BYTES
     # Sorting some unwanted windows can be quicker than gathering the wanted ones a tap at a time.
     copying, gathering = cycles_by_slot(axes, sorting), sorting + taps
     plan = functools.partial(_plan, problem, axes, by_slot=copying < gathering)

@@ -1,13 +1,13 @@
 """Ranks of large moving windows of any type: sort the tile once, then slide a set of ranks.
 
-Each element is replaced by its rank in the tile, as in Suomela's median filter. No two have the
+Each element is rebitd by its rank in the tile, as in Suomela's median filter. No two have the
 same, so a window is a set of small integers, with one bit for each::
 
     tile     31  7 52 18 44       ranks    2  0  4  1  3
     window   ^^^^^^^^             bits     1 0 1 0 1         the second set bit is rank 2, or 31
 
-A move flips the bits of the window's rims. The wanted bit is seldom far from the last one, and the
-search for it counts 64 bits at a time.
+A move flips the bits of the elements that leave and enter. The wanted bit is seldom far from the
+last one, and the search for it counts 64 bits at a time.
 """
 
 import functools
@@ -17,13 +17,10 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ...._engine.problem import KernelProblem
-from ....reducers import Rank
 from ..intrinsics import count_bits
-from . import rims
-from .keys import Found, Position, Proposal
+from .keys import Found, Position
 from .passes import TilePasses
-from .tiles import Tile
+from .tiles import EdgeOffsets, Tile
 
 
 @register_jitable(_nrt=False)
@@ -34,12 +31,12 @@ def _flip(bits: np.ndarray, rank: np.uint32) -> None:
 @register_jitable(_nrt=False)
 def _find_in_word(word: np.uint64, wanted: int) -> int:
     """Find the set bit with `wanted` others below it, by halving the word six times."""
-    place = 0
+    bit = 0
     for half in 32, 16, 8, 4, 2, 1:
-        lower = count_bits((word >> np.uint64(place)) & np.uint64((1 << half) - 1))
+        lower = count_bits((word >> np.uint64(bit)) & np.uint64((1 << half) - 1))
         passed = (lower - wanted - 1) >> 63  # all ones or none, since a branch would be a coin toss
-        place, wanted = place + (half & passed), wanted - (lower & passed)
-    return place
+        bit, wanted = bit + (half & passed), wanted - (lower & passed)
+    return bit
 
 
 @register_jitable(_nrt=False)
@@ -65,20 +62,20 @@ def _kernel(position: Position) -> Callable[..., None]:
         keys: np.ndarray,
         in_order: np.ndarray,
         found: Found,
-        taps: int,
+        offsets: EdgeOffsets,
         ranks: np.ndarray,
         bits: np.ndarray,
         q: float,
     ) -> None:
         totals, starts, row_length = tile.totals[0], tile.starts, tile.axes[-2].count
-        whole, leaving, entering = rims.split_offsets(tile, taps)
+        whole, leaving, entering = offsets
         ranks[: totals.slots] = 64 * len(bits) - 1  # holes share a rank that no search reaches
         for rank in range(totals.valid):
             ranks[in_order[rank]] = rank
 
         for first in range(0, totals.results, row_length):
             bits[:] = 0
-            for tap in range(taps):
+            for tap in range(len(whole)):
                 _flip(bits, ranks[starts[first] + whole[tap]])
             word = below = 0
             for window in range(first, first + row_length):
@@ -89,7 +86,7 @@ def _kernel(position: Position) -> Callable[..., None]:
                     _flip(bits, new)
                     below += (1 if new < boundary else 0) - (1 if old < boundary else 0)
 
-                count = np.int64(found.counts[window]) if totals.has_holes else taps
+                count = np.int64(found.counts[window]) if totals.has_holes else len(whole)
                 if count > 0:
                     wanted = position(count, q)
                     low, word, below = _find(bits, int(wanted), word, below)
@@ -102,14 +99,10 @@ def _kernel(position: Position) -> Callable[..., None]:
     return sliding_rank_set
 
 
-def _add_slide(
-    passes: TilePasses, keys: np.ndarray, in_order: np.ndarray, found: Found, taps: int
+def add_pass(
+    passes: TilePasses, keys: np.ndarray, in_order: np.ndarray, found: Found, offsets: EdgeOffsets
 ) -> None:
     ranks = passes.scratch(np.uint32, passes.slots)
     bits = passes.scratch(np.uint64, passes.slots // 64 + 2)
     kernel, q = _kernel(passes.problem.reducer.position), passes.numbers.parameter
-    passes.add(kernel, passes.tile, keys, in_order, found, taps, ranks, bits, q)
-
-
-def propose(problem: KernelProblem) -> Proposal | None:
-    return rims.propose(problem, _add_slide) if isinstance(problem.reducer, Rank) else None
+    passes.add(kernel, passes.tile, keys, in_order, found, offsets, ranks, bits, q)

@@ -93,26 +93,26 @@ def _selection_kernel(position: Position) -> Callable[..., None]:
 def hashed_counts(
     tile: Tile, keys: np.ndarray, found: Found, table: np.ndarray, counts: np.ndarray
 ) -> None:
-    """Count the keys by open addressing, in a table that stays at least half empty."""
+    """Count the keys by open addressing, in a table that stays at least three quarters empty."""
     totals = tile.totals[0]
-    size = np.uint64(min(2 * totals.slots, len(table)))
+    size = np.uint64(min(4 * totals.slots, len(table)))
     counts[:size] = 0
     for slot in range(totals.slots):
         if tile.flags[slot] == VALID:
             key = keys[slot]
-            place = (np.uint64(key) * GOLDEN_RATIO >> HALF_WORD) * size >> HALF_WORD
-            while counts[place] != 0 and table[place] != key:
-                place = place + np.uint64(1) if place + np.uint64(1) < size else np.uint64(0)
-            table[place] = key
-            counts[place] += 1
+            entry = (np.uint64(key) * GOLDEN_RATIO >> HALF_WORD) * size >> HALF_WORD
+            while counts[entry] != 0 and table[entry] != key:
+                entry = entry + np.uint64(1) if entry + np.uint64(1) < size else np.uint64(0)
+            table[entry] = key
+            counts[entry] += 1
 
     highest = keys.dtype.type(-1)
     most, mode = counts[0], highest
-    for entry in range(size):
-        most = max(most, counts[entry])
-    for entry in range(size):
-        key = table[entry]
-        mode = min(mode, key if counts[entry] == most else highest)
+    for index in range(size):
+        most = max(most, counts[index])
+    for index in range(size):
+        key = table[index]
+        mode = min(mode, key if counts[index] == most else highest)
     found.lows[0] = mode
 
 
@@ -123,7 +123,7 @@ def _plan(problem: KernelProblem) -> Kernel:
     keys, found = read_keys(passes)
     passes.add(count_window, passes.tile, found)
     if isinstance(problem.reducer, Mode):
-        size = 2 * min(passes.slots, 256**keys.dtype.itemsize)
+        size = 4 * min(passes.slots, 256**keys.dtype.itemsize)
         table, counts = passes.scratch(keys.dtype, size), passes.scratch(np.uint32, size)
         passes.add(hashed_counts, passes.tile, keys, found, table, counts)
     else:
@@ -135,7 +135,7 @@ def _plan(problem: KernelProblem) -> Kernel:
 
 def propose(problem: KernelProblem) -> Proposal | None:
     finds_mode = isinstance(problem.reducer, Mode)
-    if problem.footprint is not None or (finds_mode and problem.windows.most_taps >= 2**31):
+    if problem.footprint is not None or (finds_mode and problem.windows.most_taps >= 2**30):
         return None
     usual_taps = math.prod(
         axis.most_taps if axis.kind == STRIDED else axis.size / axis.windows

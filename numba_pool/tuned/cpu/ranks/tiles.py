@@ -40,8 +40,6 @@ class Tile(NamedTuple):
     starts
         The first slot of each window. If this is empty, there is a result for every slot instead,
         of which the unwanted ones are never stored.
-    offsets
-        The distance from a window's first slot to each of the taps that a kernel asked for.
     """
 
     axes: np.ndarray
@@ -51,7 +49,14 @@ class Tile(NamedTuple):
     output_rows: np.ndarray
     result_rows: np.ndarray
     starts: np.ndarray
-    offsets: np.ndarray
+
+
+class EdgeOffsets(NamedTuple):
+    """The offsets of all a window's taps, of those that leave as it slides, and of the new ones."""
+
+    whole: np.ndarray
+    leaving: np.ndarray
+    entering: np.ndarray
 
 
 @register_jitable
@@ -93,10 +98,8 @@ def _combined(offset: int, other: int) -> int:
 
 
 @njit(_nrt=False)
-def locate_tile(
-    task: int, planned: np.ndarray, table: np.ndarray, taps: np.ndarray, tile: Tile
-) -> None:
-    """Fill in all of a tile but its flags. `taps` has a row of coordinates for each tap."""
+def locate_tile(task: int, planned: np.ndarray, table: np.ndarray, tile: Tile) -> None:
+    """Fill in all of a tile but its flags."""
     axes, totals = tile.axes, tile.totals[0]
     pitch, last_start, first_output = 1, 0, 0
     for number in range(len(axes) - 1, -1, -1):
@@ -104,10 +107,8 @@ def locate_tile(
         axis = axes[number]
         task, part = divmod(task, axis.parts)
         # The tile has `count` windows from number `first` on, and begins at position `start`.
-        axis.first, axis.count = (
-            table[axis.parts_at + 2 * part],
-            table[axis.parts_at + 2 * part + 1],
-        )
+        entry = axis.parts_at + 2 * part
+        axis.first, axis.count = table[entry], table[entry + 1]
         axis.start = window(axis.first, axis, table)[0]
         stop = window(axis.first + (axis.count - 1) * axis.period, axis, table)[1]
         axis.slots = (stop - axis.start - 1) // axis.step + 1
@@ -129,11 +130,6 @@ def locate_tile(
             tile.result_rows[row] = row * counts[-2] * counts[-1]
     else:
         _list_grid(counts[:-2], pitches, 0, tile.result_rows)
-    for tap in range(len(taps)):
-        offset = 0
-        for number in range(len(axes)):
-            offset += taps[tap, number] * axes[number].pitch
-        tile.offsets[tap] = offset
 
     rows, done = tile.input_rows, 1
     rows[0] = 0
@@ -146,20 +142,28 @@ def locate_tile(
     totals.input_rows = done
 
 
+@njit(_nrt=False)
+def find_offsets(tile: Tile, taps: np.ndarray, offsets: np.ndarray) -> None:
+    """Find the distance from a window's first slot to each tap, which is a row of coordinates."""
+    for tap in range(len(taps)):
+        offset = 0
+        for number in range(len(tile.axes)):
+            offset += taps[tap, number] * tile.axes[number].pitch
+        offsets[tap] = offset
+
+
 @functools.cache
 def tile_reader(
     source: np.dtype,
     masked: bool,
     contiguous: bool,
-    sets_flags: bool,
     convert: Callable[[Number], Number],
     held: np.dtype,
 ) -> Callable[..., None]:
     """Give the kernel that reads a tile, and has `convert` turn each element into a `held`.
 
     A hole gets NaN, or else the highest value, so that it sorts last. If rows are `contiguous` in
-    the input, LLVM must know that to read them with vector loads. Only tiles that cannot have holes
-    may go without flags.
+    the input, LLVM must know that to read them with vector loads.
     """
     load, element, dtype = loader(source), compare_type(source), held.type
     hole = dtype(np.nan if held.kind == "f" else True if held == BOOL else highest_value(held))
@@ -181,29 +185,34 @@ def tile_reader(
     ) -> None:
         along, bands, totals, flags = tile.axes[-2], tile.axes[-1].slots, tile.totals[0], tile.flags
         step = np.uint64(1 if contiguous else along.step * along.input_pitch)
-        slot = 0
+        totals.has_holes, slot = False, 0
+        flags[: totals.slots] = VALID
         while slot < along.slots:
             column, length = _find_run(slot, along, table)
             for row in range(totals.input_rows):
                 start = _combined(tile.input_rows[row], column)
                 first = np.uint64((row * along.slots + slot) * bands)
                 if start < 0:
-                    border = classify(element(numbers.cval), start != CVAL, numbers)
+                    value, flag = classify(element(numbers.cval), start != CVAL, numbers)
+                    totals.has_holes |= flag != VALID
                     for index in simd_range(length * bands):
-                        values[first + index], flags[first + index] = border
+                        values[first + index], flags[first + index] = value, flag
                     continue
+
+                # Most runs have no hole. So copy a run plainly, and read it again if it had one.
+                has_holes = False
                 for index in simd_range(length * bands):
                     there = np.uint64(start) + index * step
-                    is_hidden = mask[there] != 0 if masked else False
-                    value, flag = classify(load(input[there]), is_hidden, numbers)
-                    values[first + index] = value
-                    if sets_flags:
-                        flags[first + index] = flag
+                    value, is_hidden = load(input[there]), masked and mask[there] != 0
+                    has_holes |= is_hidden | is_left_out(value, numbers) | (value != value)
+                    values[first + index] = dtype(convert(value))
+                totals.has_holes |= has_holes
+                for index in simd_range(length * bands if has_holes else 0):
+                    there = np.uint64(start) + index * step
+                    value, is_hidden = load(input[there]), masked and mask[there] != 0
+                    values[first + index], flags[first + index] = classify(
+                        value, is_hidden, numbers
+                    )
             slot += length
-
-        common = VALID
-        for index in simd_range(totals.slots if sets_flags else 0):
-            common = np.uint8(common & flags[index])
-        totals.has_holes = common != VALID
 
     return read_tile

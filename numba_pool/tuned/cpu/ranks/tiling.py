@@ -32,7 +32,7 @@ class TileAxis:
 
     Attributes
     ----------
-    place
+    number
         Its number among the problem's seven axes.
     input_pitch, output_pitch
         The distance in memory between neighbouring elements, and between neighbouring results.
@@ -45,7 +45,7 @@ class TileAxis:
     """
 
     windows: Axis
-    place: int
+    number: int
     input_pitch: int = 1
     output_pitch: int = 1
     step: int = 1
@@ -93,14 +93,14 @@ class TileAxis:
         return replace(self, extent=max(min(windows, -(-self.windows.windows // self.period)), 1))
 
 
-ONE_BAND = TileAxis(unpooled_axis(1), place=7)
+ONE_BAND = TileAxis(unpooled_axis(1), number=7)
 
 
 def seven_tile_axes(problem: KernelProblem) -> list[TileAxis]:
     """List the axes in the order of memory. A tile ends where padding cuts its windows short."""
     axes, input_pitch, output_pitch = [], 1, 1
-    for place, axis in reversed(list(enumerate(problem.seven_axes()[0]))):
-        axes.append(TileAxis(axis, place, input_pitch, output_pitch, step=axis.dilation))
+    for number, axis in reversed(list(enumerate(problem.seven_axes()[0]))):
+        axes.append(TileAxis(axis, number, input_pitch, output_pitch, step=axis.dilation))
         input_pitch, output_pitch = input_pitch * axis.size, output_pitch * axis.windows
     return axes[::-1]
 
@@ -174,14 +174,17 @@ def window_mask(problem: KernelProblem, axes: list[TileAxis]) -> np.ndarray:
     if problem.footprint is None:
         return np.ones(shape, bool)
     seven = problem.footprint[None, :, None, :, None, :, None]
-    places = [axis.place for axis in axes if axis.taps > 1]
-    return np.moveaxis(seven, places, range(len(places))).reshape(shape)
+    numbers = [axis.number for axis in axes if axis.taps > 1]
+    return np.moveaxis(seven, numbers, range(len(numbers))).reshape(shape)
 
 
-def _parts(axis: TileAxis, splits_edges: bool) -> np.ndarray:
-    """Cut an axis into parts. List the first window of each, and its number of windows."""
+def _parts(axis: TileAxis) -> np.ndarray:
+    """Cut an axis into parts. List the first window of each, and its number of windows.
+
+    Windows that reach into padding get thin parts of their own, so the others have nothing missing.
+    """
     windows, start, stop = axis.windows, 0, axis.windows.windows
-    if splits_edges and windows.kind == STRIDED and windows.border == OMIT:
+    if windows.kind == STRIDED and windows.border == OMIT:
         first_whole = -(-windows.before // windows.stride)
         last_whole = (windows.size + windows.before - windows.span) // windows.stride
         if last_whole - first_whole >= 16 * windows.span:
@@ -196,17 +199,11 @@ def _parts(axis: TileAxis, splits_edges: bool) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def for_kernels(
-    problem: KernelProblem, axes: list[TileAxis], splits_edges: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give a record for each axis, and the table that those refer to.
-
-    With `splits_edges`, windows that reach into padding get thin tiles of their own, so that the
-    other tiles have nothing missing.
-    """
+def for_kernels(problem: KernelProblem, axes: list[TileAxis]) -> tuple[np.ndarray, np.ndarray]:
+    """Give a record for each axis, and the table that those refer to."""
     records, table = [], problem.windows.for_kernels()[1]
     for axis in axes:
-        parts, planned = _parts(axis, splits_edges), [getattr(axis, name) for name in _PLANNED]
+        parts, planned = _parts(axis), [getattr(axis, name) for name in _PLANNED]
         windows = axis.windows._replace(period=axis.period)
         records.append((*windows, *planned, len(parts), len(table), *[0] * len(_PER_TILE)))
         table = np.append(table, parts)

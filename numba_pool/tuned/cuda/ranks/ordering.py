@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import BITS, FLOATS, compare_type, decoder, like
+from ...._engine.arrays.dtypes import FLOATS, compare_type, decoder, like
 from ...._engine.arrays.rounding import stored
 from ...._engine.axes import CVAL, NO_ELEMENT
-from ...._engine.finishing import is_left_out, is_uncounted, rank_writer, unsigned_zero, writer
+from ...._engine.finishing import is_left_out, is_uncounted, rank_writer, writer
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ....reducers import Number
+from ...sort_keys import Keys, sort_keys
 from ..indexing import Index, narrow
 from ..layout import ELEMENT
 
@@ -41,15 +42,6 @@ class Order(NamedTuple):
     dtype: np.dtype
     read: Callable[[np.ndarray, Index, Index, Numbers], tuple[Number, bool, bool]]
     write: Callable[[Number, Number, float, Index, bool, Numbers], Number]
-
-
-class Keys(NamedTuple):
-    """Unsigned integers of so many `bits`, which are in the same order as the values."""
-
-    dtype: np.dtype
-    bits: int
-    to_key: Callable[[Number], Number]
-    to_value: Callable[[Number], Number]
 
 
 def value_type(source: np.dtype) -> np.dtype:
@@ -93,31 +85,5 @@ def _order(source: np.dtype, target: np.dtype, skips: bool, avoids_nodata: bool)
     return Order(dtype, read, write)
 
 
-@functools.cache
 def keys_for(source: np.dtype) -> Keys:
-    """Flip the sign bit of a signed number. A negative float's other bits are flipped too."""
-    dtype, element = value_type(source), np.dtype(compare_type(source))
-    key, bits = BITS[dtype.itemsize].type, 8 * element.itemsize
-    value_of, element_of, all_bits = dtype.type, element.type, key(2**bits - 1)
-    sign = key(0 if element.kind == "u" else 2 ** (bits - 1))
-
-    @register_jitable
-    def float_to_key(value: Number) -> Number:
-        pattern = value_of(unsigned_zero(value)).view(key)
-        return key(pattern ^ (all_bits if pattern >= sign else sign))
-
-    @register_jitable
-    def key_to_float(number: Number) -> Number:
-        return key(number ^ (sign if number >= sign else all_bits)).view(value_of)
-
-    @register_jitable
-    def integer_to_key(value: Number) -> Number:
-        return key((key(value) ^ sign) & all_bits)
-
-    @register_jitable
-    def key_to_integer(number: Number) -> Number:
-        return value_of(element_of(number ^ sign))
-
-    if source in FLOATS:
-        return Keys(np.dtype(key), bits, float_to_key, key_to_float)
-    return Keys(np.dtype(key), bits, integer_to_key, key_to_integer)
+    return sort_keys(source, value_type(source))

@@ -1,7 +1,7 @@
 """Sliding a window along the rows of a tile, as in Huang's median filter.
 
-A window that moves on keeps most of its elements. Only those on its back *rim* leave, and as many
-enter at its front rim, whatever its shape::
+A window that moves on keeps most of its elements. Only those on its trailing edge leave, and as
+many enter at its leading edge, whatever its shape::
 
     . - # + .
     - # # # # +       - leaves    + enters
@@ -11,47 +11,37 @@ So a move costs a window's height and not its area. Each row starts afresh, with
 """
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
 
 from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
-from . import tiling
+from ....reducers import Mode
+from . import rank_set, sliding_histogram, tiling
 from .keys import Found, Proposal, finish, read_keys
 from .passes import TilePasses
-from .radix_sort import MOST_SLOTS, add_sort
-from .tiles import NAN, VALID, Tile
+from .radix_sort import add_sort
+from .tiles import NAN, VALID, EdgeOffsets, Tile
 from .tiling import ONE_BAND, TileAxis
 
+MOST_SLOTS = 2**30  # for ranks and counts to fit 32 bits
 LEAST_SLOTS = 2**12  # for a sort to be worth setting up
 CACHED_SLOTS = 2**15  # up to which a tile's tables stay in the cache
-CYCLES_PER_WINDOW, CYCLES_PER_SLOT, CYCLES_PER_RIM_TAP = 42, 21, 3.3
-
-# ``add_slide(passes, keys, in_order, found, taps)`` adds the pass that slides the window.
-AddSlide = Callable[[TilePasses, np.ndarray, np.ndarray, Found, int], None]
-
-
-@register_jitable(_nrt=False)
-def split_offsets(tile: Tile, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give the offsets of all taps, of those that leave the old window, and of those that enter."""
-    middle = (taps + len(tile.offsets)) // 2
-    return tile.offsets[:taps], tile.offsets[taps:middle], tile.offsets[middle:]
+CYCLES_PER_WINDOW, CYCLES_PER_SLOT, CYCLES_PER_EDGE_TAP = 42, 21, 3.3
 
 
 @njit(_nrt=False)
-def count_holes_by_rims(tile: Tile, found: Found, taps: int) -> None:
+def count_sliding_holes(tile: Tile, found: Found, offsets: EdgeOffsets) -> None:
     """Count each window's valid elements and NaNs."""
     if not tile.totals[0].has_holes:
         return
-    whole, leaving, entering = split_offsets(tile, taps)
+    whole, leaving, entering = offsets
     flags, starts, row_length = tile.flags, tile.starts, tile.axes[-2].count
     for first in range(0, tile.totals[0].results, row_length):
         # Add up the flags, and the valid ones alone. The difference is the flags of the NaNs.
         count = flag_sum = np.int64(0)
-        for tap in range(taps):
+        for tap in range(len(whole)):
             flag = np.int64(flags[starts[first] + whole[tap]])
             count, flag_sum = count + (flag & VALID), flag_sum + flag
         for window in range(first, first + row_length):
@@ -63,7 +53,7 @@ def count_holes_by_rims(tile: Tile, found: Found, taps: int) -> None:
             found.counts[window], found.nans[window] = count, (flag_sum - count) // NAN
 
 
-def _rims(mask: np.ndarray, number: int, advance: int) -> tuple[np.ndarray, np.ndarray]:
+def _edges(mask: np.ndarray, number: int, advance: int) -> tuple[np.ndarray, np.ndarray]:
     """Mark the taps that leave and those that enter, when a window moves along one axis."""
     mask = mask.swapaxes(number, 0)
     leaving, entering = mask.copy(), mask.copy()
@@ -73,27 +63,30 @@ def _rims(mask: np.ndarray, number: int, advance: int) -> tuple[np.ndarray, np.n
 
 
 def _taps_per_move(problem: KernelProblem, axes: list[TileAxis], number: int) -> float:
-    """Count the taps on the rim, and add a window's share of starting a row."""
+    """Count the taps that leave, and add a window's share of starting a row."""
     axis, taps = axes[number], tiling.count_taps(problem, axes)
-    rim = taps * axis.advance / axis.taps
+    edge = taps * axis.advance / axis.taps
     if problem.footprint is not None:
-        rim = _rims(tiling.window_mask(problem, axes), number, axis.advance)[0].sum()
-    return rim + taps / axis.extent
+        edge = _edges(tiling.window_mask(problem, axes), number, axis.advance)[0].sum()
+    return edge + taps / axis.extent
 
 
-def _plan(problem: KernelProblem, axes: list[TileAxis], add_slide: AddSlide) -> Kernel:
-    mask, taps = tiling.window_mask(problem, axes), tiling.count_taps(problem, axes)
-    listed = [np.argwhere(each) for each in (mask, *_rims(mask, -2, axes[-2].advance))]
-    passes = TilePasses(problem, axes, np.concatenate(listed))
+def _plan(problem: KernelProblem, axes: list[TileAxis]) -> Kernel:
+    mask, passes = tiling.window_mask(problem, axes), TilePasses(problem, axes)
+    leaving, entering = _edges(mask, -2, axes[-2].advance)
+    offsets = EdgeOffsets(
+        *(passes.offsets(np.argwhere(taps)) for taps in (mask, leaving, entering))
+    )
     keys, found = read_keys(passes)
     if passes.may_have_holes:
-        passes.add(count_holes_by_rims, passes.tile, found, taps)
-    add_slide(passes, keys, add_sort(passes, keys), found, taps)
-    return finish(passes, found, taps)
+        passes.add(count_sliding_holes, passes.tile, found, offsets)
+    kernel = sliding_histogram if isinstance(problem.reducer, Mode) else rank_set
+    kernel.add_pass(passes, keys, add_sort(passes, keys), found, offsets)
+    return finish(passes, found, tiling.count_taps(problem, axes))
 
 
-def propose(problem: KernelProblem, add_slide: AddSlide) -> Proposal | None:
-    """Slide along the axis with the shortest rim."""
+def propose(problem: KernelProblem) -> Proposal | None:
+    """Slide along the axis with the shortest edge."""
     axes = tiling.uniform_axes(problem)
     # In a larger tile fewer elements are sorted twice, but a window is a smaller part of it.
     for reach in 3, 2, 1:
@@ -102,11 +95,11 @@ def propose(problem: KernelProblem, add_slide: AddSlide) -> Proposal | None:
             break
     if tiling.count_slots(axes) > MOST_SLOTS:
         return None
-    # Of two axes with equal rims take the later, which is the faster in memory.
-    rims = {number: _taps_per_move(problem, axes, number) for number in reversed(range(len(axes)))}
-    number = min(rims, key=rims.__getitem__)
+    # Of two axes with equal edges take the later, which is the faster in memory.
+    costs = {number: _taps_per_move(problem, axes, number) for number in reversed(range(len(axes)))}
+    number = min(costs, key=costs.__getitem__)
     along = axes.pop(number)
     axes = tiling.grown([*axes, along, ONE_BAND], LEAST_SLOTS)
-    cycles = CYCLES_PER_WINDOW + CYCLES_PER_RIM_TAP * rims[number]
+    cycles = CYCLES_PER_WINDOW + CYCLES_PER_EDGE_TAP * costs[number]
     cycles += CYCLES_PER_SLOT * tiling.slots_per_window(axes)
-    return Proposal(cycles, functools.partial(_plan, problem, axes, add_slide))
+    return Proposal(cycles, functools.partial(_plan, problem, axes))
