@@ -57,6 +57,11 @@ def is_sequence(value: Any) -> bool:
     return isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
 
 
+def listed(value: Any) -> list[Any]:
+    """Give the items of a sequence, or a list of one value that is no sequence."""
+    return list(value) if is_sequence(value) else [value]
+
+
 def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
     """Spread one value, or a sequence of one, over all the pooled axes."""
     if not is_sequence(value):

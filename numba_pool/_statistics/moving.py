@@ -35,7 +35,7 @@ from .._engine.axes import (
 from .._engine.checks import Size
 from .._engine.errors import Refusal, show
 from ..reducers import Fold, FoldReducer, Reducer, WindowFunction
-from .placement import Along, Placed, check_columns, check_photo, read_axes
+from .placement import Along, Arguments, Placed, pooled_axes
 from .reducer_arguments import Statistic
 from .wrappers import Call, apply
 
@@ -147,18 +147,11 @@ def moving(
     return apply(array, Call(NAME, place_moving, arguments, statistic, out))
 
 
-def place_moving(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
+def place_moving(array: Described, arguments: Arguments, reducer: Reducer) -> Placed:
     """Put a window at every element."""
     shape, own = array.spec.shape, isinstance(reducer, WindowFunction)
-    if any(isinstance(value, Mapping) for value in arguments.values()):
-        hint = "For other arrays, pass axis and a tuple."
-        raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
-    if array.has_bands is None:
-        check_columns(arguments["axis"], arguments["size"])
-    axes = read_axes(arguments["axis"], len(shape), array.has_bands)
+    axes = pooled_axes(array, arguments)
     sizes, footprint = _window(arguments["size"], arguments["footprint"], len(axes))
-    if arguments["axis"] is None and not array.has_bands:
-        check_photo(shape, "size", arguments["size"])
     befores = list(map(_reach_back, check.per_axis("align", arguments["align"], len(axes)), sizes))
     borders = _borders(arguments["border"], arguments["cval"], len(axes), own)
 

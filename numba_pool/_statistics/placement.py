@@ -2,9 +2,9 @@
 
 import math
 import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ COLOURS = "If the last axis holds colours, name the others, as in axis=(0, 1)."
 
 # The windows along each pooled axis, in the order in which a window is read.
 Along = dict[int, Axis]
+# The arguments that place windows, by name and as the caller gave them.
+Arguments = dict[str, Any]
 
 
 class Placed(NamedTuple):
@@ -35,20 +37,14 @@ class Placed(NamedTuple):
     cval: Any = 0
 
 
-def place_windows(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
+def place_windows(array: Described, arguments: Arguments, reducer: Reducer) -> Placed:
     """Read the arguments of `reduce_windows`."""
-    shape, given = array.spec.shape, dict(arguments)
-    axis = given.pop("axis")
-    if array.has_bands is None:
-        check_columns(axis, given["size"], given["output_size"], given["edges"])
-    if axis is None and not array.has_bands:
-        check_photo(shape, "size", given["size"])
-        check_photo(shape, "output_size", given["output_size"])
-    along = Placement(**given).along(shape, read_axes(axis, len(shape), array.has_bands))
+    axes = pooled_axes(array, arguments)
+    along = Placement(**arguments | {"axis": axes}).along(array.spec.shape)
     return as_placed(array, {"along": along}, reducer)
 
 
-def as_placed(array: Described, arguments: dict[str, Any], reducer: Reducer) -> Placed:
+def as_placed(array: Described, arguments: Arguments, reducer: Reducer) -> Placed:
     """Take the windows in ``arguments["along"]``. Only a function sees axes that they just copy."""
     shape, along, own = array.spec.shape, arguments["along"], isinstance(reducer, WindowFunction)
     changed = {number: axis for number, axis in along.items() if own or axis.changes}
@@ -58,8 +54,9 @@ def as_placed(array: Described, arguments: dict[str, Any], reducer: Reducer) -> 
 
 @dataclass(frozen=True)
 class Placement:
-    """The arguments that place windows, as the caller gave them."""
+    """The `Arguments` of `reduce_windows`, of which only `axis` has been checked."""
 
+    axis: Shape
     size: Any
     stride: Any
     padding: Any
@@ -68,18 +65,15 @@ class Placement:
     output_size: Any
     edges: Any
 
-    def along(self, shape: Shape, axes: Shape) -> Along:
-        """Check the arguments against an array, and give the windows of each of its `axes`."""
+    def along(self, shape: Shape) -> Along:
+        """Check the arguments against an array, and give the windows along each pooled axis."""
+        axes = self.axis
         kinds = [k for k in ("size", "output_size", "edges") if getattr(self, k) is not None]
         if len(kinds) != 1:
             given = " and ".join(kinds) or "none"
             raise Refusal(ValueError, f"give one of size, output_size and edges, not {given}")
-        if any(isinstance(value, dict) for value in vars(self).values()):
-            hint = "For other arrays, pass axis and a tuple."
-            raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
-        fractions = self.size is not None and any(
-            map(is_fraction, read_sizes(self.size, len(axes)))
-        )
+        sizes = [] if self.size is None else read_sizes(self.size, len(axes))
+        fractions = any(map(is_fraction, sizes))
         if self.size is not None and not fractions:
             return dict(sorted(zip(axes, self._strided(shape, axes), strict=True)))
 
@@ -186,43 +180,60 @@ def _empty_axis(axis: int, is_kept: bool) -> Axis:
     return unpooled_axis(0)
 
 
-def check_columns(axis: Any, size: Any, *others: Any) -> None:
-    """Refuse a table without `axis`, unless `size`, or one of the `others`, keeps its columns."""
-    if axis is not None:
-        return
-    for given, as_it_is in zip((size, *others), (1, None, None), strict=False):
-        last = given[1] if isinstance(given, tuple | list) and len(given) == 2 else 0
-        if not check.is_sequence(last) and last == as_it_is:
+def pooled_axes(array: Described, arguments: Arguments) -> Shape:
+    """Read `axis`. Without it every axis is pooled, unless that would mix columns or colours."""
+    shape = array.spec.shape
+    if any(isinstance(value, Mapping) for value in arguments.values()):
+        hint = "For other arrays, pass axis and a tuple."
+        raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
+    if arguments["axis"] is None:
+        if array.has_bands:  # a PIL image, whose last axis holds them
+            return tuple(range(len(shape) - 1))
+        if array.has_bands is None:
+            check_columns(arguments)
+        check_photo(shape, arguments)
+    return read_axes(arguments["axis"], len(shape))
+
+
+def check_columns(arguments: Arguments) -> None:
+    """Refuse a call on a table without `axis`, unless its windows leave the columns as they are."""
+    for name, as_it_is in ("size", 1), ("output_size", None), ("edges", None):
+        given: Any = arguments.get(name)
+        is_pair = isinstance(given, tuple | list) and len(given) == 2
+        if is_pair and not check.is_sequence(given[1]) and given[1] == as_it_is:
             return
     hint = "Pass axis=0 to pool each column by itself, or axis=(0, 1) if you mean it."
     raise Refusal(ValueError, "a DataFrame needs an axis, or its columns would be mixed", hint)
 
 
-def check_photo(shape: Shape, name: str, value: Any) -> None:
+def check_photo(shape: Shape, arguments: Arguments) -> None:
     """Refuse one number for all the axes of what looks like a photo, with bands first or last."""
-    if len(shape) < 3 or not is_one_number(value):
+    if len(shape) < 3 or not (size := one_size_for_all(arguments)):
         return
     first, last = len(shape) - 3, len(shape) - 1
     for bands, others in (last, (first, first + 1)), (first, (last - 1, last)):
         if looks_like_photo((*[shape[axis] for axis in others], shape[bands])):
-            problem = f"{name} {show(value)} is ambiguous: the array looks like a photo"
+            problem = f"{size} is ambiguous: the array looks like a photo"
             hint = f"If axis {bands} holds colours, pass axis={others}. If not, name every axis."
             raise Refusal(ValueError, f"{problem}, whose colours would be mixed", hint)
 
 
-def is_one_number(value: Any) -> bool:
-    return len(value) == 1 if check.is_sequence(value) else isinstance(value, numbers.Real)
+def one_size_for_all(arguments: Arguments) -> str | None:
+    """If `size` or `output_size` is one number for all axes, quote it for an error message."""
+    for name in "size", "output_size":
+        value: Any = arguments.get(name)
+        if isinstance(value, numbers.Real) or (check.is_sequence(value) and len(value) == 1):
+            return f"{name} {show(value)}"
+    return None
 
 
-def read_axes(axis: Any, ndim: int, has_bands: bool | None) -> Shape:
-    given = (
-        range(ndim - bool(has_bands))
-        if axis is None
-        else axis
-        if check.is_sequence(axis)
-        else [axis]
-    )
-    axes = [check.integer("axis", each, -check.LIMIT) for each in islice(given, ndim + 1)]
+def read_axes(axis: Any, ndim: int) -> Shape:
+    """Count the axes from the first one. None stands for all of them."""
+    given = range(ndim) if axis is None else axis
+    if not check.is_sequence(given):
+        given = [given]
+    # One more than there are is sure to be refused, so a long sequence is read no further.
+    axes = [check.integer("axis", each, -check.LIMIT) for each in given[: ndim + 1]]
     if not axes:
         raise Refusal(ValueError, f"there is no axis to pool, with axis={show(axis)}")
     if outside := [each for each in axes if not -ndim <= each < ndim]:

@@ -11,22 +11,10 @@ from .._engine.errors import Refusal, show
 from ..reducers import NAMED, Fold, Reducer, WindowFunction
 
 # NumPy's functions that stand for a name, and whether they skip NaN.
-_NUMPY = {
-    getattr(np, prefix + name): (name, prefix == "nan")
-    for name in (
-        "max",
-        "min",
-        "sum",
-        "mean",
-        "median",
-        "var",
-        "std",
-        "quantile",
-        "argmax",
-        "argmin",
-    )
-    for prefix in ("", "nan", "a")[: 3 if name in ("max", "min") else 2]
-}
+_IN_NUMPY = "max", "min", "sum", "mean", "median", "var", "std", "quantile", "argmax", "argmin"
+_NUMPY = {getattr(np, name): (name, False) for name in _IN_NUMPY}
+_NUMPY |= {getattr(np, f"nan{name}"): (name, True) for name in _IN_NUMPY}
+_NUMPY |= {np.amax: ("max", False), np.amin: ("min", False)}
 # NumPy takes longer to name a type than a small call takes to run.
 _DTYPE_NAMES = {key: each.name for each in POOLABLE - {BFLOAT16} for key in (each, each.type)}
 _UNSET: dict[str, Any] = {"q": None, "ddof": 0, "args": ()}
@@ -50,36 +38,32 @@ class Statistic(NamedTuple):
 
 def resolved(given: Statistic) -> tuple[Reducer, Statistic, Any]:
     """Find the reducer's record. Give its arguments in plain form, and a function's `args` too."""
-    name, skipna, values, args = given.reducer, given.skipna, None, tuple[float, ...]()
-    if callable(name) and isinstance(name, Hashable) and name in _NUMPY:
-        name, skips_nan = _NUMPY[name]
-        skipna = check.flag("skipna", skipna) or skips_nan
-    if isinstance(name, str) and name in NAMED:
+    name, skips_nan = name_of(given.reducer)
+    skipna = check.flag("skipna", given.skipna) or skips_nan
+    values, args = None, tuple[float, ...]()
+    if name is not None and name in NAMED:
         reducer = NAMED[name]
-    elif isinstance(name, Fold):
+    elif isinstance(given.reducer, Fold):
         from .user_function import freeze_fold
 
-        reducer, name = freeze_fold(name), "Fold"
+        reducer, name = freeze_fold(given.reducer), "Fold"
         args = _fold_args(given.args)
-    elif callable(name):
+    elif callable(given.reducer):
         from .user_function import freeze  # not at the top, where every call would pay for it
 
-        function, values = freeze(name, given.args)
+        function, values = freeze(given.reducer, given.args)
         reducer, name = WindowFunction(function, keyword="args"), "function of your own"
     else:
         problem = f"reducer must be a function, a Fold or one of {', '.join(map(repr, NAMED))}"
-        kind = ValueError if isinstance(name, str) else TypeError
-        raise Refusal(kind, f"{problem}, not {show(name)}")
+        kind = TypeError if name is None else ValueError
+        raise Refusal(kind, f"{problem}, not {show(given.reducer)}")
     for keyword, unset in _UNSET.items():
         value = getattr(given, keyword)
         is_unset = value is unset or (isinstance(value, type(unset)) and value == unset)
         if keyword != reducer.keyword and not is_unset:
             raise Refusal(TypeError, f"{with_article(name)} has no use for {keyword}")
-    return (
-        reducer,
-        given._replace(reducer=name, skipna=skipna, args=args, dtype=dtype_name(given.dtype)),
-        values,
-    )
+    plain = given._replace(reducer=name, skipna=skipna, args=args, dtype=dtype_name(given.dtype))
+    return reducer, plain, values
 
 
 def name_of(reducer: object) -> tuple[str | None, bool]:
@@ -100,11 +84,6 @@ def _fold_args(args: Any) -> tuple[float, ...]:
 
 def with_article(name: str) -> str:
     return f"an {name}" if name.startswith("a") else f"a {name}"
-
-
-def is_own(given: Statistic) -> bool:
-    """Tell whether the reducer is the user's own function."""
-    return isinstance(resolved(given)[0], WindowFunction)
 
 
 def dtype_name(dtype: Any) -> str | None:

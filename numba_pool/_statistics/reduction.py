@@ -33,10 +33,8 @@ def read_reduction(
     masked = "mask" in dtypes
     reducer, by_area = _with_second(reducer, given, second, windows)
     target = _result_type(reducer, given, dtypes)
-    skipna, keep_missing = (
-        check.flag("skipna", given.skipna),
-        check.flag("keep_missing", given.keep_missing),
-    )
+    skipna = check.flag("skipna", given.skipna)
+    keep_missing = check.flag("keep_missing", given.keep_missing)
     if isinstance(reducer, WindowFunction) and skipna:
         hint = "It is given every element of its window, so leave NaN out inside it."
         raise Refusal(ValueError, "skipna cannot be used with a function of your own", hint)
@@ -91,9 +89,9 @@ def _with_second(
 
     Also tell whether taps are weighted by the area that their window covers.
     """
-    called, is_fold = with_article(given.reducer), isinstance(reducer, FoldReducer)
+    called = with_article(given.reducer)
     weighted = reducer.weighted if isinstance(reducer, FoldReducer) else None
-    needs_other = is_fold and getattr(reducer, "takes_pairs", False)
+    needs_other = isinstance(reducer, FoldReducer) and reducer.takes_pairs
     if second == "weights" and weighted is None:
         hint = 'Only "sum", "mean", "var" and "std" can weight their elements.'
         raise Refusal(TypeError, f"{called} has no use for weights", hint)
@@ -110,9 +108,8 @@ def _with_second(
     has_tap_weights = windows.footprint is not None and windows.footprint.dtype != BOOL
     if has_tap_weights and not weights_taps:
         hint = 'Only "sum" and "mean" take a footprint of weights.'
-        raise Refusal(
-            TypeError, f"the footprint of {called} must hold bools, or only 0 and 1", hint
-        )
+        problem = f"the footprint of {called} must hold bools, or only 0 and 1"
+        raise Refusal(TypeError, problem, hint)
     by_area = weights_taps and any(axis.kind == ADAPTIVE for axis in windows.axes)
     if weighted is not None and (second or has_tap_weights or by_area):
         return weighted, by_area
@@ -144,9 +141,14 @@ def _marker(reducer: Reducer, nodata: int | float | None, target: np.dtype) -> i
     """Give the number that a missing window is written as, or None if that is NaN."""
     if reducer.missing is Missing.MINUS_ONE:
         return -1
-    if reducer.missing is Missing.NEVER or (reducer.missing is Missing.NAN and target in FLOATS):
-        return None
-    return nodata
+    return nodata if writes_nodata(reducer, target in FLOATS) else None
+
+
+def writes_nodata(reducer: Reducer, gives_floats: bool) -> bool:
+    """Tell whether a missing window is written as `nodata`, in a call that has one."""
+    if reducer.missing is Missing.NAN:
+        return not gives_floats
+    return reducer.missing not in (Missing.NEVER, Missing.MINUS_ONE)
 
 
 def _least(reducer: Reducer, given: Statistic, parameter: float, can_mark: bool) -> int:

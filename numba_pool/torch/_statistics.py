@@ -152,7 +152,7 @@ def _apply(operator: Any, array: Tensor, reducer: Any, options: Options) -> Tens
         _refuse_gradient("weights", weights, _CONSTANT)
         for constant in "footprint", "cval", "q", "ddof":
             _refuse_gradient(constant, options.get(constant), _CONSTANT)
-        options["axis"] = [each - ndim for each in read_axes(options["axis"], ndim, False)]
+        options["axis"] = [each - ndim for each in read_axes(options["axis"], ndim)]
         options["dtype"] = _float_name(options["dtype"])
         if "fractional_size" in options and options["size"] is not None:
             sizes = options["size"] = read_sizes(options["size"], len(options["axis"]))

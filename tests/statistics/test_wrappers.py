@@ -413,3 +413,47 @@ def test_a_memory_error_names_the_call():
         reduce_windows(endless, "median", output_size=1)
     with pytest.raises(MemoryError, match=r"^moving: .*memory .*array has shape \(4,\)"):
         moving(NUMBERS, lambda window: np.ones(2**55)[int(window[0])], 2, border="wrap")
+
+
+# ---- Other ways to store the same numbers
+
+
+def test_coded_numbers_are_read_as_numpy_reads_them():
+    pandas, polars, arrow = map(importorskip, ("pandas", "polars", "pyarrow"))
+    numbers, means = [1.0, 3, 8, None], np.array([2, nan])
+    categories = pandas.Series(numbers, dtype="category")
+    for coded in categories, categories.array, arrow.array(numbers).dictionary_encode():
+        assert_same(reduce_windows(coded, "mean", 2), means)
+    assert_same(reduce_windows(categories.to_frame(), "mean", 2, axis=0), means[:, None])
+    assert_same(numba_pool.avg_pool1d(categories, 2), means)
+    rows = polars.Series([[1.0, 3], [8, 2]], dtype=polars.Array(polars.Float64, 2))
+    assert_same(reduce_windows(rows, "mean", 2, axis=1), np.array([[2.0], [5]]))
+    with pytest.raises(TypeError, match="must hold floats, integers or bools, not category"):
+        reduce_windows(pandas.Series(list("aabb"), dtype="category"), "mode", 2)
+
+
+def test_a_polars_series_fills_out():
+    series, out = importorskip("polars").Series([1.0, 3, 5, None]), np.zeros(4)
+    assert moving(series, "mean", 2, out=out, **TRAILING) is out
+    assert_same(out, np.array([1, 2, 4, nan]))
+
+
+def test_a_labelled_out_is_told_what_marks_its_missing_windows():
+    xarray = importorskip("xarray")
+    raster = xarray.DataArray([-9.0, -9, 4, 8], attrs={"_FillValue": -9.0})
+    out = xarray.DataArray(np.zeros(2), attrs={"title": "mine"})
+    reduce_windows(raster, "mean", 2, out=out)
+    assert out.values.tolist() == [-9, 6]
+    assert out.attrs == {"title": "mine", "_FillValue": -9}
+
+
+def test_a_second_fill_value_does_not_remove_a_mask():
+    column = importorskip("pandas").Series([1, None, -8, 4], dtype="Int64")
+    column.attrs = {"_FillValue": -9, "missing_value": -8}
+    sums = moving(column, "sum", 1, skipna=True, **TRAILING)
+    assert sums.isna().tolist() == [False, True, True, False]
+
+    xarray, lazy = importorskip("xarray"), importorskip("dask.array")
+    masked = lazy.ma.masked_equal(lazy.from_array(np.array([1.0, 2, -8, 4]), 2), 2)
+    raster = xarray.DataArray(masked, attrs=column.attrs)
+    assert reduce_windows(raster, "mean", 2).data.compute().tolist() == [1, 4]

@@ -22,7 +22,7 @@ class Column(NamedTuple):
         return np.where(self.nulls, np.nan, self.values)
 
 
-class Library(NamedTuple):
+class _Library(NamedTuple):
     """How one library's tables are read and made. A series counts as a table of one column."""
 
     split: Callable[[Wrapped], list[tuple[Hashable, Wrapped]]]  # into named series
@@ -30,15 +30,18 @@ class Library(NamedTuple):
     build: Callable[[Wrapped, Sequence[Column]], Wrapped]  # a table labelled like the one given
 
 
-def library_of(value: object) -> Library | None:
-    for name in classes_of(value):
-        if name in _SERIES or name in _TABLES:
-            return _LIBRARIES[name.partition(".")[0]]
-    return None
+def has_columns(value: object) -> bool:
+    """Tell whether a value is a series or a table."""
+    return not _SERIES.isdisjoint(classes_of(value)) or is_table(value)
 
 
 def is_table(value: object) -> bool:
     return not _TABLES.isdisjoint(classes_of(value))
+
+
+def _library_of(table: Wrapped) -> _Library:
+    name = next(name for name in classes_of(table) if name in _SERIES or name in _TABLES)
+    return _LIBRARIES[name.partition(".")[0]]
 
 
 def labels_of(table: Wrapped) -> list[Wrapped]:
@@ -52,12 +55,20 @@ def labels_of(table: Wrapped) -> list[Wrapped]:
     return [range(len(table)), getattr(table, "column_names", None) or table.columns]
 
 
-def read_columns(table: Wrapped, library: Library) -> list[tuple[str, Column]]:
-    """Read each column, with what a message calls it, and refuse one that is not of numbers."""
-    columns = []
+def read_columns(table: Wrapped, decode: bool = False) -> list[tuple[str, Column]]:
+    """Read each column, with what a message calls it, and refuse one that is not of numbers.
+
+    With `decode`, a column of any other type counts too if NumPy reads it as numbers.
+    """
+    library, columns = _library_of(table), []
     for name, series in library.split(table):
         called = f"the {type(series).__name__}" if name in (None, "") else f"column {name!r}"
-        if (column := library.read(series)) is None:
+        column = library.read(series)
+        if column is None and decode:  # categories, say, or Polars' rows of a fixed length
+            values = np.asarray(series)
+            if values.dtype.kind in "biuf" and (values.ndim == 1 or not is_table(table)):
+                column = Column(values)
+        if column is None:
             dtype = series.dtype if hasattr(series, "dtype") else series.type
             problem = f"{called} must hold floats, integers or bools, not {dtype}"
             hint = "Select the columns of numbers first." if is_table(table) else ""
@@ -66,11 +77,16 @@ def read_columns(table: Wrapped, library: Library) -> list[tuple[str, Column]]:
     return columns
 
 
-def as_array(table: Wrapped, library: Library) -> np.ndarray:
+def with_columns(table: Wrapped, columns: Sequence[Column]) -> Wrapped:
+    """Make a series or a table with the labels of `table`."""
+    return _library_of(table).build(table, columns)
+
+
+def as_array(table: Wrapped) -> np.ndarray:
     """Read a series as one axis and a table as two, with NaN for NA."""
     if is_uniform(table):
         return table.to_numpy()
-    columns = [column.with_nan() for _, column in read_columns(table, library)]
+    columns = [column.with_nan() for _, column in read_columns(table, decode=True)]
     if not is_table(table):
         return columns[0]
     return np.stack(columns).T if columns else np.empty((len(table), 0))
@@ -185,7 +201,7 @@ def _build_arrow(table: Wrapped, columns: Sequence[Column]) -> Wrapped:
 _SERIES = {"pandas.Series", "polars.Series", "pyarrow.Array", "pyarrow.ChunkedArray"}
 _TABLES = {"pandas.DataFrame", "polars.DataFrame", "pyarrow.Table", "pyarrow.RecordBatch"}
 _LIBRARIES = {
-    "pandas": Library(_split_pandas, _read_pandas, _build_pandas),
-    "polars": Library(_split_polars, _read_polars, _build_polars),
-    "pyarrow": Library(_split_arrow, _read_arrow, _build_arrow),
+    "pandas": _Library(_split_pandas, _read_pandas, _build_pandas),
+    "polars": _Library(_split_polars, _read_polars, _build_polars),
+    "pyarrow": _Library(_split_arrow, _read_arrow, _build_arrow),
 }

@@ -98,8 +98,8 @@ def _unmasked(name: str, value: Any, axes: int) -> Any:
         metadata.check_bare(name, value)
         if metadata.is_labelled(value):
             return _unmasked(name, value.data, axes)
-        if (library := columns.library_of(value)) is not None:
-            return columns.as_array(value, library)
+        if columns.has_columns(value):
+            return columns.as_array(value)
     if _is_read_by_item(value):
         if not axes:
             raise ValueError("its sequences are nested too deeply")

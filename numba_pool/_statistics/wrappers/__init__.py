@@ -10,7 +10,7 @@ If a wrapper says something about its numbers, a call honours it or is refused b
 
 import numpy as np
 
-from ..._engine.arrays.columns import library_of
+from ..._engine.arrays.columns import has_columns
 from ..._engine.arrays.libraries import Array
 from ..._engine.arrays.metadata import Wrapped, classes_of
 from ..._engine.errors import Refusal
@@ -32,8 +32,8 @@ def apply(array: Wrapped, call: Call) -> Array:
             return call.on(array)
         if route := labelled.route_of(array):
             return route(array, call)
-        if library := library_of(array):
-            return tables.reduce_table(array, library, call)
+        if has_columns(array):
+            return tables.reduce_table(array, call)
         return reduce(take_off(call.called, array), call).values
     except Refusal as refusal:
         raise refusal.error(call.name, *_subject(array)) from None

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -47,8 +47,7 @@ def relabelled(labelled: Wrapped, windows: Mapping[Hashable, Axis]) -> Wrapped:
     for name, old in variables.items():
         if name not in stale:
             labels[name] = old.copy(deep=False)
-            if "GeoTransform" in old.attrs and moves_the_map(labelled, changed):
-                del labels[name].attrs["GeoTransform"]
+            drop_stale_transform(labels[name], labelled, changed)
             continue
         along = {axis: changed[dim] for axis, dim in enumerate(old.dims) if dim in changed}
         new = _coordinate(name, old.to_base_variable(), along)
@@ -60,9 +59,11 @@ def relabelled(labelled: Wrapped, windows: Mapping[Hashable, Axis]) -> Wrapped:
     return xarray.Coordinates(labels, indexes)
 
 
-def moves_the_map(labelled: Wrapped, changed: Mapping[Hashable, Axis]) -> bool:
-    """Tell whether GDAL's transform from cells to places is now wrong. The labels still give it."""
-    return any(dim != "band" and not holds_times(labelled, dim) for dim in changed)
+def drop_stale_transform(variable: Wrapped, labelled: Wrapped, changed: Iterable[Hashable]) -> None:
+    """Drop GDAL's transform from cells to places if the map changed. The labels still give it."""
+    in_space = (dim != "band" and not holds_times(labelled, dim) for dim in changed)
+    if "GeoTransform" in variable.attrs and any(in_space):
+        del variable.attrs["GeoTransform"]
 
 
 def held(data: Array, source: Array) -> Array:

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..._engine import checks as check
-from ..._engine.arrays.columns import labels_of, library_of
+from ..._engine.arrays.columns import has_columns, labels_of
 from ..._engine.arrays.metadata import Wrapped, is_a, is_labelled
 from ..._engine.axes import ADAPTIVE, STRIDED, Axis
 from ..._engine.errors import Refusal, show
-from ..placement import Placement, check_photo, is_one_number, read_axes
+from ..placement import Arguments, Placement, check_photo, one_size_for_all, read_axes
 from .holders import Bare, take_off
 
-Arguments = dict[str, Any]
 Dimensions = Sequence[Hashable]
 
 # The arguments whose dicts say which dimensions are pooled, and what leaves one as it is.
@@ -34,7 +33,7 @@ def named_in(arguments: Arguments) -> list[Hashable]:
     """List the dimensions that the arguments choose by name."""
     names = [key for each in _AS_IT_IS if _is_dict(arguments.get(each)) for key in arguments[each]]
     axis, footprint = arguments["axis"], arguments.get("footprint", ())
-    names += [name for name in _listed(axis) if isinstance(name, str)]
+    names += [name for name in check.listed(axis) if isinstance(name, str)]
     return list(dict.fromkeys(names or (footprint.dims if is_labelled(footprint) else ())))
 
 
@@ -53,15 +52,19 @@ def by_number(labelled: Wrapped, arguments: Arguments) -> Arguments:
         raise Refusal(ValueError, problem, "Rename them, or pass footprint.values and axis.")
     if dicts or (axis is None and is_labelled(footprint)):
         axis = [number(dims, name) for name in named_in(arguments)]
-    elif is_a(labelled, "xarray.Dataset") and not all(isinstance(a, str) for a in _listed(axis)):
+    elif is_a(labelled, "xarray.Dataset") and not all(
+        isinstance(a, str) for a in check.listed(axis)
+    ):
         hint = 'Name them, as in size={"time": 3} or axis="time".'
         raise Refusal(ValueError, "the dimensions of a Dataset have no order", hint)
     elif axis is None:
         _check_bands(labelled, arguments)
     else:
-        axis = [number(dims, name) if isinstance(name, str) else name for name in _listed(axis)]
+        axis = [
+            number(dims, name) if isinstance(name, str) else name for name in check.listed(axis)
+        ]
 
-    changed = arguments | {"axis": read_axes(axis, len(dims), False)}
+    changed = arguments | {"axis": read_axes(axis, len(dims))}
     pooled = [dims[each] for each in changed["axis"]]
     for key, given in dicts.items():
         defaults: Any = [_AS_IT_IS[key]] * len(pooled)
@@ -86,20 +89,14 @@ def _is_dict(value: object) -> bool:
     return value is not None and not isinstance(value, int | str) and isinstance(value, Mapping)
 
 
-def _listed(axis: Any) -> list[Any]:
-    return list(axis) if check.is_sequence(axis) else [axis]
-
-
 def _check_bands(array: Wrapped, arguments: Arguments) -> None:
     """Refuse one number for all dimensions, if one of them holds bands."""
+    check_photo(array.shape, arguments)
     bands = [dim for dim in array.dims if dim in _BANDS and array.sizes[dim] > 1]
-    for key in "size", "output_size":
-        check_photo(array.shape, key, arguments.get(key))
-        if bands and array.ndim > 1 and is_one_number(arguments.get(key)):
-            others = tuple(dim for dim in array.dims if dim not in bands)
-            problem = f"{key} {show(arguments[key])} would mix the dimension {bands[0]!r}"
-            hint = f"To keep it, pass axis={others}. If you mean it, name every dimension."
-            raise Refusal(ValueError, problem, hint)
+    if bands and array.ndim > 1 and (size := one_size_for_all(arguments)):
+        others = tuple(dim for dim in array.dims if dim not in bands)
+        hint = f"To keep it, pass axis={others}. If you mean it, name every dimension."
+        raise Refusal(ValueError, f"{size} would mix the dimension {bands[0]!r}", hint)
 
 
 def _check_time_order(labelled: Wrapped, pooled: Dimensions, arguments: Arguments) -> None:
@@ -114,9 +111,12 @@ def _check_time_order(labelled: Wrapped, pooled: Dimensions, arguments: Argument
     sizes = check.per_axis("size", sizes, len(pooled))
     for dim, align, length in zip(pooled, aligns, sizes, strict=True):
         if align is None and length != 1 and holds_times(labelled, dim):
-            problem = f'the dimension {dim!r} holds times, and needs align="trailing" or "center"'
-            hint = 'The default of rolling is "trailing": "center" looks ahead.'
-            raise Refusal(ValueError, problem, hint)
+            raise needs_align(f"the dimension {dim!r} holds times, and")
+
+
+def needs_align(subject: str) -> Refusal:
+    hint = 'The default of rolling is "trailing": "center" looks ahead.'
+    return Refusal(ValueError, f'{subject} needs align="trailing" or align="center"', hint)
 
 
 def holds_times(labelled: Wrapped, dim: Hashable) -> bool:
@@ -140,10 +140,9 @@ def _is_time(label: object) -> bool:
 
 def windows_by_name(labelled: Wrapped, arguments: Arguments) -> dict[Hashable, Axis]:
     """Place the windows of `reduce_windows`, whose arguments `by_number` has read."""
-    given, dims, shape = dict(arguments), tuple(labelled.dims), tuple(labelled.sizes.values())
-    axes = given.pop("axis")
-    windows = {dims[axis]: each for axis, each in Placement(**given).along(shape, axes).items()}
-    if given["ceil_mode"] is not None or given["size"] is None:
+    dims, along = tuple(labelled.dims), Placement(**arguments).along(tuple(labelled.sizes.values()))
+    windows = {dims[number]: axis for number, axis in along.items()}
+    if arguments["ceil_mode"] is not None or arguments["size"] is None:
         return windows
     for dim, axis in windows.items():
         are_blocks = axis.kind == ADAPTIVE or (axis.kind == STRIDED and axis.stride == axis.span)
@@ -160,13 +159,12 @@ def matched(name: str, second: Wrapped, owner: Wrapped, variable: Wrapped, calle
     An array without labels broadcasts by position.
     """
     bare = take_off(name, second)
-    if library_of(second):  # whose axes are matched by their names if they have ours
+    if has_columns(second):  # whose axes are matched by their names if they have ours
         labels = labels_of(second)
         dims = [getattr(each, "name", None) for each in labels]
         dims = dims if set(dims) <= set(variable.dims) else list(variable.dims[-len(labels) :])
-        indexes = {
-            d: each for d, each in zip(dims, labels, strict=False) if hasattr(each, "equals")
-        }
+        pairs = zip(dims, labels, strict=False)
+        indexes = {dim: each for dim, each in pairs if is_a(each, "pandas.Index")}
     elif is_labelled(second):
         dims, indexes = list(second.dims), getattr(second, "indexes", {})
     elif is_a(owner, "xarray.Dataset") and np.ndim(bare.values):

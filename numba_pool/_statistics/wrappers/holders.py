@@ -56,8 +56,8 @@ def take_off(name: str, array: Wrapped) -> Bare:
         array = sys.modules["pandas"].Series(array)
     attributes = metadata.attributes_of(array)
     metadata.check_unpacked(name, attributes)  # since the result will not have the attributes
-    if library := columns.library_of(array):
-        return Bare(columns.as_array(array, library), attributes=attributes)
+    if columns.has_columns(array):
+        return Bare(columns.as_array(array), attributes=attributes)
     if any(key in attributes for key in metadata.FILL_ATTRIBUTES):
         return Bare(np.asanyarray(array), attributes=attributes)
     return without_unit(array)

@@ -11,9 +11,10 @@ from ..._engine.arrays import metadata
 from ..._engine.arrays.metadata import Wrapped, classes_of, is_a
 from ..._engine.axes import Axis
 from ..._engine.errors import Refusal
-from ..placement import as_placed
-from ..reducer_arguments import is_own
-from .coordinates import GRID_ATTRIBUTES, changed_dimensions, held, moves_the_map, relabelled
+from ...reducers import WindowFunction
+from ..placement import Arguments
+from ..reducer_arguments import resolved
+from .coordinates import GRID_ATTRIBUTES, changed_dimensions, drop_stale_transform, held, relabelled
 from .dimensions import Dimensions, by_number, matched, named_in, number, windows_by_name
 from .holders import take_off
 from .rule import Call, reduce
@@ -35,7 +36,9 @@ def _data_array(array: Wrapped, call: Call) -> Wrapped:
     coords = relabelled(array, windows) if changed_dimensions(windows) else None
     if out is not None:
         target = _target(out, array.dims, array.coords if coords is None else coords)
-        _reduced(array.variable, array, call._replace(out=target), windows)
+        _, fills, _ = _reduced(array.variable, array, call._replace(out=target), windows)
+        if metadata.is_labelled(out):  # or its missing windows would read as numbers
+            out.attrs.update(fills)
         return out
     data, attributes, encoding = _reduced(array.variable, array, call, windows)
     if coords is None:
@@ -60,7 +63,7 @@ def _reduced(
     bare = take_off(call.called, variable)
     data, attributes, _ = reduce(bare, call)
     if call.out is not None:
-        return data, {}, {}
+        return data, attributes, {}
     stale = list(GRID_ATTRIBUTES) if changed_dimensions(windows) else []
     # The rest of an encoding may pack values into a type that the result does not fit.
     encoding = {key: variable.encoding[key] for key in _LINKS if key in variable.encoding}
@@ -118,7 +121,7 @@ def _dataset(dataset: Wrapped, call: Call, may_lack: bool = False) -> Wrapped:
     for name in dataset.data_vars:
         variable = dataset.variables[name]
         if name not in bounds and not _is_text(variable) and set(pooled) & set(variable.dims):
-            its_call = _for_variable(name, variable, pooled, windows, call)
+            its_call = _for_variable(name, variable, pooled, call)
             variables[name] = variable.dims, *_reduced(variable, dataset, its_call, windows)
         elif shrunk.isdisjoint(variable.dims):
             variables[name] = variable
@@ -131,8 +134,7 @@ def _dataset(dataset: Wrapped, call: Call, may_lack: bool = False) -> Wrapped:
             for key in _CELL_BOUNDS:
                 if key in described and described[key] in bounds - result.variables.keys():
                     del described[key]
-        if "GeoTransform" in variable.attrs and moves_the_map(dataset, changed):
-            del variable.attrs["GeoTransform"]
+        drop_stale_transform(variable, dataset, changed)
     result.encoding = dict(dataset.encoding)
     return result
 
@@ -151,13 +153,7 @@ def _is_text(variable: Wrapped) -> bool:
     return isinstance(variable[(slice(1),) * variable.ndim].values.item(), str | bytes | None)
 
 
-def _for_variable(
-    name: Hashable,
-    variable: Wrapped,
-    pooled: Dimensions,
-    windows: Mapping[Hashable, Axis],
-    call: Call,
-) -> Call:
+def _for_variable(name: Hashable, variable: Wrapped, pooled: Dimensions, call: Call) -> Call:
     """Narrow a call on a Dataset to one of its variables, which may lack some dimensions."""
     call = call._replace(called=f"variable {name!r}")
     if variable.dtype.kind in "mMO":
@@ -170,18 +166,16 @@ def _for_variable(
                 raise Refusal(ValueError, f"{argument} has no {call.called}")
             call = call.changed(**{argument: second[name]})
     arguments = _only_along(call, pooled, variable.dims, call.called)
-    if call.moves:
-        axes = [variable.dims.index(dim) for dim in arguments["axis"]]
-        return call._replace(arguments=arguments | {"axis": axes})
-    along = {axis: windows[dim] for axis, dim in enumerate(variable.dims) if dim in windows}
-    return call._replace(place=as_placed, arguments={"along": along})
+    axes = [variable.dims.index(dim) for dim in arguments["axis"]]
+    return call._replace(arguments=arguments | {"axis": axes})
 
 
-def _only_along(call: Call, pooled: Dimensions, dims: Dimensions, called: str) -> dict[str, Any]:
+def _only_along(call: Call, pooled: Dimensions, dims: Dimensions, called: str) -> Arguments:
     """Keep the parts of the per-axis arguments that belong to those `pooled` that are in `dims`."""
     arguments, kept = dict(call.arguments), [dim for dim in pooled if dim in dims]
     if len(kept) < len(pooled):
-        if arguments.get("footprint") is not None or is_own(call.statistic):
+        is_function = isinstance(resolved(call.statistic)[0], WindowFunction)
+        if is_function or arguments.get("footprint") is not None:
             lacking = next(dim for dim in pooled if dim not in dims)
             hint = "A footprint, or a function of your own, needs all that are named."
             raise Refusal(ValueError, f"{called} lacks the dimension {lacking!r}", hint)

@@ -11,9 +11,11 @@ from ..._engine.arrays.libraries import Array
 from ..._engine.arrays.metadata import Attributes, Wrapped, unit_of
 from ..._engine.call import is_lazy
 from ..._engine.errors import Refusal
-from ...reducers import NAMED, Missing
+from ...reducers import NAMED
 from ..call import Placer, call
+from ..placement import Arguments
 from ..reducer_arguments import Statistic, name_of, with_article
+from ..reduction import writes_nodata
 from .holders import Bare, has_mask, masks_for, take_off, with_unit, without_unit
 
 # What a reducer's result has in common with its input. Nothing is known of the user's own.
@@ -35,7 +37,7 @@ class Call(NamedTuple):
 
     name: str
     place: Placer
-    arguments: dict[str, Any]  # those that `place` reads
+    arguments: Arguments  # those that `place` reads
     statistic: Statistic
     out: Wrapped = None
     called: str = "array"  # what an error message calls the array
@@ -62,7 +64,7 @@ class Call(NamedTuple):
 
 class Reduced(NamedTuple):
     values: Wrapped  # with their unit and their holder, or else the caller's `out`
-    attributes: dict[Hashable, Any]  # those of the input that describe the result too
+    attributes: dict[Hashable, Any]  # those that describe the result, or for `out` its fill value
     nodata: float | None  # what a missing window was written as, unless that is NaN or a mask
 
 
@@ -79,10 +81,10 @@ def reduce(first: Bare, call: Call) -> Reduced:
     quantity, out = _result_quantity(first, seconds, reducer), call.out
     result, call = _without_fill_values(first, seconds, call._replace(out=_bare_out(out, quantity)))
     nodata = _written_nodata(reducer, call, result)
+    fills = _fill_attributes(first.attributes, nodata, metadata.element_type(result))
     if out is not None:
-        return Reduced(out, {}, nodata)
-    attributes = _surviving(first.attributes, seconds, reducer)
-    attributes |= _fill_attributes(first.attributes, nodata, metadata.element_type(result))
+        return Reduced(out, fills, nodata)
+    attributes = _surviving(first.attributes, seconds, reducer) | fills
     return Reduced(first.put_back(result, quantity, call.moves), attributes, nodata)
 
 
@@ -117,8 +119,9 @@ def _fills(name: str, array: Bare) -> list[int | float]:
 
 
 def _replaced(values: Array, fills: list[int | float], replacement: int | float) -> Array:
+    where = masks_for(values).where if has_mask(values) else np.where  # which would drop the mask
     for fill in fills:
-        values = np.where(values == fill, replacement, values)
+        values = where(values == fill, replacement, values)
     return values
 
 
@@ -135,24 +138,24 @@ def _written_nodata(reducer: str | None, call: Call, result: Array) -> float | N
     nodata = call.statistic.nodata
     if nodata is None or reducer not in NAMED:
         return nodata
-    missing, is_float = NAMED[reducer].missing, metadata.element_type(result).kind not in "biu"
-    if missing in (Missing.NEVER, Missing.MINUS_ONE) or (missing is Missing.NAN and is_float):
-        return None
-    return nodata
+    gives_floats = metadata.element_type(result).kind not in "biu"
+    return nodata if writes_nodata(NAMED[reducer], gives_floats) else None
 
 
 def _check_packing(first: Bare, seconds: dict[str, Bare], reducer: str | None, call: Call) -> None:
     """Packed numbers can be reduced as they are if unpacking the result gives the same."""
     for name, array in seconds.items():
         metadata.check_unpacked(name, array.attributes)
-    if packing := metadata.packing(first.attributes):
-        scales = [first.attributes.get(key, 1) for key in ("scale_factor", "scales")]
-        is_positive = [
-            isinstance(each, int | float) and each > 0 for each in np.hstack(scales).tolist()
-        ]
-        keeps_order = "_Unsigned" not in packing and all(is_positive)
-        if not (keeps_order and reducer in KEEPS_RANGE | POSITIONS | {"count"}):
-            metadata.check_unpacked(call.called, first.attributes)
+    commutes = reducer in KEEPS_RANGE | POSITIONS | {"count"}
+    if metadata.packing(first.attributes) and not (commutes and _keeps_order(first.attributes)):
+        metadata.check_unpacked(call.called, first.attributes)
+
+
+def _keeps_order(attributes: Attributes) -> bool:
+    """Tell whether a larger packed number always stands for a larger value."""
+    scales = np.hstack([attributes.get(key, 1) for key in ("scale_factor", "scales")])
+    are_positive = scales.dtype.kind in "iuf" and bool((scales > 0).all())
+    return are_positive and "_Unsigned" not in metadata.packing(attributes)
 
 
 # ---- Units
