@@ -60,11 +60,13 @@ def _plan(request: Request, choice: str, out: Sequence[Described]) -> Plan:
         if kernel:
             break
 
-    tuned, second_runs = kernel is not None, first.runs(order if kernel else orders[0])
-    second_order = order if kernel else first.axes
-    if kernel is None:
+    tuned = kernel is not None
+    if kernel is not None:
+        second_runs, second_order = first.runs(order), order
+    else:
         order = _order_for_twins(request, orders, output)
         second_runs = [first.axes[: -first.rank], *[()] * (3 - first.rank), *zip(first.pooled_axes)]
+        second_order = first.axes
         kernel = _twins(request, list(arrays), second_runs)
         if not job.operator.moves_bits:  # they read no 16-bit floats, and only some write any
             kept = () if job.dtype is None else ("output",)

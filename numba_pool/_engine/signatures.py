@@ -60,17 +60,17 @@ class Function:
         """`args` and `kwargs` are what follows the arrays."""
         arguments = self.bind([*arrays.values(), *args], kwargs)
         name, warning = self.arrays[0], ""
-        spec, on_gpu, has_bands = arrays[name]
+        spec, on_gpu, last_axis = arrays[name]
         subject = self.name, name, spec.shape
         try:
             channels_last = arguments.pop("channels_last", None)
             if channels_last is None:
-                channels_last = bool(has_bands)
-                if self.rank == 1 and has_bands is None:
+                channels_last = last_axis == "bands"
+                if self.rank == 1 and last_axis == "columns":
                     problem = f"{name} is a DataFrame, whose columns would be pooled together"
                     hint = "Pass channels_last=True to keep them apart, or False if you mean it."
                     raise Refusal(ValueError, problem, hint)
-                if self.rank == 2 and not has_bands and looks_like_photo(spec.shape):
+                if self.rank == 2 and not channels_last and looks_like_photo(spec.shape):
                     problem = "looks like a photo, whose colours would be pooled"
                     hint = "Pass channels_last=True, or False if you mean it."
                     if len(spec.shape) == 3:

@@ -187,9 +187,9 @@ def pooled_axes(array: Described, arguments: Arguments) -> Shape:
         hint = "For other arrays, pass axis and a tuple."
         raise Refusal(TypeError, "only xarray's arrays take a dict of dimensions", hint)
     if arguments["axis"] is None:
-        if array.has_bands:  # a PIL image, whose last axis holds them
+        if array.last_axis == "bands":
             return tuple(range(len(shape) - 1))
-        if array.has_bands is None:
+        if array.last_axis == "columns":
             check_columns(arguments)
         check_photo(shape, arguments)
     return read_axes(arguments["axis"], len(shape))

@@ -182,7 +182,7 @@ def for_locate(
     if not mask.size:
         mask = launch.beside(input, np.empty((1, 1, 0, 0, 0), BOOL))
     records = tuple(map(tuple, axes)), tuple(map(tuple, broadcast))  # type: ignore[arg-type]
-    return (input, second, mask, *tables), records
+    return (input, second, mask, *tables), records  # type: ignore[return-value]
 
 
 def _launch(

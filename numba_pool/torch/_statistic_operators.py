@@ -77,7 +77,7 @@ class StatisticPool:
             if tensor.dtype not in torch_dtypes():
                 raise wrong_dtype(name, tensor.dtype).error(self.function)
             shape = tuple(tensor.shape) if is_known else (1,)
-            arrays[name] = Described(packed(shape, torch_dtypes()[tensor.dtype]), False, False)
+            arrays[name] = Described(packed(shape, torch_dtypes()[tensor.dtype]), on_gpu=False)
         if is_known:
             request = read_request(self.function, arrays, self.place, *self.arguments(options))
         else:

@@ -296,3 +296,9 @@ def test_an_argument_on_a_gpu_is_refused_for_windows_on_the_host():
     error = refusal(scaled, (1.0, CUDA.upload(WINDOW)))
     assert isinstance(error, ValueError)
     assert "but the windows are on the CPU" in str(error)
+
+
+@pytest.mark.slow
+def test_a_function_can_use_an_arrays_methods_when_nothing_is_compiled():
+    script = "from numba_pool import *; print(reduce_windows([1.0, 2], lambda w: w.sum(), 2))"
+    assert run_python(script, NUMBA_DISABLE_JIT=1).strip() == "[3.]"

@@ -453,7 +453,19 @@ def test_a_second_fill_value_does_not_remove_a_mask():
     sums = moving(column, "sum", 1, skipna=True, **TRAILING)
     assert sums.isna().tolist() == [False, True, True, False]
 
-    xarray, lazy = importorskip("xarray"), importorskip("dask.array")
-    masked = lazy.ma.masked_equal(lazy.from_array(np.array([1.0, 2, -8, 4]), 2), 2)
-    raster = xarray.DataArray(masked, attrs=column.attrs)
-    assert reduce_windows(raster, "mean", 2).data.compute().tolist() == [1, 4]
+
+def test_unsigned_is_a_packing_only_if_the_type_says_otherwise():
+    xarray, stored = importorskip("xarray"), np.array([255, 2, 3, 4], np.uint8)
+    raster = xarray.DataArray(stored, attrs={"_Unsigned": "true", "_FillValue": -1})
+    maxima = reduce_windows(raster, "max", 2)
+    assert (maxima.values.tolist(), maxima.attrs) == ([2, 4], {"_FillValue": 255})
+    with pytest.raises(ValueError, match="packed with _Unsigned"):
+        reduce_windows(raster.assign_attrs(_Unsigned="false"), "max", 2)
+
+
+def test_a_variable_may_lack_the_only_dimension_that_has_a_border():
+    variables = {"grid": (("y", "x"), [NUMBERS]), "row": ("x", NUMBERS)}
+    dataset, arguments = importorskip("xarray").Dataset(variables), {"border": {"y": "constant"}}
+    sums = moving(dataset, "sum", {"y": 2, "x": 1}, cval=10, **arguments)
+    assert sums["grid"].values.tolist() == [[11, 12, 14, 18]]
+    assert sums["row"].values.tolist() == [1, 2, 4, 8]

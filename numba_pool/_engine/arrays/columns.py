@@ -1,5 +1,6 @@
 """The series and tables of pandas, Polars and Arrow: taken apart into columns, and put together."""
 
+import contextlib
 import re
 import sys
 from collections.abc import Callable, Hashable, Sequence
@@ -64,10 +65,8 @@ def read_columns(table: Wrapped, decode: bool = False) -> list[tuple[str, Column
     for name, series in library.split(table):
         called = f"the {type(series).__name__}" if name in (None, "") else f"column {name!r}"
         column = library.read(series)
-        if column is None and decode:  # categories, say, or Polars' rows of a fixed length
-            values = np.asarray(series)
-            if values.dtype.kind in "biuf" and (values.ndim == 1 or not is_table(table)):
-                column = Column(values)
+        if column is None and decode:
+            column = _decoded(series, is_alone=not is_table(table))
         if column is None:
             dtype = series.dtype if hasattr(series, "dtype") else series.type
             problem = f"{called} must hold floats, integers or bools, not {dtype}"
@@ -75,6 +74,15 @@ def read_columns(table: Wrapped, decode: bool = False) -> list[tuple[str, Column
             raise Refusal(TypeError, problem, hint)
         columns.append((called, column))
     return columns
+
+
+def _decoded(series: Wrapped, is_alone: bool) -> Column | None:
+    """Let NumPy read categories, say, or Polars' rows of a fixed length if they are no column."""
+    with contextlib.suppress(Exception):  # each library has its own for a type that NumPy lacks
+        values = np.asarray(series)
+        if values.dtype.kind in "biuf" and (values.ndim == 1 or is_alone):
+            return Column(values)
+    return None
 
 
 def with_columns(table: Wrapped, columns: Sequence[Column]) -> Wrapped:

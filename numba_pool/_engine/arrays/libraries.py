@@ -16,6 +16,7 @@ from ..devices.gpu import SimulatedGpu, gpu_holding, real_gpu
 from ..errors import Refusal
 from . import protocols
 from .dtypes import BFLOAT16, POOLABLE, describe, external, internal, native
+from .metadata import is_a
 from .views import ALIGNMENT, Shape, Spec, View
 
 Array = Any  # what a caller passes or gets back
@@ -37,13 +38,13 @@ class Described(NamedTuple):
 
     spec: Spec
     on_gpu: bool
-    # Whether it is a picture with bands. None stands for a table, whose columns may be channels.
-    has_bands: bool | None
+    # What the last axis is known to hold: a picture's "bands", or a table's "columns".
+    last_axis: str = ""
 
 
 def described(description: Description) -> Described:
-    fields, on_gpu, has_bands = description
-    return Described(Spec(*fields), on_gpu, has_bands)
+    fields, on_gpu, last_axis = description
+    return Described(Spec(*fields), on_gpu, last_axis)
 
 
 class Place:
@@ -204,11 +205,11 @@ def adopt(name: str, array: Array) -> Found:
     if type(array) is np.ndarray and array.dtype in POOLABLE:
         pointer = _word_at(id(array) + _DATA).value or 0
         spec = array.shape, array.strides, array.dtype, pointer % ALIGNMENT
-        return HOST, pointer, array, (spec, False, False)
+        return HOST, pointer, array, (spec, False, "")
 
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     place: Place
-    bands: bool | None = False
+    last_axis = ""
     if torch is not None and isinstance(array, torch.Tensor):
         _check_tensor(name, array, torch)
         return adopt_tensor(name, array.resolve_neg() if array.is_neg() else array)
@@ -236,13 +237,14 @@ def adopt(name: str, array: Array) -> Found:
         if hasattr(array, "__cuda_ndarray__"):  # the tracer's arrays bring a place of their own
             place, array = getattr(array, "_place", None) or Simulated(), array._ary
         else:
-            pillow = sys.modules.get("PIL.Image")
-            bands = pillow is not None and isinstance(array, pillow.Image)
-            bands = None if hasattr(type(array), "columns") else bands
-            place, array = HOST, protocols.on_host(name, array)
+            given, place, array = array, HOST, protocols.on_host(name, array)
+            if is_a(given, "PIL.Image") and array.ndim == 3:
+                last_axis = "bands"
+            elif hasattr(type(given), "columns"):
+                last_axis = "columns"
         pointer, shape, strides, dtype = array.ctypes.data, array.shape, array.strides, array.dtype
     spec = shape, strides, _poolable(name, dtype), pointer % ALIGNMENT
-    return place, pointer, array, (spec, place.gpu is not None, bands and len(shape) == 3)
+    return place, pointer, array, (spec, place.gpu is not None, last_axis)
 
 
 def adopt_tensor(name: str, tensor: Any) -> Found:
@@ -266,7 +268,7 @@ def _describe_tensor(
     if misalignment is None and all(shape):  # a fake tensor, or its storage was freed
         raise Refusal(ValueError, f"{name} is a tensor with no memory")
     place, strides = _torch_place(device), tuple(step * dtype.itemsize for step in steps)
-    return place, ((tuple(shape), strides, dtype, misalignment or 0), place.gpu is not None, False)
+    return place, ((tuple(shape), strides, dtype, misalignment or 0), place.gpu is not None, "")
 
 
 def _check_device(name: str, device: Any) -> None:

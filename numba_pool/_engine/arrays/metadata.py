@@ -91,6 +91,8 @@ def fill_values(name: str, attributes: Attributes, dtype: np.dtype) -> list[int 
             except (TypeError, ValueError):
                 problem = f"{name} has the {key} {show(value)}, which is not a number"
                 raise Refusal(ValueError, problem, "Pass nodata to use in its place.") from None
+            if number < 0 and dtype.kind == "u" and "_Unsigned" in attributes:
+                number += 256**dtype.itemsize  # the file stored it signed, like the elements
             if _can_hold(dtype, number):  # which may round it
                 found.append(np.array(number).astype(dtype).item())
     return list(dict.fromkeys(found))
@@ -111,20 +113,21 @@ def _can_hold(dtype: np.dtype, number: int | float) -> bool:
     return abs(number) <= largest * (1 + 2**-25) or abs(number) == np.inf  # rounded, but not NaN
 
 
-def packing(attributes: Attributes) -> list[str]:
-    """Name the attributes that make the stored numbers stand for other ones."""
+def packing(attributes: Attributes, dtype: np.dtype) -> list[str]:
+    """Name the attributes that make the numbers stored as `dtype` stand for other ones."""
     found = [
         key
         for key, neutral in PACKING_ATTRIBUTES.items()
         if key in attributes and any(each != neutral for each in np.ravel(attributes[key]).tolist())
     ]
-    if str(attributes.get("_Unsigned")).lower() == "true":
+    is_unsigned = str(attributes.get("_Unsigned")).lower()
+    if (is_unsigned, dtype.kind) in (("true", "i"), ("false", "u")):
         found.append("_Unsigned")
     return found
 
 
-def check_unpacked(name: str, attributes: Attributes) -> None:
-    if attributes and (packed := packing(attributes)):
+def check_unpacked(name: str, attributes: Attributes, array: Wrapped) -> None:
+    if attributes and (packed := packing(attributes, element_type(array))):
         hint = "Decode it first, as with xarray.decode_cf, or open it with mask_and_scale=True."
         raise Refusal(ValueError, f"{name} is packed with {' and '.join(packed)}", hint)
 
@@ -147,7 +150,7 @@ def check_bare(name: str, value: Wrapped) -> None:
         hint = "Pass the bare numbers, or pass one whole quantity to reduce_windows or moving."
         raise Refusal(TypeError, f"{name} has the unit {str(unit)!r}, which would be lost", hint)
     if attributes := attributes_of(value):
-        check_unpacked(name, attributes)
+        check_unpacked(name, attributes, value)
         if fills := fill_values(name, attributes, element_type(value)):
             problem = f"{name} has the fill value {fills[0]}, which would count as a number"
             hint = "Use reduce_windows, which leaves it out, or pass the bare array."

@@ -58,7 +58,7 @@ def read_lazily(read: Reader, arrays: dict[str, Array], out: Any) -> tuple[Reque
             raise Refusal(ValueError, f"{name} is on {there}, but {first} is on {here}")
     kept = [_snapshot(name, arrays[name], len(home.spec.shape)) for name in descriptions]
     if "mask" in arrays:
-        descriptions["mask"] = Described(replace(home.spec, dtype=BOOL), False, False)
+        descriptions["mask"] = Described(replace(home.spec, dtype=BOOL), on_gpu=False)
     return read(descriptions), kept
 
 
@@ -102,7 +102,7 @@ def _describe(name: str, array: Array, takes_masks: bool) -> Described:
         hint = f"Call {name}.compute_chunk_sizes() first."
         raise Refusal(ValueError, f"{name} has chunks of unknown size", hint)
     dtype = described(adopt(name, sample)[3]).spec.dtype
-    return Described(Spec(array.shape, (0,) * array.ndim, dtype), on_gpu, False)
+    return Described(Spec(array.shape, (0,) * array.ndim, dtype), on_gpu)
 
 
 def _snapshot(name: str, array: Array, ndim: int) -> Array:

@@ -85,7 +85,7 @@ class Copy:
         code, defaults = _without_keyword_only(function)
         cells = {name: types.CellType() for name in code.co_freevars}
         # Numba imports a function's module, which another process may not have.
-        names = {"__name__": __name__}
+        names = {"__name__": __name__, "__builtins__": __builtins__}
         copy: Any = types.FunctionType(code, names, None, None, tuple(cells.values()))
         copy.jit_options = options
         stand_in = self._vectorize(copy) if self._vectorize and "ufunc" in options else copy

@@ -55,7 +55,7 @@ def take_off(name: str, array: Wrapped) -> Bare:
     if is_a(array, "pandas.ExtensionArray"):  # as in a Dataset that was made from a DataFrame
         array = sys.modules["pandas"].Series(array)
     attributes = metadata.attributes_of(array)
-    metadata.check_unpacked(name, attributes)  # since the result will not have the attributes
+    metadata.check_unpacked(name, attributes, array)  # since the result will lack the attributes
     if columns.has_columns(array):
         return Bare(columns.as_array(array), attributes=attributes)
     if any(key in attributes for key in metadata.FILL_ATTRIBUTES):

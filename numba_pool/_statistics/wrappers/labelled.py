@@ -67,7 +67,8 @@ def _reduced(
     stale = list(GRID_ATTRIBUTES) if changed_dimensions(windows) else []
     # The rest of an encoding may pack values into a type that the result does not fit.
     encoding = {key: variable.encoding[key] for key in _LINKS if key in variable.encoding}
-    if metadata.packing(variable.encoding):  # then these are in the units of the packed values
+    stored = np.dtype(variable.encoding.get("dtype", float))
+    if metadata.packing(variable.encoding, stored):  # then these describe the packed values
         stale += "valid_range", "valid_min", "valid_max"
     for key in stale:
         attributes.pop(key, None)
@@ -184,6 +185,9 @@ def _only_along(call: Call, pooled: Dimensions, dims: Dimensions, called: str) -
                 arguments[key] = {dim: each for dim, each in given.items() if dim in dims}
             elif key != "axis" and check.is_sequence(given) and len(given) == len(pooled):
                 arguments[key] = [given[pooled.index(dim)] for dim in kept]
+        borders = arguments.get("border")
+        if borders is not None and not any(check.listed(borders)):
+            arguments["cval"] = None  # which was meant for a dimension that is lacking
     return arguments if arguments["axis"] is None else arguments | {"axis": kept}
 
 

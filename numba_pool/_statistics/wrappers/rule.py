@@ -26,7 +26,7 @@ POSITIONS = {"argmax", "argmin"}
 HAS_NO_UNIT = POSITIONS | {"count", "corr"}
 
 # Attributes of the CF conventions and of GDAL, by what they describe.
-_THESE_VALUES = re.compile(r"actual_(range|min|max)|STATISTICS_.*")
+_THESE_VALUES = re.compile(r"actual_(range|min|max)|STATISTICS_.*|_Unsigned")
 _CATEGORIES = re.compile(r"flag_(values|masks|meanings)")
 _RANGE = re.compile(r"valid_(range|min|max)|scale_factor|add_offset|scales|offsets|calendar")
 _UNIT = re.compile(r"(GRIB_)?units?|units_metadata|standard_name")
@@ -144,18 +144,13 @@ def _written_nodata(reducer: str | None, call: Call, result: Array) -> float | N
 
 def _check_packing(first: Bare, seconds: dict[str, Bare], reducer: str | None, call: Call) -> None:
     """Packed numbers can be reduced as they are if unpacking the result gives the same."""
-    for name, array in seconds.items():
-        metadata.check_unpacked(name, array.attributes)
-    commutes = reducer in KEEPS_RANGE | POSITIONS | {"count"}
-    if metadata.packing(first.attributes) and not (commutes and _keeps_order(first.attributes)):
-        metadata.check_unpacked(call.called, first.attributes)
-
-
-def _keeps_order(attributes: Attributes) -> bool:
-    """Tell whether a larger packed number always stands for a larger value."""
-    scales = np.hstack([attributes.get(key, 1) for key in ("scale_factor", "scales")])
-    are_positive = scales.dtype.kind in "iuf" and bool((scales > 0).all())
-    return are_positive and "_Unsigned" not in metadata.packing(attributes)
+    for name, second in seconds.items():
+        metadata.check_unpacked(name, second.attributes, second.values)
+    if packing := metadata.packing(first.attributes, metadata.element_type(first.values)):
+        scales = np.hstack([first.attributes.get(key, 1) for key in ("scale_factor", "scales")])
+        keeps_order = "_Unsigned" not in packing and scales.dtype.kind in "iuf" and scales.min() > 0
+        if not (keeps_order and reducer in KEEPS_RANGE | POSITIONS | {"count"}):
+            metadata.check_unpacked(call.called, first.attributes, first.values)
 
 
 # ---- Units

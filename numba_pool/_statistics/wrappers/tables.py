@@ -23,7 +23,7 @@ _AXES = {"index": 0, "rows": 0, "columns": 1}
 def reduce_table(table: Wrapped, call: Call) -> Wrapped:
     """`moving` gives a table like the input. `reduce_windows` has no labels to give."""
     attributes = metadata.attributes_of(table)
-    metadata.check_unpacked(call.called, attributes)
+    metadata.check_unpacked(call.called, attributes, table)
     if call.moves:
         call = call._replace(arguments=_moving_arguments(table, call.arguments))
     elif is_table(table) and call.arguments["axis"] is None:
@@ -173,8 +173,11 @@ def _move_floats(column: Column, attributes: Attributes, call: Call) -> tuple[Co
 def _move_integers(column: Column, attributes: Attributes, call: Call) -> tuple[Column, Attributes]:
     """Mask NA, which leaves it out. Without `skipna`, floats then show which windows held one."""
     given, reducer = call.statistic, name_of(call.statistic.reducer)[0]
-    if reducer == "sum" and given.min_count is None and given.nodata is None:
+    described = call.called, attributes, column.values.dtype
+    has_nodata = given.nodata is not None or metadata.fill_values(*described)
+    if reducer == "sum" and given.min_count is None and not has_nodata:
         call = call.changed(min_count=0)  # the sum of nothing but NaN is 0
+    assert column.nulls is not None
     masked = np.ma.MaskedArray(column.values, column.nulls)
     result, kept, _ = reduce(Bare(masked, None, attributes), call)
     values, nulls = result.data, np.ma.getmaskarray(result)
