@@ -206,13 +206,15 @@ def only_part(state: State, count: Number, parameter: Number) -> Number:
 @register_jitable
 def larger(earlier: State, later: State) -> State:
     (best,), (value,) = earlier, later
-    return (value if (value > best) | (value != value) else best,)
+    best = value if value > best else best  # by itself, this is one instruction
+    return (value if value != value else best,)
 
 
 @register_jitable
 def smaller(earlier: State, later: State) -> State:
     (best,), (value,) = earlier, later
-    return (value if (value < best) | (value != value) else best,)
+    best = value if value < best else best
+    return (value if value != value else best,)
 
 
 @register_jitable

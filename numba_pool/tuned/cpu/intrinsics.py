@@ -6,6 +6,7 @@ a result: each has a plain meaning, which its docstring gives, and only reaches 
 
 # mypy: allow-untyped-defs
 
+import functools
 import operator
 from collections.abc import Callable
 
@@ -25,6 +26,9 @@ _INT32 = ir.IntType(32)
 # Which instructions the processor that Numba compiles for has.
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 HAS_F16C, HAS_AVX512 = "+f16c" in _FEATURES, "+avx512bw" in _FEATURES
+VECTOR_BYTES = 64 if HAS_AVX512 else 32
+
+Hints = tuple[tuple[str, int | None], ...]  # each of LLVM's names for a hint, with its value
 
 
 # ---- 16-bit floats, which Numba lacks. Kernels get them as uint16, and compute in float32.
@@ -70,76 +74,84 @@ def storer(dtype: np.dtype) -> Callable[[Number], Number]:
 # ---- Loops
 
 
-@intrinsic
-def simd_range(typing, length):
-    """Give ``range(length)`` for an innermost loop whose iterations do not depend on one another.
+@functools.cache
+def vector_range(width: int = 0, masked: bool = False) -> Callable[[int], range]:
+    """Give a `range` for an innermost loop whose iterations do not depend on one another.
 
     This is OpenMP's ``#pragma omp simd``. LLVM still vectorises the loop by itself, but need not
     check first that the arrays are apart, and makes one copy of the loop's body instead of five.
     The index is a uint64, which spares Numba's test for a negative one.
+
+    `width` is the number of iterations in a vector. Left to itself, LLVM goes by the widest type in
+    the loop. If the loop is `masked`, and the processor has AVX-512, no scalar loop follows for the
+    last few iterations. That suits short rows, but costs every vector a few instructions.
     """
-    return _hinted_range(types.uint64, _simd_hints(masked=False))
-
-
-@intrinsic
-def masked_simd_range(typing, length):
-    """The same for short rows. With AVX-512, the last vector is masked, so no scalar loop follows.
-
-    Working out the mask costs every vector a few instructions.
-    """
-    return _hinted_range(types.uint64, _simd_hints(masked=HAS_AVX512))
-
-
-@intrinsic
-def unrolled_range(typing, length):
-    """Give ``range(length)`` for a constant length, as with ``#pragma unroll``.
-
-    LLVM only vectorises an innermost loop, so any loop inside that one has to be unrolled.
-    """
-    return _hinted_range(types.int64, {"unroll.full": None})
-
-
-def _simd_hints(masked: bool) -> dict[str, ir.Constant | None]:
-    return {
+    hints = {
         "parallel_accesses": None,
-        "interleave.count": _INT32(1),
+        "interleave.count": 1,
         "unroll.disable": None,
-        "vectorize.predicate.enable": ir.IntType(1)(masked),
+        "vectorize.width": width,
+        "vectorize.predicate.enable": int(masked and HAS_AVX512),
     }
+    return _hinted_range(types.uint64, tuple(hints.items()))
 
 
-def _hinted_range(index_type: types.Integer, hints: dict[str, ir.Constant | None]):
-    def emit(context, builder, signature, arguments):
-        _hint_next_loop(builder, hints)
-        return context.get_function(range, signature)(builder, arguments)
+def _hinted_range(index: types.Integer, hints: Hints) -> Callable[[int], range]:
+    @intrinsic
+    def hinted_range(typing, length):
+        def emit(context, builder, signature, arguments):
+            _hint_next_loop(builder, hints)
+            return context.get_function(range, signature)(builder, arguments)
 
-    return types.RangeType(index_type)(index_type), emit
+        return types.RangeType(index)(index), emit
+
+    return hinted_range
 
 
-def _hint_next_loop(builder: ir.IRBuilder, hints: dict[str, ir.Constant | None]) -> None:
+simd_range, masked_simd_range = vector_range(), vector_range(masked=True)
+# This is ``#pragma unroll``. LLVM only vectorises an innermost loop, so any inside that must go.
+unrolled_range = _hinted_range(types.int64, (("unroll.full", None),))
+
+
+def _hint_next_loop(builder: ir.IRBuilder, hints: Hints) -> None:
     """Watch Numba emit the loop. LLVM's hints belong on the jump back to its first block."""
     module, blocks, branch = builder.module, builder.function.blocks, builder.branch
     earlier = {block for block in blocks if block.is_terminated} | {builder.block}
     to_come = set(blocks) - earlier
     entered: list[ir.Block] = []
     loop, accesses = _Distinct(module), _Distinct(module)
-    values = {"parallel_accesses": accesses} | {name: v for name, v in hints.items() if v}
-    nodes = [[f"llvm.loop.{name}", *([values[name]] if name in values else [])] for name in hints]
-    loop.operands = loop, *map(module.add_metadata, nodes)
+    loop.operands = (loop,)
+    for name, number in hints:
+        values = [] if number is None else [_INT32(number)]
+        values = [accesses] if name == "parallel_accesses" else values
+        loop.operands += (module.add_metadata([f"llvm.loop.{name}", *values]),)
 
     def watching_branch(target: ir.Block) -> ir.Instruction:
-        jump = branch(target)
         if not entered and target in to_come:
             entered.append(target)
-        elif target in entered:
-            jump.set_metadata("llvm.loop", loop)
-            body = set(blocks) - earlier if "parallel_accesses" in hints else ()
-            for step in (step for block in body for step in block.instructions):
+            return branch(target)
+        if target not in entered:
+            return branch(target)
+        if "parallel_accesses" in dict(hints):
+            builder.call(_do_nothing(module), [])
+            for step in (step for block in set(blocks) - earlier for step in block.instructions):
                 if isinstance(step, ir.LoadInstr | ir.StoreInstr | ir.CallInstr):
                     step.set_metadata("llvm.access.group", accesses)
+        jump = branch(target)
+        jump.set_metadata("llvm.loop", loop)
         return jump
 
     builder.branch = watching_branch
+
+
+def _do_nothing(module: ir.Module) -> ir.Function:
+    """LLVM would drop a block that only jumps, and the hints with it. A call keeps it for now."""
+    function = ir.Function(
+        module, ir.FunctionType(ir.VoidType(), []), module.get_unique_name("noop")
+    )
+    function.linkage = "internal"
+    ir.IRBuilder(function.append_basic_block()).ret_void()
+    return function
 
 
 class _Distinct(ir.MDValue):

@@ -13,7 +13,7 @@ from numba import njit, uint64
 from ..._engine.problem import KernelProblem
 from ..._engine.run import Kernel
 from ..transposition import Group, describe, offsets
-from .intrinsics import HAS_AVX512, SQUARE, transpose_square
+from .intrinsics import SQUARE, VECTOR_BYTES, transpose_square
 from .threads import runner
 
 TILE_SIDE = 128  # elements, unless the other side is shorter
@@ -21,7 +21,7 @@ TILE_SIDE = 128  # elements, unless the other side is shorter
 
 def transposer(itemsize: int, shorter_side: int) -> Callable[..., None]:
     """Give the kernel for one tile, with the largest square that suits it and the registers."""
-    fits = SQUARE * itemsize <= (64 if HAS_AVX512 else 32)
+    fits = SQUARE * itemsize <= VECTOR_BYTES
     return _transposer(SQUARE if fits and shorter_side >= SQUARE else SQUARE // 2)
 
 

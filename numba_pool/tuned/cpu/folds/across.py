@@ -14,21 +14,22 @@ With one tap, this is also the pass that only finishes, or that picks every othe
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
 
 from ...._engine.reduction import Numbers
+from ....reducers import larger, smaller
 from ...steps import Steps
-from ..intrinsics import masked_simd_range, simd_range, unrolled_range
+from ..intrinsics import unrolled_range
 from ..threads import CACHE_LINE
-from .buffers import Kind, Merge, Pass, Reader, Writer, pass_kernel, state_reader
+from .buffers import Kind, Merge, Pass, Reader, Writer, pass_kernel, row_range, state_reader
 from .program import Block, Program, changed
 from .tiles import LANES, Table, Varying, evenly_spaced
 
 MOST_TAPS = 4  # in one turn
-SHORT_ROW = 1024  # bytes, below which a row's last few elements matter
 FEW_TABLES = 3  # for the first tile, the last, and those between
 
 
@@ -57,22 +58,38 @@ class Row(NamedTuple):
     first_factor: Varying
 
 
+class Taps(NamedTuple):
+    """The constants of the loop.
+
+    Attributes
+    ----------
+    rows, columns
+        The taps that one turn takes, along the middle level and the inner one.
+    turns
+        A window may take several turns.
+    leaves_out
+        A window may lack some of those taps. Otherwise it reads its last tap again in their place.
+    """
+
+    rows: int
+    columns: int
+    turns: bool
+    leaves_out: bool
+    by_area: bool
+
+
 @functools.cache
 def _kernel(
     steps: Steps,
     merge: Merge,
     read: Reader,
     write: Writer,
-    reread: Reader,
-    turns: bool,
-    rows: int,
-    taps: int,
-    by_area: bool,
-    masked: bool,
+    loop: Taps,
+    row_range: Callable[[int], range],
 ) -> Pass:
-    """If a window may take several `turns`, each goes on from what it can `reread`."""
     _empty, weigh, counting = steps.empty, steps.weigh, steps.needs.counting.type
-    row_range = masked_simd_range if masked else simd_range
+    reread, rows, taps = state_reader(steps), loop.rows, loop.columns
+    turns, leaves_out, by_area = loop.turns, loop.leaves_out, loop.by_area
 
     @pass_kernel
     def across(
@@ -106,14 +123,13 @@ def _kernel(
                     for i in row_range(row.length):
                         state = reread(target, to + i, 0, turn > 0, numbers) if turns else _empty
                         for tap in unrolled_range(rows * taps):
-                            # A tap that the window lacks reads its first one, and is left out.
                             j, k = tap // taps, tap % taps + turn * taps
-                            y = top + (j * middle.dilation if j < height else 0)
-                            x = left + (k * inner.dilation if k < width else 0)
+                            y = top + min(j, max(height - 1, 0)) * middle.dilation
+                            x = left + min(k, max(width - 1, 0)) * inner.dilation
                             at = row.source + z * outer.pitch + y * middle.pitch + x * inner.pitch
                             position = row.position + z * outer.position_step
                             position += y * middle.position_step + x * inner.position_step
-                            present = (j < height) & (k < width)
+                            present = (j < height) & (k < width) if leaves_out else True
                             new = read(source, uint64(at) + i, position, present, numbers)
                             if by_area:
                                 weight = last_weight if k == width - 1 else 1.0
@@ -149,7 +165,7 @@ def across(
     for level in order:
         table = tables.get(level) or evenly_spaced(target.shape[level], target.extents[level])
         factors, which = counts[level]
-        taps.append(min(table.most_taps, MOST_TAPS))
+        taps.append(-(-table.most_taps // -(-table.most_taps // MOST_TAPS)))  # in equal turns
         levels.append(
             Level(
                 windows=table.windows,
@@ -164,19 +180,17 @@ def across(
             )
         )
 
-    row_bytes = np.max(row.length) * program.steps.needs.working.itemsize
-    kernel = _kernel(
-        program.steps,
-        program.merge,
-        program.reader(source),
-        program.writer(target),
-        reread=state_reader(program.steps),
-        turns=turns,
-        rows=taps[1],
-        taps=taps[2],
-        by_area=any(table.by_area for table in tables.values()),
-        masked=bool(np.max(row.length) > 2 and row_bytes < SHORT_ROW and row_bytes % CACHE_LINE),
+    # An element that a maximum meets twice changes nothing, so it need not be left out.
+    steps = program.steps
+    repeats = program.problem.reducer.merge in (larger, smaller) and not steps.needs.counted
+    counts_of_taps = [level.windows["taps"] for level in levels]
+    leaves_out = any(
+        (each == 0).any() or (not repeats and (each % at_once).any())
+        for each, at_once in zip(counts_of_taps, taps, strict=True)
     )
+    loop = Taps(taps[1], taps[2], turns, leaves_out, any(each.by_area for each in tables.values()))
+    access = program.reader(source), program.writer(target)
+    kernel = _kernel(steps, program.merge, *access, loop, row_range(steps, int(np.max(row.length))))
     program.add(kernel, source.buffer, target.buffer, *levels, row, program.numbers)
     return target
 

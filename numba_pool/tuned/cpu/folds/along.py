@@ -36,7 +36,7 @@ class Level(NamedTuple):
 
 
 def applies(axis: Axis, bands: int) -> bool:
-    narrow = axis.kernel <= MOST_TAPS and axis.stride <= MOST_TAPS
+    narrow = axis.kernel == axis.stride <= MOST_TAPS
     return (
         axis.kind == STRIDED
         and axis.dilation == 1

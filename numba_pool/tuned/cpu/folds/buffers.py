@@ -20,7 +20,7 @@ from numba.extending import register_jitable
 from ...._engine.reduction import Numbers
 from ....reducers import Number
 from ...steps import State, Steps
-from ..intrinsics import loader, storer
+from ..intrinsics import VECTOR_BYTES, loader, storer, vector_range
 
 # Passes allocate nothing, and reference counts in a loop would keep it from being vectorised.
 pass_kernel = functools.partial(njit, _nrt=False)
@@ -49,6 +49,21 @@ class Results(NamedTuple):
     output: np.ndarray
     indices: np.ndarray
     mask: np.ndarray
+
+
+def vector_width(steps: Steps) -> int:
+    """Give the number of states that a loop takes at once. Those of float64 fill two vectors."""
+    return VECTOR_BYTES // min(steps.needs.working.itemsize, 4)
+
+
+def row_range(steps: Steps, length: int | None = None) -> Callable[[int], range]:
+    """Choose the `range` for rows of some length, which may leave a part of a vector over."""
+    width = vector_width(steps)
+    if length is not None and (length % width == 0 or length <= 2 or length > 64 * width):
+        return vector_range(width)
+    is_short = length is not None and length < 4 * width
+    # A mask for many narrow elements costs more than the smaller vector that LLVM would end with.
+    return vector_range(width, masked=True) if width <= 16 or is_short else vector_range()
 
 
 @functools.cache

@@ -16,12 +16,12 @@ WIDTH = LANES - 1
 
 LONG_ROW = 8  # elements, from which it pays to fold across rows
 CROWDED = 6  # windows that share an element, beyond which it pays to share their parts too
-SHORT_RUN = 64  # taps, up to which `shifted` beats transposing. It is less for a larger state.
+SHORT_RUN = 1024  # taps, up to which `shifted` beats transposing. It is less for a larger state.
 WIDE = 256  # taps, from which a window fills its stripes
 
 TILE_BYTES = 2**16  # of states, when the windows ask for no more
 HALO_BYTES = 2**18  # to which a tile grows so that neighbouring tiles repeat less work
-LEAST_ROW = 512  # elements. The processor only prefetches rows that are long enough.
+LEAST_ROW = 1024  # elements. The processor only prefetches rows that are long enough.
 MOST_LANES = 2048
 
 
@@ -50,7 +50,7 @@ def has_whole_windows(axis: Axis) -> bool:
 def period(axis: Axis) -> int | None:
     """Give the number of windows after which they repeat, if a row can be cut up at those."""
     if axis.kind == ADAPTIVE and axis.denominator * SQUARE <= axis.windows:
-        return axis.denominator if axis.stride <= LEAST_ROW else None
+        return axis.denominator if axis.stride <= 512 else None
     return 1 if has_whole_windows(axis) else None
 
 
@@ -73,7 +73,7 @@ def along_row(
     A state has so many `parts`, and its taps may perhaps be merged in `any_order`.
     """
     moving = has_whole_windows(axis) and axis.stride == 1
-    if moving and axis.kernel <= SHORT_RUN // parts**2:
+    if moving and axis.kernel <= SHORT_RUN // parts**4:
         return Method.SHIFTED, False
     if is_crowded(axis):
         return (Method.SLIDE, True) if axis.dilation == 1 else (Method.SHIFTED, False)

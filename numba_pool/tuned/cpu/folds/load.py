@@ -21,8 +21,8 @@ from ...._engine.axes import CVAL, source_index
 from ...._engine.broadcasting import Broadcast, broadcast_offset
 from ...._engine.reduction import Numbers
 from ...steps import Steps
-from ..intrinsics import loader, simd_range
-from .buffers import Pass, States, pass_kernel, state_access
+from ..intrinsics import loader
+from .buffers import Pass, States, pass_kernel, row_range, state_access
 from .program import Block, Program, call_operand
 from .tiles import LANES, Varying
 
@@ -66,7 +66,7 @@ class Start(NamedTuple):
 def _kernel(steps: Steps, dtype: np.dtype, second_dtype: np.dtype, masked: bool) -> Pass:
     lift, (_, put) = steps.lift, state_access(steps)
     to_number, second_to_number, number = loader(dtype), loader(second_dtype), compare_type(dtype)
-    paired = bool(steps.needs.second)
+    paired, run_range = bool(steps.needs.second), row_range(steps)
 
     @pass_kernel
     def load(
@@ -101,7 +101,7 @@ def _kernel(steps: Steps, dtype: np.dtype, second_dtype: np.dtype, masked: bool)
 
                 if min(z, y, x) < 0:
                     present = min(z, y, x) == CVAL
-                    for i in simd_range(taken * run.lanes):
+                    for i in run_range(taken * run.lanes):
                         value, partner = number(numbers.cval), numbers.second_cval
                         state = lift(value, partner, position + run.positions[i], present, numbers)
                         put(target, to + i, state)
@@ -113,7 +113,7 @@ def _kernel(steps: Steps, dtype: np.dtype, second_dtype: np.dtype, masked: bool)
                     second_at += broadcast_offset(z, slabs.broadcast)
                     second_at += broadcast_offset(y, rows.broadcast)
                     second_at += broadcast_offset(x, columns.broadcast)
-                for i in simd_range(taken * run.lanes):
+                for i in run_range(taken * run.lanes):
                     value, partner = to_number(input[at + i]), 1.0
                     if paired:
                         offset = run.seconds[first_second + i]

@@ -12,7 +12,7 @@ from ..threads import in_parallel
 from . import choices, shifted, sideways
 from .across import MOST_TAPS, across
 from .along import along
-from .buffers import Kind, Merge
+from .buffers import Kind, Merge, vector_width
 from .choices import LONG_ROW, WIDTH, Method
 from .load import load
 from .program import Block, Buffer, Program, changed, states_buffer
@@ -21,7 +21,8 @@ from .stripes import stripes
 from .tiles import LANES, Cut, Dimension, Table, Varying, evenly_spaced, folds, round_up
 
 SMALL_WINDOW = 9  # taps, up to which two axes are folded at once
-SMALL_PLANE = 64  # elements in a row, below which planes are laid side by side
+SIDE = 32
+SMALL_PLANE = 300  # elements in a row, below which planes are laid side by side
 
 
 class Middles(NamedTuple):
@@ -127,7 +128,8 @@ class _Planner:
         crowded = any(map(choices.is_crowded, axes))
         rows = axes[1].size if axes[0].span > 1 else axes[1].span
         small = axes[WIDTH].size < SMALL_PLANE and axes[0].span * rows * axes[WIDTH].size <= 2**13
-        return small and not crowded and not stage.middles
+        blocks = self.methods[WIDTH] is Method.ALONG and axes[WIDTH].size >= 64
+        return small and not blocks and not crowded and not stage.middles
 
     def cut_tiles(self) -> list[Cut]:
         axes = self.axes
@@ -136,9 +138,9 @@ class _Planner:
         )
         lanes = min(axes[LANES].size, choices.MOST_LANES if max(a.span for a in axes) < 8 else 64)
         least = [1, 1, math.ceil(choices.LEAST_ROW / lanes / choices.advance(axes[WIDTH])), lanes]
-        multiples = [1, 1, 1, SQUARE if lanes < axes[LANES].size else 1]
+        multiples = [1, 1, 1, SQUARE if self.side_by_side or lanes < axes[LANES].size else 1]
         if self.side_by_side:
-            axes[LANES] = axes[LANES]._replace(windows=min(axes[LANES].size, 2 * SQUARE))
+            axes[LANES] = axes[LANES]._replace(windows=min(axes[LANES].size, SIDE))
             least[1:] = (
                 axes[1].windows if folds(axes[0]) else 1,
                 axes[WIDTH].windows,
@@ -375,6 +377,10 @@ class _Planner:
         shape = [cut.room for cut in cuts]
         if self.methods[WIDTH] is Method.ALONG:
             shape[WIDTH] = round_up(shape[WIDTH], cuts[WIDTH].axis.stride)
+        elif {Method.SLIDE, Method.SHIFTED} & set(self.methods):  # rows of whole vectors
+            width = vector_width(self.steps)
+            if shape[WIDTH] * shape[LANES] > 4 * width:
+                shape[WIDTH] = round_up(shape[WIDTH], width // math.gcd(width, shape[LANES]))
         position = sum(cut.origin * cut.dimension.position_step for cut in cuts)
         return Block(
             buffer=self.stage.source,
@@ -391,7 +397,12 @@ class _Planner:
             buffer=self.stage.target,
             start=sum(cut.first * cut.dimension.out_pitch for cut in (*cuts, *self.program.others)),
             pitches=tuple(cut.dimension.out_pitch for cut in cuts),
-            shape=tuple(min(cut.extent, cut.axis.windows) for cut in cuts),
+            shape=(
+                *(min(cut.extent, cut.axis.windows) for cut in cuts[:LANES]),
+                cuts[LANES].extent
+                if self.side_by_side
+                else min(cuts[LANES].extent, cuts[LANES].axis.windows),
+            ),
             extents=tuple(cut.used for cut in cuts),
         )
 

@@ -16,6 +16,7 @@ from . import buffers
 from .buffers import Kind, Merge, Pass, Reader, Results, States, Writer
 from .tiles import Cut, Varying, round_up
 
+SPARE = 64  # elements after each block, which a loop may run over into
 SCRATCH_LIMIT = 2**25  # bytes for all threads together, or the input's size if that is more
 
 
@@ -153,9 +154,9 @@ class Program:
             (int(each.start), math.prod(each.shape)) for each in beside if each.buffer is buffer
         ]
         for other, length in sorted(kept):
-            if start + math.prod(sizes) > other:
-                start = max(start, round_up(other + length, CACHE_LINE))
-        buffer.length = max(buffer.length, start + math.prod(sizes))
+            if start + math.prod(sizes) + SPARE > other:
+                start = max(start, round_up(other + length, SPARE) + SPARE)
+        buffer.length = max(buffer.length, start + math.prod(sizes) + SPARE)
         pitches = tuple(math.prod(sizes[axis + 1 :]) for axis in range(4))
         return Block(buffer, start, pitches, sizes, tuple(extents))
 

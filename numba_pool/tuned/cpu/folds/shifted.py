@@ -18,10 +18,10 @@ from numba import uint64
 
 from ...._engine.arrays.dtypes import BOOL
 from ...steps import Steps
-from ..intrinsics import simd_range, unrolled_range
-from .buffers import Merge, Pass, States, pass_kernel, state_access
+from ..intrinsics import unrolled_range, vector_range
+from .buffers import Merge, Pass, States, pass_kernel, state_access, vector_width
 from .program import Block, Program, changed
-from .tiles import LANES
+from .tiles import LANES, round_up
 
 MOST_OFFSETS = 4  # in one pass
 MOST_WEIGHTS = 8
@@ -33,6 +33,7 @@ Term = tuple[Block, int]  # a block, and how far it is shifted
 def _kernels(steps: Steps, merge: Merge) -> tuple[Pass, Pass]:
     """Numba compiles each of these once for each length of its tuples."""
     weigh, (get, put) = steps.weigh, state_access(steps)
+    simd_range = vector_range(vector_width(steps))
 
     @pass_kernel
     def shifted(states: States, offsets: tuple[int, ...], to: int, length: int) -> None:
@@ -128,7 +129,7 @@ def _merge_terms(program: Program, terms: list[Term], target: Block, length: int
     kernel, _ = _kernels(program.steps, program.merge)
     offsets = [block.start + shift for block, shift in terms]
     for group in _groups(offsets, target.start, MOST_OFFSETS):
-        program.add(kernel, target.buffer, group, target.start, length)
+        program.add(kernel, target.buffer, group, target.start, _whole_vectors(program, length))
 
 
 def _weigh_taps(program: Program, source: Block, weights: np.ndarray) -> Block:
@@ -139,7 +140,12 @@ def _weigh_taps(program: Program, source: Block, weights: np.ndarray) -> Block:
     for group in _groups(list(terms), (target.start, 1.0), MOST_WEIGHTS):
         offsets, factors = zip(*group, strict=True)
         program.add(
-            kernel, target.buffer, offsets, factors, target.start, _size(source) - shifts.max()
+            kernel,
+            target.buffer,
+            offsets,
+            factors,
+            target.start,
+            _whole_vectors(program, _size(source) - shifts.max()),
         )
     return target
 
@@ -148,6 +154,11 @@ def _groups(terms: list, so_far: object, most: int) -> list[tuple]:
     """Cut terms into groups. All but the first begin with the result `so_far`."""
     later = range(most, len(terms), most - 1)
     return [tuple(terms[:most]), *((so_far, *terms[at : at + most - 1]) for at in later)]
+
+
+def _whole_vectors(program: Program, length: int) -> int:
+    """Let a loop run over into the spare room after a block, so that no scalar loop follows it."""
+    return round_up(length, vector_width(program.steps))
 
 
 def _size(block: Block) -> int:

@@ -66,7 +66,8 @@ def planes_as_lanes(program: Program, planes: Block) -> Block:
     shape = 1, 1, int(np.max(_stretch_of_plane(planes))), lanes
     room = program.allocate(shape, shape, [], planes.buffer.kind)
     pitches = *(pitch * lanes for pitch in planes.pitches[:LANES]), 1
-    return planes._replace(buffer=room.buffer, start=room.start, pitches=pitches)
+    extents = changed(planes.extents, LANES, lanes)  # spare lanes keep the vectors whole
+    return planes._replace(buffer=room.buffer, start=room.start, pitches=pitches, extents=extents)
 
 
 def copy_planes(program: Program, source: Block, target: Block) -> None:

@@ -23,8 +23,8 @@ from typing import NamedTuple
 from numba import uint64
 
 from ...steps import Steps
-from ..intrinsics import simd_range
-from .buffers import Merge, Pass, States, pass_kernel, state_access
+from ..intrinsics import vector_range
+from .buffers import Merge, Pass, States, pass_kernel, state_access, vector_width
 from .program import Block, Program, changed
 from .tiles import Varying
 
@@ -39,6 +39,7 @@ class Rows(NamedTuple):
 @functools.cache
 def _kernel(steps: Steps, merge: Merge) -> Pass:
     get, put = state_access(steps)
+    simd_range = vector_range(vector_width(steps))
 
     @pass_kernel
     def slide(

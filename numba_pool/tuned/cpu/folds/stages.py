@@ -84,6 +84,13 @@ def _steps(problem: KernelProblem, axes: list[Axis]) -> Steps:
     depths = [axis.most_taps for axis in axes]
     if wide and not reduction.by_area:
         depths[WIDTH] = depths[WIDTH] // STRIPE + STRIPE.bit_length()
+    if (
+        problem.inner < choices.LONG_ROW
+        and axes[WIDTH].stride == 1
+        and axes[WIDTH].kernel <= choices.SHORT_RUN
+        and len(fold.start) == 1
+    ):
+        depths[WIDTH] = min(depths[WIDTH], 2 * depths[WIDTH].bit_length())
     depth = sum(taps for taps in depths if taps > 1)
     if problem.footprint is not None:
         runs = (
