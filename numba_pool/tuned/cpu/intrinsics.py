@@ -209,7 +209,23 @@ def count_bits(typing, word):
     return types.int64(types.uint64), lambda context, builder, _, given: builder.ctpop(given[0])
 
 
-# ---- Shuffles
+# ---- Memory
+
+
+@intrinsic
+def prefetch(typing, array, index):
+    """Start to bring an element into cache. Nothing happens if the index is out of bounds."""
+
+    def emit(context, builder, signature, arguments):
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        pointer = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
+        to_read, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [pointer, to_read, keep_close, as_data])
+
+    return types.void(array, types.int64), emit
+
 
 SQUARE = 16  # the side of the largest square that is transposed in registers
 

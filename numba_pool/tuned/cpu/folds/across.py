@@ -14,22 +14,27 @@ With one tap, this is also the pass that only finishes, or that picks every othe
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numba import uint64
 
+from ...._engine.arrays.dtypes import FLOAT64
 from ...._engine.reduction import Numbers
 from ....reducers import larger, smaller
 from ...steps import Steps
-from ..intrinsics import unrolled_range
+from ..intrinsics import prefetch, unrolled_range
 from ..threads import CACHE_LINE
 from .buffers import Kind, Merge, Pass, Reader, Writer, pass_kernel, row_range, state_reader
-from .program import Block, Program, changed
-from .tiles import LANES, Table, Varying, evenly_spaced
+from .counts import Factors, count_factors
+from .program import Bits, Block, Program
+from .tiles import LANES, WIDTH, Cut, Table, Varying, advance, evenly_spaced
 
 MOST_TAPS = 4  # in one turn
+LARGE_INPUT = 2**22  # elements, which are unlikely to be in cache
+AHEAD = 1024  # elements, by which prefetching leads
 FEW_TABLES = 3  # for the first tile, the last, and those between
 
 
@@ -56,6 +61,10 @@ class Row(NamedTuple):
     position: Varying
     factors: np.ndarray
     first_factor: Varying
+    prefetched: int  # elements, for each window
+
+
+_ONCE = Level(evenly_spaced(1, 1).windows, 0, 1, 1, 0, 0, 0, np.ones(1), 0)
 
 
 class Taps(NamedTuple):
@@ -95,6 +104,7 @@ def _kernel(
     def across(
         source: object,
         target: object,
+        upcoming: np.ndarray,
         outer: Level,
         middle: Level,
         inner: Level,
@@ -118,6 +128,19 @@ def _kernel(
                 to = uint64(
                     row.target + a * outer.out_pitch + b * middle.out_pitch + c * inner.out_pitch
                 )
+
+                for j in unrolled_range(rows):
+                    ahead = (
+                        row.source
+                        + z * outer.pitch
+                        + (top + j) * middle.pitch
+                        + left * inner.pitch
+                        + AHEAD
+                    )
+                    for element in range(
+                        ahead, ahead + row.prefetched, CACHE_LINE // upcoming.itemsize
+                    ):
+                        prefetch(upcoming, element)
 
                 for turn in range((max(width, 1) + taps - 1) // taps if turns else 1):
                     for i in row_range(row.length):
@@ -143,96 +166,83 @@ def _kernel(
 def across(
     program: Program, source: Block, tables: dict[int, Table], target: Block | None = None
 ) -> Block:
-    """Fold the windows in the `tables` of up to two levels, into `target` or else into scratch."""
+    """Fold the windows in the `tables` of up to two levels. Write to `target`, if that can be done."""
     turns = any(table.most_taps > MOST_TAPS for table in tables.values())
     if target is None or (turns and target.buffer.kind is Kind.RESULTS):
-        shape, extents = source.shape, source.extents
+        folded = source
         for level, table in tables.items():
-            shape, extents = (
-                changed(shape, level, table.extent),
-                changed(extents, level, table.used),
-            )
-        target = program.allocate(shape, extents, [source])
+            folded = folded.resized(level, table.extent, table.used)
+        target = program.allocate(folded, beside=[source])
 
-    counts = _count_factors(program, target)
-    row, looped = _join_rows(program, source, target, max(tables, default=-1), counts)
-    # The loops that have taps go innermost.
-    order = [level for level in range(looped) if level not in tables] + sorted(tables)
-    levels = [Level(evenly_spaced(1, 1).windows, 0, 1, 1, 0, 0, 0, np.ones(1), 0)] * (
-        3 - len(order)
+    steps, counts = program.steps, count_factors(program, target)
+    length, row_counts, looped = _join_rows(source, target, max(tables, default=-1), counts)
+    starts = source.start, target.start, source.position
+    row = Row(
+        length,
+        *starts,
+        *row_counts.flat(steps.needs.counting),
+        _prefetched(source, tables, program),
     )
-    taps = [1] * len(levels)
-    for level in order:
+
+    # There are always three loops, and those that have taps go innermost.
+    levels = [_ONCE] * (LANES - looped)
+    for level in sorted(range(looped), key=lambda level: level in tables):
         table = tables.get(level) or evenly_spaced(target.shape[level], target.extents[level])
-        factors, which = counts[level]
-        taps.append(-(-table.most_taps // -(-table.most_taps // MOST_TAPS)))  # in equal turns
-        levels.append(
-            Level(
-                windows=table.windows,
-                first=table.first,
-                used=table.used,
-                dilation=table.dilation,
-                pitch=source.pitches[level],
-                out_pitch=target.pitches[level],
-                position_step=program.cuts[level].dimension.position_step,
-                factors=factors.ravel(),
-                first_factor=which * factors.shape[1],
-            )
-        )
+        windows = table.windows, table.first, table.used, table.dilation
+        position_step = program.cuts[level].dimension.position_step
+        pitches = source.pitches[level], target.pitches[level], position_step
+        levels.append(Level(*windows, *pitches, *counts[level].flat(FLOAT64)))
 
-    # An element that a maximum meets twice changes nothing, so it need not be left out.
-    steps = program.steps
-    repeats = program.problem.reducer.merge in (larger, smaller) and not steps.needs.counted
-    counts_of_taps = [level.windows["taps"] for level in levels]
-    leaves_out = any(
-        (each == 0).any() or (not repeats and (each % at_once).any())
-        for each, at_once in zip(counts_of_taps, taps, strict=True)
-    )
-    loop = Taps(taps[1], taps[2], turns, leaves_out, any(each.by_area for each in tables.values()))
     access = program.reader(source), program.writer(target)
-    kernel = _kernel(steps, program.merge, *access, loop, row_range(steps, int(np.max(row.length))))
-    program.add(kernel, source.buffer, target.buffer, *levels, row, program.numbers)
+    loop = _taps(program, [tables[level] for level in sorted(tables)], turns)
+    kernel = _kernel(steps, program.merge, *access, loop, row_range(steps, int(np.max(length))))
+    program.add(
+        kernel, source.buffer, target.buffer, Bits(source.buffer, 0), *levels, row, program.numbers
+    )
     return target
 
 
-Factors = tuple[np.ndarray, Varying]  # a row for each distinct tile, and which row each tile has
+def every_stride(program: Program, source: Block, level: int, cut: Cut) -> Block:
+    """Given the windows that start at every position, keep those that the call wants."""
+    if cut.axis.stride == 1:
+        return source
+    return across(program, source, {level: evenly_spaced(cut.extent, cut.used, cut.axis.stride)})
 
 
-def _count_factors(program: Program, target: Block) -> list[Factors]:
-    """Give the count that a result is finished with, as a product of one factor for each axis."""
-    problem, reduction = program.problem, program.problem.reduction
-    factors: list[Factors] = [(np.ones((1, size)), 0) for size in target.shape]
-    if target.buffer.kind is not Kind.RESULTS or program.steps.needs.counted:
-        return factors
-    common = 1.0
-    if reduction.divisor or problem.footprint is not None:
-        common = reduction.divisor or problem.windows.most_taps
-    else:
-        for level, cut in enumerate(program.cuts[:LANES]):
-            taps, which = cut.count_taps(reduction.count_padding)
-            # Dividing each axis by its own share of the unit leaves a whole window exactly 1.
-            share = 1 if reduction.unit == 1 else cut.dimension.asked.kernel
-            factors[level], common = (taps[:, : target.shape[level]] / share, which), common * share
-    factors[LANES] = factors[LANES][0] * (common / reduction.unit), 0
-    return factors
+def _prefetched(source: Block, tables: dict[int, Table], program: Program) -> int:
+    """Count the elements to prefetch for each window, if they are short rows of a large input."""
+    large = source.buffer.kind is Kind.VALUES and source.buffer.length >= LARGE_INPUT
+    if not large or WIDTH not in tables or source.pitches[WIDTH] > AHEAD:
+        return 0
+    return min(math.ceil(advance(program.cuts[WIDTH].axis)), MOST_TAPS) * source.pitches[WIDTH]
+
+
+def _taps(program: Program, tables: list[Table], turns: bool) -> Taps:
+    # An element that a maximum meets twice changes nothing, so it need not be left out.
+    repeats = program.problem.reducer.merge in (larger, smaller) and not program.steps.needs.counted
+    at_once, leaves_out = [1, 1], False
+    for table in tables:
+        taps = math.ceil(table.most_taps / math.ceil(table.most_taps / MOST_TAPS))  # in equal turns
+        each = table.windows["taps"]
+        leaves_out |= bool((each == 0).any() or (not repeats and (each % taps).any()))
+        at_once.append(taps)
+    return Taps(at_once[-2], at_once[-1], turns, leaves_out, any(each.by_area for each in tables))
 
 
 def _join_rows(
-    program: Program, source: Block, target: Block, folded: int, counts: list[Factors]
-) -> tuple[Row, int]:
-    """Make rows as long as memory allows. Also give the number of levels that remain as loops."""
-    length, width, (factors, which) = target.extents[LANES], target.shape[LANES], counts[LANES]
-    level = LANES - 1
-    while level > folded:
-        if target.shape[level] > 1 and not source.pitches[level] == target.pitches[level] == width:
-            break
-        slower, slower_which = counts[level]
-        if len(factors) > 1 or (len(slower) > FEW_TABLES and width >= CACHE_LINE):
-            break  # the table of factors would be as large as the result
+    source: Block, target: Block, folded: int, counts: list[Factors]
+) -> tuple[Varying, Factors, int]:
+    """Make rows as long as memory allows, from the levels after the last one that is `folded`.
+
+    Give their length, the factors of their counts, and the number of levels that remain as loops.
+    """
+    length, width, factors = target.extents[LANES], target.shape[LANES], counts[LANES]
+    for level in range(WIDTH, folded, -1):
+        follows = source.pitches[level] == target.pitches[level] == width
+        # Where all tiles differ, a table for a whole tile of each would be as large as the result.
+        distinct = len(factors.rows) > 1 or (len(counts[level].rows) > FEW_TABLES and width >= 64)
+        if distinct or not (follows or target.shape[level] == 1):
+            return length, factors, level + 1
         length = length + (target.extents[level] - 1) * width
-        factors, which = (slower[:, :, None] * factors[0]).reshape(len(slower), -1), slower_which
-        width, level = width * target.shape[level], level - 1
-    factors = factors.astype(program.steps.needs.counting).ravel()
-    return Row(
-        length, source.start, target.start, source.position, factors, which * width
-    ), level + 1
+        width, factors = width * target.shape[level], counts[level].times(factors)
+    return length, factors, folded + 1

@@ -1,14 +1,12 @@
-"""Fold narrow windows at a small stride along a row.
+"""Fold small windows that lie end to end along a row, as when an image is halved.
 
-    row       a   b   c   d   e   f   g          3 taps at stride 2
-    tap 0     a       c       e
-    tap 1         b       d       f
-    tap 2             c       e       g
+    row      a   b   c   d   e   f          windows of 2
+    tap 0    a       c       e
+    tap 1        b       d       f
 
-The stride, the taps and the bands of a pixel are constants. So LLVM can load whole vectors and
-shuffle each tap out of them, where it would otherwise load one element at a time. Rows that follow
-one another in memory are taken as one long row. The windows that then straddle two rows are folded
-too, and never used.
+The taps of a window and the bands of a pixel are constants. So LLVM loads whole vectors and shuffles
+each tap out of them, where it would otherwise load one element at a time. A few rows can be folded
+in the same loop, which then reads the input and writes the result with nothing in between.
 """
 
 import functools
@@ -20,88 +18,96 @@ from ...._engine.axes import STRIDED, Axis
 from ...._engine.reduction import Numbers
 from ...steps import Steps
 from ..intrinsics import simd_range, unrolled_range
-from .buffers import Kind, Merge, Pass, Reader, States, pass_kernel, state_access
-from .program import Block, Program, changed
-from .tiles import LANES, Varying
+from .buffers import Merge, Pass, Reader, Writer, pass_kernel
+from .counts import common_count
+from .program import Block, Program
+from .tiles import HEIGHT, LANES, WIDTH, Varying
 
-MOST_TAPS = 4
+MOST_TAPS = 4  # along each axis
 MOST_STRIDE = 8  # elements, beyond which LLVM does not shuffle
 
 
 class Level(NamedTuple):
+    """One loop of a pass: how many times it runs, and how far each time moves it on."""
+
     used: Varying
     pitch: int
     out_pitch: int
     position_step: int
 
 
+def levels_of(program: Program, source: Block, target: Block) -> list[Level]:
+    steps = [cut.dimension.position_step for cut in program.cuts]
+    return list(map(Level, target.extents[:LANES], source.pitches, target.pitches, steps))
+
+
 def applies(axis: Axis, bands: int) -> bool:
-    narrow = axis.kernel == axis.stride <= MOST_TAPS
-    return (
-        axis.kind == STRIDED
-        and axis.dilation == 1
-        and narrow
-        and axis.stride * bands <= MOST_STRIDE
-    )
+    return _end_to_end(axis) and axis.stride * bands <= MOST_STRIDE
+
+
+def takes_rows(axis: Axis) -> bool:
+    """Tell whether the same loop can fold these windows of rows too."""
+    return _end_to_end(axis) and axis.before == 0 and axis.windows * axis.stride <= axis.size
+
+
+def _end_to_end(axis: Axis) -> bool:
+    return axis.kind == STRIDED and axis.span == axis.kernel == axis.stride <= MOST_TAPS
 
 
 @functools.cache
-def _kernel(steps: Steps, merge: Merge, read: Reader, taps: int, stride: int, bands: int) -> Pass:
-    _empty, (_, put) = steps.empty, state_access(steps)
+def _kernel(
+    steps: Steps, merge: Merge, read: Reader, write: Writer, height: int, width: int, bands: int
+) -> Pass:
+    _empty, counting = steps.empty, steps.needs.counting.type
 
     @pass_kernel
     def along(
         source: object,
-        target: States,
-        source_start: int,
-        target_start: int,
-        first_position: int,
+        target: object,
+        starts: tuple[int, int, int],
         slabs: Level,
         rows: Level,
         columns: Level,
+        count: float,
         numbers: Numbers,
     ) -> None:
-        for line in range(slabs.used * rows.used):
-            slab, row = divmod(line, rows.used)
-            at = uint64(source_start + slab * slabs.pitch + row * rows.pitch)
-            to = uint64(target_start + slab * slabs.out_pitch + row * rows.out_pitch)
-            position = first_position + slab * slabs.position_step + row * rows.position_step
-            for i in simd_range(columns.used):
-                for band in unrolled_range(bands):
-                    state = _empty
-                    for tap in unrolled_range(taps):
-                        column = i * uint64(stride) + uint64(tap)
-                        element = at + column * uint64(bands) + uint64(band)
-                        own = position + int64(column) * columns.position_step
-                        new = read(source, element, own, True, numbers)
-                        state = merge(state, new) if tap > 0 else new
-                    put(target, to + i * uint64(bands) + uint64(band), state)
+        source_start, target_start, first_position = starts
+        for slab in range(slabs.used):
+            for row in range(rows.used):
+                at = source_start + slab * slabs.pitch + row * height * rows.pitch
+                to = target_start + slab * slabs.out_pitch + row * rows.out_pitch
+                corner = first_position + slab * slabs.position_step
+                corner += row * height * rows.position_step
+                for i in simd_range(columns.used):
+                    for band in unrolled_range(bands):
+                        state = _empty
+                        for tap in unrolled_range(height * width):
+                            y, x = tap // width, int64(i) * width + tap % width
+                            element = uint64(at + y * rows.pitch + x * bands + band)
+                            position = corner + y * rows.position_step + x * columns.position_step
+                            new = read(source, element, position, True, numbers)
+                            state = merge(state, new) if tap > 0 else new
+                        result = uint64(to + int64(i) * bands + band)
+                        write(target, result, state, counting(count), numbers)
 
     return along
 
 
-def along(program: Program, source: Block) -> Block:
-    """Fold the last level, whose windows must be whole."""
-    last = LANES - 1
-    cut, bands = program.cuts[last], source.shape[LANES]
-    stride = cut.axis.stride
-    # Positions are worked out for each row, so rows that need them must stay apart.
-    apart = source.buffer.kind is Kind.VALUES and program.steps.needs.positioned
-    joins = not apart and source.pitches[1] == source.shape[last] * bands
-    joins = joins and source.shape[last] % stride == 0
-    shape = changed(source.shape, last, source.shape[last] // stride if joins else cut.extent)
-    target = program.allocate(shape, changed(source.extents, last, cut.used), [source])
-
-    counts = list(target.extents[:LANES])
-    for level in 1, 0:
-        joins = joins and source.pitches[level] == target.pitches[level] * stride
-        if joins:
-            more = (counts[level] - 1) * (target.pitches[level] // bands)
-            counts[level], counts[last] = 1, counts[last] + more
-    steps = [each.dimension.position_step for each in program.cuts]
-    levels = map(Level, counts, source.pitches, target.pitches, steps)
-    read = program.reader(source)
-    kernel = _kernel(program.steps, program.merge, read, cut.axis.kernel, stride, bands)
-    starts = source.start, target.start, source.position
-    program.add(kernel, source.buffer, target.buffer, *starts, *levels, program.numbers)
+def along(program: Program, source: Block, with_rows: bool, target: Block | None) -> Block:
+    """Fold the last level, and perhaps the rows too. Write to `target`, if that can be done."""
+    rows, columns, bands = program.cuts[HEIGHT], program.cuts[WIDTH], source.shape[LANES]
+    count = None if target is None else common_count(program, target)
+    if target is None or count is None or target.pitches[WIDTH] != bands:
+        folded = source.resized(WIDTH, columns.extent, columns.used)
+        if with_rows:
+            folded = folded.resized(HEIGHT, rows.extent, rows.used)
+        target, count = program.allocate(folded, beside=[source]), 1.0
+    access = program.reader(source), program.writer(target)
+    taps = rows.axis.kernel if with_rows else 1, columns.axis.kernel
+    kernel = _kernel(program.steps, program.merge, *access, *taps, bands)
+    starts, levels = (
+        (source.start, target.start, source.position),
+        levels_of(program, source, target),
+    )
+    program.add(kernel, source.buffer, target.buffer, starts, *levels, count, program.numbers)
     return target

@@ -10,6 +10,7 @@ A call that has none of those skips this pass if it can, and its first fold read
 """
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,9 +23,10 @@ from ...._engine.broadcasting import Broadcast, broadcast_offset
 from ...._engine.reduction import Numbers
 from ...steps import Steps
 from ..intrinsics import loader
-from .buffers import Pass, States, pass_kernel, row_range, state_access
+from .across import across
+from .buffers import Kind, Pass, States, pass_kernel, row_range, state_access
 from .program import Block, Program, call_operand
-from .tiles import LANES, Varying
+from .tiles import LANES, WIDTH, Varying
 
 
 class Level(NamedTuple):
@@ -125,12 +127,24 @@ def _kernel(steps: Steps, dtype: np.dtype, second_dtype: np.dtype, masked: bool)
     return load
 
 
-def load(program: Program, origins: Sequence[Varying], source: Block, target: Block) -> None:
-    """Fill `target` with the input's positions from `origins` on. `source` is the tile's input."""
+def fetch(
+    program: Program, source: Block, beside: Sequence[Block] = (), skip: Sequence[int] = (0, 0, 0)
+) -> Block:
+    """Bring a tile into scratch as states. It may `skip` some positions along each level."""
+    target = program.allocate(source, beside)
+    if source.buffer.kind is Kind.VALUES:
+        _load(program, source, target, skip)
+    else:  # an earlier stage has already applied the borders
+        start = source.start + sum(map(operator.mul, skip, source.pitches))
+        across(program, source._replace(start=start), {}, target)
+    return target
+
+
+def _load(program: Program, source: Block, target: Block, skip: Sequence[int]) -> None:
     problem, cuts = program.problem, program.cuts
     levels = [
         Level(
-            first=origins[level],
+            first=cut.origin + skip[level],
             used=target.extents[level],
             size=cut.axis.size,
             border=cut.axis.border,
@@ -158,10 +172,10 @@ def load(program: Program, origins: Sequence[Varying], source: Block, target: Bl
 
 def _run(program: Program, target: Block) -> Run:
     """Columns can share a loop if they follow one another, in both inputs."""
-    width, lanes = program.cuts[LANES - 1].dimension, program.cuts[LANES]
+    width, lanes = program.cuts[WIDTH].dimension, program.cuts[LANES]
     evenly = width.broadcast.step == 0 or width.broadcast.length == width.axis.size
     together = evenly and width.pitch == lanes.extent
-    columns = np.arange(target.shape[LANES - 1] if together else 1)
+    columns = np.arange(target.shape[WIDTH] if together else 1)
     integer = program.steps.needs.integer
     positions = np.repeat((columns * width.position_step).astype(integer), lanes.extent)
     seconds = np.zeros(0, np.int64)

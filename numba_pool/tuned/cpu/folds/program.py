@@ -1,7 +1,7 @@
 """A program: the passes that a thread runs on each tile, and the scratch memory between them."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from ...steps import Steps
 from ..threads import CACHE_LINE, SCRATCH, Call, Operand, launcher
 from . import buffers
 from .buffers import Kind, Merge, Pass, Reader, Results, States, Writer
-from .tiles import Cut, Varying, round_up
+from .tiles import Cut, Varying, pitches_of, round_up
 
 SPARE = 64  # elements after each block, which a loop may run over into
 SCRATCH_LIMIT = 2**25  # bytes for all threads together, or the input's size if that is more
@@ -79,9 +79,21 @@ class Block(NamedTuple):
     extents: tuple[Varying, ...]
     position: Varying = 0
 
+    def resized(self, axis: int, size: int, extent: Varying) -> "Block":
+        """Give the same block with room for `size` elements along an axis, and `extent` in use."""
+        shape, extents = list(self.shape), list(self.extents)
+        shape[axis], extents[axis] = size, extent
+        return self._replace(shape=tuple(shape), extents=tuple(extents))
 
-def changed(values: Sequence[Varying], level: int, value: Varying) -> tuple[Varying, ...]:
-    return (*values[:level], value, *values[level + 1 :])
+    def shortened(self, axis: int, by: int) -> "Block":
+        """Give the same block with fewer elements in use along an axis."""
+        return self.resized(axis, self.shape[axis], self.extents[axis] - by)
+
+    @property
+    def reach(self) -> Varying:
+        """The number of elements from the first to the last that a tile uses, inclusive."""
+        steps = zip(self.extents, self.pitches, strict=True)
+        return 1 + sum((extent - 1) * pitch for extent, pitch in steps)
 
 
 def states_buffer(steps: Steps, length: int = 0) -> Buffer:
@@ -110,15 +122,22 @@ def call_operand(problem: KernelProblem, name: str, length: int) -> Operand:
 class Program:
     """Each pass's module adds its calls here.
 
-    `cuts` are those of a tile's four axes, and `others` those of the array's remaining axes.
-    `merge` is the one that passes use when they take the taps along an axis in order.
+    `cuts` are those of a tile's four axes, and `others` those of the array's remaining axes. A tile
+    that is turned sideways has its rows cut into so many `stretches`. `merge` is the one for taps
+    that are taken in the order of memory.
     """
 
     def __init__(
-        self, problem: KernelProblem, steps: Steps, merge: Merge, cuts: list[Cut], others: list[Cut]
+        self,
+        problem: KernelProblem,
+        steps: Steps,
+        merge: Merge,
+        cuts: list[Cut],
+        others: list[Cut],
+        stretches: int,
     ) -> None:
         self.problem, self.steps, self.merge, self.numbers = problem, steps, merge, problem.numbers
-        self.cuts, self.others = cuts, others
+        self.cuts, self.others, self.stretches = cuts, others, stretches
         self.calls: list[Call] = []
         self.scratch = {Kind.STATES: states_buffer(steps)}
         for kind in Kind.VALUES, Kind.RESULTS:
@@ -126,6 +145,30 @@ class Program:
 
     def add(self, kernel: Pass, *arguments: object) -> None:
         self.calls.append(Call(kernel, arguments))
+
+    def source_block(self, buffer: Buffer) -> Block:
+        """Give the part of an array that each tile reads."""
+        cuts, every = self.cuts, (*self.cuts, *self.others)
+        position = sum(cut.origin * cut.dimension.position_step for cut in cuts)
+        return Block(
+            buffer=buffer,
+            start=sum(cut.origin * cut.dimension.pitch for cut in every),
+            pitches=tuple(cut.dimension.pitch for cut in cuts),
+            shape=tuple(cut.room for cut in cuts),
+            extents=tuple(cut.span for cut in cuts),
+            position=self.problem.position_origin + position,
+        )
+
+    def target_block(self, buffer: Buffer) -> Block:
+        """Give the part of an array that each tile writes."""
+        cuts, every = self.cuts, (*self.cuts, *self.others)
+        return Block(
+            buffer=buffer,
+            start=sum(cut.first * cut.dimension.out_pitch for cut in every),
+            pitches=tuple(cut.dimension.out_pitch for cut in cuts),
+            shape=tuple(min(cut.extent, cut.axis.windows) for cut in cuts),
+            extents=tuple(cut.used for cut in cuts),
+        )
 
     def reader(self, block: Block) -> Reader:
         if block.buffer.kind is Kind.STATES:
@@ -138,27 +181,22 @@ class Program:
         problem, masked = self.problem, "output_mask" in self.problem.arrays
         return buffers.result_writer(self.steps, problem.target, problem.with_indices, masked)
 
-    def allocate(
-        self,
-        shape: Sequence[Varying],
-        extents: Sequence[Varying],
-        beside: Iterable[Block],
-        kind: Kind = Kind.STATES,
-    ) -> Block:
-        """Make a block in scratch. It may overwrite any earlier one but those `beside` it.
+    def allocate(self, like: Block, beside: Iterable[Block], kind: Kind = Kind.STATES) -> Block:
+        """Make a block in scratch, shaped `like` another. It may overwrite all but those `beside`.
 
         Taking the first gap that fits keeps the passes within as little cache as possible.
         """
-        buffer, sizes, start = self.scratch[kind], tuple(map(int, shape)), 0
-        kept = [
-            (int(each.start), math.prod(each.shape)) for each in beside if each.buffer is buffer
-        ]
+        buffer, size, start = self.scratch[kind], math.prod(like.shape) + SPARE, 0
+        kept = [(each.start, math.prod(each.shape)) for each in beside if each.buffer is buffer]
         for other, length in sorted(kept):
-            if start + math.prod(sizes) + SPARE > other:
+            if start + size > other:
                 start = max(start, round_up(other + length, SPARE) + SPARE)
-        buffer.length = max(buffer.length, start + math.prod(sizes) + SPARE)
-        pitches = tuple(math.prod(sizes[axis + 1 :]) for axis in range(4))
-        return Block(buffer, start, pitches, sizes, tuple(extents))
+        buffer.length = max(buffer.length, start + size)
+        return Block(buffer, start, pitches_of(like.shape), like.shape, like.extents)
+
+    def allocate_row(self, length: int, beside: Iterable[Block], kind: Kind = Kind.STATES) -> Block:
+        shape = 1, 1, 1, length
+        return self.allocate(Block(self.scratch[kind], 0, shape, shape, shape), beside, kind)
 
     def launcher(self, parallel: bool) -> Callable[..., int]:
         size = 0

@@ -11,6 +11,7 @@ and not its area. A footprint of weights has no runs to share, and is merged tap
 """
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,8 +21,8 @@ from ...._engine.arrays.dtypes import BOOL
 from ...steps import Steps
 from ..intrinsics import unrolled_range, vector_range
 from .buffers import Merge, Pass, States, pass_kernel, state_access, vector_width
-from .program import Block, Program, changed
-from .tiles import LANES, round_up
+from .program import Block, Program
+from .tiles import LANES, WIDTH, round_up
 
 MOST_OFFSETS = 4  # in one pass
 MOST_WEIGHTS = 8
@@ -37,10 +38,11 @@ def _kernels(steps: Steps, merge: Merge) -> tuple[Pass, Pass]:
 
     @pass_kernel
     def shifted(states: States, offsets: tuple[int, ...], to: int, length: int) -> None:
+        # The first offset may be the result so far. Taking it last keeps a sum's errors small.
         for i in simd_range(length):
-            state = get(states, uint64(offsets[0]) + i)
+            state = get(states, uint64(offsets[-1]) + i)
             for tap in unrolled_range(len(offsets) - 1):
-                state = merge(state, get(states, uint64(offsets[tap + 1]) + i))
+                state = merge(get(states, uint64(offsets[-2 - tap]) + i), state)
             put(states, uint64(to) + i, state)
 
     @pass_kernel
@@ -60,28 +62,38 @@ def _kernels(steps: Steps, merge: Merge) -> tuple[Pass, Pass]:
 def moving(program: Program, source: Block, level: int) -> Block:
     """Fold the whole window that starts at each position along one level."""
     axis = program.cuts[level].axis
-    gap = source.pitches[level] * axis.dilation
-    target = _merge_runs(program, source, {axis.kernel: [0]}, gap)
-    return target._replace(
-        extents=changed(source.extents, level, source.extents[level] - axis.span + 1)
-    )
+    target = _merge_runs(program, source, {axis.kernel: [0]}, source.pitches[level] * axis.dilation)
+    return target.shortened(level, axis.span - 1)
 
 
 def footprint(program: Program, source: Block, picked: np.ndarray) -> Block:
     """The same for a footprint, which has an axis for each level."""
-    pitches = source.pitches[:LANES]
-    runs: dict[int, list[int]] = {}
     if picked.dtype == BOOL:
-        edges = np.diff(picked, prepend=False, append=False)
-        corners = np.argwhere(edges)  # each run's first tap, and then its end
-        offsets, lengths = corners[::2] @ pitches, corners[1::2, -1] - corners[::2, -1]
-        for offset, length in zip(offsets.tolist(), lengths.tolist(), strict=True):
-            runs.setdefault(length, []).append(offset)
-        target = _merge_runs(program, source, runs, pitches[-1])
+        runs = _list_runs(picked, source.pitches[:LANES])
+        target = _merge_runs(program, source, runs, source.pitches[WIDTH])
     else:
         target = _weigh_taps(program, source, picked)
-    extents = [source.extents[level] - taps + 1 for level, taps in enumerate(picked.shape)]
-    return target._replace(extents=(*extents, source.extents[LANES]))
+    for level, taps in enumerate(picked.shape):
+        target = target.shortened(level, taps - 1)
+    return target
+
+
+def merges_in_a_row(picked: np.ndarray) -> int:
+    """Bound the number of merges that one value of a footprint's window passes through."""
+    if picked.dtype != BOOL:
+        return int(np.count_nonzero(picked))
+    runs = _list_runs(picked, (0, 0, 0))
+    return sum(math.ceil(len(each) / 3) for each in runs.values()) + 2 * max(runs).bit_length()
+
+
+def _list_runs(picked: np.ndarray, pitches: tuple[int, ...]) -> dict[int, list[int]]:
+    """List the offsets of a footprint's runs of each length."""
+    edges = np.argwhere(np.diff(picked, prepend=False, append=False))
+    starts, stops = edges[::2], edges[1::2]
+    runs: dict[int, list[int]] = {}
+    for offset, length in zip(starts @ pitches, (stops - starts)[:, -1], strict=True):
+        runs.setdefault(int(length), []).append(int(offset))
+    return runs
 
 
 def _merge_runs(program: Program, source: Block, runs: dict[int, list[int]], gap: int) -> Block:
@@ -92,8 +104,8 @@ def _merge_runs(program: Program, source: Block, runs: dict[int, list[int]], gap
         power *= MOST_OFFSETS
         known[power] = _new_run(program, known, power, gap, [])
 
-    target = program.allocate(source.shape, source.extents, known.values())
-    length = _size(source) - max(max(each) + (taps - 1) * gap for taps, each in runs.items())
+    target = program.allocate(source, beside=known.values())
+    length = source.reach - max(max(each) + (taps - 1) * gap for taps, each in runs.items())
     powers = dict(known)
     so_far: list[Term] = []
     for taps, offsets in sorted(runs.items()):
@@ -119,8 +131,8 @@ def _new_run(
     program: Program, known: dict[int, Block], taps: int, gap: int, beside: Sequence[Block]
 ) -> Block:
     source = known[1]
-    target = program.allocate(source.shape, source.extents, [*known.values(), *beside])
-    _merge_terms(program, _digits(known, taps, 0, gap), target, _size(source) - (taps - 1) * gap)
+    target = program.allocate(source, beside=[*known.values(), *beside])
+    _merge_terms(program, _digits(known, taps, 0, gap), target, source.reach - (taps - 1) * gap)
     return target
 
 
@@ -134,7 +146,7 @@ def _merge_terms(program: Program, terms: list[Term], target: Block, length: int
 
 def _weigh_taps(program: Program, source: Block, weights: np.ndarray) -> Block:
     _, kernel = _kernels(program.steps, program.merge)
-    target = program.allocate(source.shape, source.extents, [source])
+    target = program.allocate(source, beside=[source])
     shifts = np.argwhere(weights) @ source.pitches[:LANES]
     terms = zip((source.start + shifts).tolist(), weights[weights != 0].tolist(), strict=True)
     for group in _groups(list(terms), (target.start, 1.0), MOST_WEIGHTS):
@@ -145,7 +157,7 @@ def _weigh_taps(program: Program, source: Block, weights: np.ndarray) -> Block:
             offsets,
             factors,
             target.start,
-            _whole_vectors(program, _size(source) - shifts.max()),
+            _whole_vectors(program, source.reach - shifts.max()),
         )
     return target
 
@@ -159,10 +171,3 @@ def _groups(terms: list, so_far: object, most: int) -> list[tuple]:
 def _whole_vectors(program: Program, length: int) -> int:
     """Let a loop run over into the spare room after a block, so that no scalar loop follows it."""
     return round_up(length, vector_width(program.steps))
-
-
-def _size(block: Block) -> int:
-    """Count the elements from a block's first to the last one that a tile uses."""
-    return 1 + sum(
-        (extent - 1) * pitch for extent, pitch in zip(block.extents, block.pitches, strict=True)
-    )

@@ -12,93 +12,78 @@ The rows are those of an image, or *stretches* of one long signal, or whole smal
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..intrinsics import SQUARE
 from ..transpose import transposer
-from .program import Bits, Block, Program, changed
-from .tiles import LANES, Varying, round_up
+from .program import Bits, Block, Program
+from .tiles import DEPTH, HEIGHT, LANES, WIDTH, Varying, round_up
 
-WIDTH = LANES - 1
+
+class Rows(NamedTuple):
+    """One side of a transpose: where the rows of a block start, and how many a tile uses."""
+
+    block: Block
+    starts: np.ndarray
+    used: Varying
 
 
 def rows_to_lanes(
-    program: Program,
-    source: Block,
-    stretches: int,
-    step: int,
-    span: int,
-    beside: Sequence[Block] = (),
+    program: Program, source: Block, step: int, span: int, beside: Sequence[Block] = ()
 ) -> Block:
-    """Make lanes of all rows, each cut into `stretches` of `span` columns that are `step` apart."""
-    bands = source.shape[LANES]
-    starts = _row_starts(source, stretches, step)
+    """Make lanes of all rows, each cut into stretches of `span` columns that are `step` apart."""
+    starts, bands = _stretch_starts(program, source, step), source.shape[LANES]
     lanes = round_up(len(starts), SQUARE)
     shape = 1, 1, span, bands * lanes
-    target = program.allocate(shape, shape, [source, *beside])
-    reads = starts.take(np.arange(lanes), mode="clip")  # spare lanes repeat the last row
-    _transpose(program, source, reads, lanes, target, np.arange(span * bands) * lanes, span * bands)
+    target = program.allocate(source._replace(shape=shape, extents=shape), [source, *beside])
+    starts = starts.take(np.arange(lanes), mode="clip")  # spare lanes repeat the last row
+    transpose(program, Rows(source, starts, lanes), _points(target, span * bands, lanes))
     return target
 
 
-def lanes_to_rows(
-    program: Program, source: Block, original: Block, stretches: int, count: Varying
-) -> Block:
-    """Undo `rows_to_lanes` of the `original`, whose rows now have `count` columns."""
+def lanes_to_rows(program: Program, source: Block, original: Block) -> Block:
+    """Undo `rows_to_lanes` of the `original`, whose windows along the rows are now folded."""
     span, bands = source.shape[WIDTH], original.shape[LANES]
-    shape = changed(original.shape, WIDTH, stretches * span)
-    target = program.allocate(shape, changed(original.extents, WIDTH, count), [source])
-    reads = np.arange(span * bands) * (source.shape[LANES] // bands)
-    writes = _row_starts(target, stretches, span)
-    _transpose(program, source, reads, span * bands, target, writes, len(writes))
+    folded = original.resized(WIDTH, program.stretches * span, program.cuts[WIDTH].used)
+    target = program.allocate(folded, beside=[source])
+    starts = _stretch_starts(program, target, span)
+    points = _points(source, span * bands, source.shape[LANES] // bands)
+    transpose(program, points, Rows(target, starts, len(starts)))
     return target
 
 
-def _row_starts(block: Block, stretches: int, step: int) -> np.ndarray:
-    rows = np.arange(block.shape[0] * block.shape[1]) * block.pitches[1]
-    return np.add.outer(rows, np.arange(stretches) * step * block.pitches[WIDTH]).ravel()
+def _stretch_starts(program: Program, block: Block, step: int) -> np.ndarray:
+    rows = np.arange(block.shape[DEPTH] * block.shape[HEIGHT]) * block.pitches[HEIGHT]
+    return np.add.outer(rows, np.arange(program.stretches) * step * block.pitches[WIDTH]).ravel()
 
 
-def planes_as_lanes(program: Program, planes: Block) -> Block:
-    """Give a block in scratch like a tile of planes, but with the planes side by side."""
-    lanes = planes.shape[LANES]
-    shape = 1, 1, int(np.max(_stretch_of_plane(planes))), lanes
-    room = program.allocate(shape, shape, [], planes.buffer.kind)
+def planes_as_lanes(program: Program, planes: Block) -> tuple[Rows, Rows]:
+    """Make room for a tile of planes to lie side by side. Give the rows of both forms.
+
+    The tile's last axis counts the planes. They stay values or results: nothing is lifted.
+    """
+    lanes = program.cuts[LANES].extent
+    length = planes.resized(LANES, 1, 1).reach
+    room = program.allocate_row(int(np.max(length)) * lanes, [], planes.buffer.kind)
     pitches = *(pitch * lanes for pitch in planes.pitches[:LANES]), 1
-    extents = changed(planes.extents, LANES, lanes)  # spare lanes keep the vectors whole
-    return planes._replace(buffer=room.buffer, start=room.start, pitches=pitches, extents=extents)
+    turned = planes._replace(buffer=room.buffer, start=room.start, pitches=pitches)
+    apart = Rows(planes, np.arange(lanes) * planes.pitches[LANES], planes.extents[LANES])
+    return apart, _points(turned.resized(LANES, lanes, lanes), length, lanes)
 
 
-def copy_planes(program: Program, source: Block, target: Block) -> None:
-    """Copy between a tile of planes and its `planes_as_lanes`, in either direction."""
-    planes = source if target.buffer in program.scratch.values() else target
-    lanes, length = planes.shape[LANES], _stretch_of_plane(planes)
-    by_plane = np.arange(lanes) * planes.pitches[LANES], planes.extents[LANES]
-    by_point = np.arange(np.max(length)) * lanes, length
-    rows, columns = (by_plane, by_point) if planes is source else (by_point, by_plane)
-    _transpose(program, source, rows[0], rows[1], target, columns[0], columns[1])
+def _points(block: Block, count: Varying, lanes: int) -> Rows:
+    return Rows(block, np.arange(np.max(count)) * lanes, count)
 
 
-def _stretch_of_plane(planes: Block) -> Varying:
-    """Count the elements from the first that a tile has in a plane to the last."""
-    return 1 + sum((planes.extents[level] - 1) * planes.pitches[level] for level in range(LANES))
-
-
-def _transpose(
-    program: Program,
-    source: Block,
-    reads: np.ndarray,
-    rows: Varying,
-    target: Block,
-    writes: np.ndarray,
-    columns: Varying,
-) -> None:
-    """Transpose each array of a buffer. Rows start at `reads`, and columns go to `writes`."""
-    for number, dtype in enumerate(source.buffer.dtypes):
+def transpose(program: Program, source: Rows, target: Rows) -> None:
+    """Transpose each array of a buffer. The source's rows are the target's columns."""
+    for number, dtype in enumerate(source.block.buffer.dtypes):
         if dtype is not None:
-            kernel = transposer(dtype.itemsize, min(len(reads), len(writes)))
-            reading = Bits(source.buffer, number), source.start, reads, rows
-            program.add(
-                kernel, *reading, Bits(target.buffer, number), target.start, writes, columns
+            kernel = transposer(dtype.itemsize, min(len(source.starts), len(target.starts)))
+            reading, writing = (
+                (Bits(rows.block.buffer, number), rows.block.start, rows.starts, rows.used)
+                for rows in (source, target)
             )
+            program.add(kernel, *reading, *writing)

@@ -25,7 +25,7 @@ from numba import uint64
 from ...steps import Steps
 from ..intrinsics import vector_range
 from .buffers import Merge, Pass, States, pass_kernel, state_access, vector_width
-from .program import Block, Program, changed
+from .program import Block, Program
 from .tiles import Varying
 
 
@@ -84,28 +84,24 @@ def _kernel(steps: Steps, merge: Merge) -> Pass:
 
 def slide(program: Program, source: Block, level: int, taps: int) -> Block:
     """Fold the whole window that starts at each position along one level."""
-    lanes, pitch = source.pitches[level], source.pitches[level] * source.shape[level]
-    rows = [Rows(source.start + row * lanes, pitch) for row in (0, taps - 1, taps)]
-    shape = changed(source.shape, level, source.shape[level] - taps + 1)
-    extents = changed(source.extents, level, source.extents[level] - taps + 1)
-    return _add(
-        program, rows, program.allocate(shape, extents, [source]), [source], level, taps - 1
-    )
+    lanes, length = source.pitches[level], source.shape[level]
+    rows = [Rows(source.start + row * lanes, length * lanes) for row in (0, taps - 1, taps)]
+    folded = source.resized(level, length - taps + 1, source.extents[level] - taps + 1)
+    return _add(program, rows, folded, [source], level, block=taps - 1)
 
 
-def slide_around(program: Program, head: Block, middle: Block, tail: Block, level: int) -> Block:
-    """Fold one block of long windows, whose three parts have been fetched separately."""
-    parts = [head, middle, tail]
+def slide_around(program: Program, parts: list[Block], level: int) -> Block:
+    """Fold one block of long windows. Its head, middle and tail are these three `parts`."""
     rows = [Rows(part.start, part.pitches[level] * part.shape[level]) for part in parts]
-    target = program.allocate(head.shape, head.extents, parts)
-    return _add(program, rows, target, parts, level, head.shape[level])
+    return _add(program, rows, parts[0], parts, level, block=parts[0].shape[level])
 
 
 def _add(
-    program: Program, rows: list[Rows], target: Block, sources: list[Block], level: int, block: int
+    program: Program, rows: list[Rows], folded: Block, sources: list[Block], level: int, block: int
 ) -> Block:
+    target = program.allocate(folded, beside=sources)
     lanes, slabs = target.pitches[level], math.prod(target.shape[:level])
-    spare = program.allocate((1, 1, 1, lanes), (1, 1, 1, lanes), [*sources, target])
+    spare = program.allocate_row(lanes, beside=[*sources, target])
     results = Rows(target.start, lanes * target.shape[level])
     sizes = slabs, target.extents[level], block, lanes
     kernel = _kernel(program.steps, program.merge)

@@ -21,15 +21,16 @@ from ...._engine.axes import ADAPTIVE, PADDING, STRIDED, Axis, listed_axis, unpo
 from ...._engine.problem import DEPTH, HEIGHT, INNER, WIDTH, KernelProblem
 from ...._engine.run import Kernel
 from ...steps import Steps, needs_of, steps_for
-from . import choices, passes
+from . import methods, passes, shifted
 from .buffers import Kind
-from .passes import Middles, Stage
+from .long_windows import Middles
+from .methods import Method
+from .passes import Stage
 from .program import Buffer, call_buffer, states_buffer
-from .stripes import STRIPE
-from .tiles import Dimension, advance, folds, round_up, span_of
+from .tiles import Dimension, advance, folds, pitches_of, round_up, span_of
 
 POOLED = DEPTH, HEIGHT, WIDTH
-HUGE = 2**16  # elements in a window, from which it is cut into pieces
+HUGE = 2**17  # elements in a window, from which it is cut into pieces
 PIECE = 2**13  # elements
 LONG = 2**18  # numbers in a tile, from which its longest windows are taken in blocks
 
@@ -78,43 +79,23 @@ def _joined_axes(problem: KernelProblem) -> tuple[list[Axis], list[int]]:
 
 
 def _steps(problem: KernelProblem, axes: list[Axis]) -> Steps:
-    """Fit the fold to the call."""
-    fold, reduction, long = problem.reducer, problem.reduction, _long_axis(problem, axes)
-    wide = fold.commutative and choices.is_wide(axes[WIDTH], problem.inner)
-    depths = [axis.most_taps for axis in axes]
-    if wide and not reduction.by_area:
-        depths[WIDTH] = depths[WIDTH] // STRIPE + STRIPE.bit_length()
-    if (
-        problem.inner < choices.LONG_ROW
-        and axes[WIDTH].stride == 1
-        and axes[WIDTH].kernel <= choices.SHORT_RUN
-        and len(fold.start) == 1
-    ):
-        depths[WIDTH] = min(depths[WIDTH], 2 * depths[WIDTH].bit_length())
-    depth = sum(taps for taps in depths if taps > 1)
+    """Fit the fold to the call. Its types depend on how the passes will merge the taps."""
+    reduction, long = problem.reduction, _long_axis(problem, axes)
+    chosen = [Method.ACROSS] * len(axes)
+    if long is None and problem.inner < methods.LONG_ROW and folds(axes[WIDTH]):
+        chosen[WIDTH] = methods.along_row(problem, axes[WIDTH], problem.inner, any_order=True)
+    depth = sum(map(methods.merges_in_a_row, chosen, axes))
     if problem.footprint is not None:
-        runs = (
-            int(np.count_nonzero(np.diff(problem.footprint != 0, prepend=False, append=False))) // 2
-        )
-        depth = (
-            runs + depths[WIDTH] if problem.footprint.dtype == bool else problem.windows.most_taps
-        )
-    needs = needs_of(problem, depth, in_order=not wide and long is None)
+        depth = shifted.merges_in_a_row(problem.footprint)
+    needs = needs_of(problem, depth, in_order=long is None and Method.REDUCE not in chosen)
 
-    if (
-        long is not None
-        and reduction.unit == 1
-        and not (reduction.divisor or reduction.count_padding)
-    ):
-        # A table of the counts near the ends would be as long as a window.
-        needs = needs._replace(counted=needs.counted or axes[long].before + axes[long].after > 0)
-    if (
-        needs.target in HALVES
-        and needs.working == FLOAT32
-        and not (needs.may_miss or needs.avoids_nodata)
-    ):
-        needs = needs._replace(target=FLOAT32)  # which the processor rounds to 16 bits sooner
-    return steps_for(fold, needs)
+    counts_taps = reduction.unit == 1 and not (reduction.divisor or reduction.count_padding)
+    if long is not None and counts_taps and axes[long].before + axes[long].after > 0:
+        needs = needs._replace(counted=True)  # or a table of counts would be as long as a window
+    is_plain_result = not (needs.may_miss or needs.avoids_nodata)
+    if needs.target in HALVES and needs.working == FLOAT32 and is_plain_result:
+        needs = needs._replace(target=FLOAT32)  # which `result_writer` rounds to 16 bits sooner
+    return steps_for(problem.reducer, needs)
 
 
 def _long_axis(problem: KernelProblem, axes: list[Axis]) -> int | None:
@@ -122,7 +103,7 @@ def _long_axis(problem: KernelProblem, axes: list[Axis]) -> int | None:
     crowded = [
         number
         for number, axis in enumerate(axes)
-        if choices.is_crowded(axis) and axis.dilation == 1 and axis.kernel > 32 * axis.stride**2
+        if methods.is_crowded(axis) and axis.dilation == 1 and axis.kernel > 32 * axis.stride**2
     ]
     if not crowded or problem.footprint is not None:
         return None
@@ -170,7 +151,8 @@ class _Stages:
         )
         states = self.store(middles)
         self.add(middles, middles, source, states)
-        return Middles(number, block, states, _pitches([axis.windows for axis in middles]))
+        shape = [each.windows for each in middles]
+        return Middles(number, block, states, shape, pitches_of(shape))
 
     def store(self, axes: list[Axis]) -> Buffer:
         """Make room for a state for each window, in an array that follows the call's own."""
@@ -187,7 +169,10 @@ class _Stages:
         middles: Middles | None = None,
     ) -> None:
         problem, steps = self.problem, self.steps
-        pitches = _pitches([axis.size for axis in axes]), _pitches([axis.windows for axis in axes])
+        pitches = (
+            pitches_of([axis.size for axis in axes]),
+            pitches_of([axis.windows for axis in axes]),
+        )
         described = range(7), axes, asked, *pitches, self.position_steps, problem.broadcast
         # Positions settle ties when the passes do not meet the taps in the caller's order.
         spanned = [
@@ -202,13 +187,9 @@ class _Stages:
         self.launches.append(passes.plan(problem, steps, stage))
 
 
-def _pitches(shape: list[int]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[number + 1 :]) for number in range(len(shape)))
-
-
 def _each_position(axis: Axis) -> Axis:
     """Give a window for each position that the windows read, leaving those to a later stage."""
-    if not choices.has_whole_windows(axis):
+    if not methods.has_whole_windows(axis):
         return unpooled_axis(axis.size)
     windows = span_of(axis, axis.windows)
     return Axis(STRIDED, axis.size, windows, 1, before=axis.before, border=axis.border)
@@ -216,7 +197,7 @@ def _each_position(axis: Axis) -> Axis:
 
 def _over_positions(axis: Axis) -> Axis:
     """Give an axis's windows over the results of `_each_position`."""
-    if not choices.has_whole_windows(axis):
+    if not methods.has_whole_windows(axis):
         return axis
     return axis._replace(size=span_of(axis, axis.windows), before=0, after=0, border=PADDING)
 
@@ -226,7 +207,7 @@ def _split(axes: list[Axis], asked: list[Axis]) -> tuple[list[Axis], list[Axis],
 
     The pieces follow the order of memory, so the taps are still merged in that order.
     """
-    size = min(axes[INNER].size, 64)
+    size = min(axes[INNER].size, PIECE // 64)
     if size * math.prod(axis.most_taps for axis in axes) < HUGE:
         return None
     first, first_asked, second, shrinking = list(axes), list(asked), list(axes), 1.0

@@ -13,6 +13,7 @@ What differs from tile to tile is a `PerTask` array, so one expression speaks of
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from ...._engine.axes import ADAPTIVE, OMIT, PADDING, STRIDED, Axis
 from ...._engine.broadcasting import Broadcast
 from ..threads import PerTask
 
-LANES = 3  # the last of a tile's four axes
+DEPTH, HEIGHT, WIDTH, LANES = range(4)  # a tile's axes
 Varying = int  # in a pass. While a call is planned, it may be a `PerTask` array of them.
 
 # A window's first tap within its tile, the number of its taps, and the weights of the outermost.
@@ -58,6 +59,11 @@ class Table(NamedTuple):
 
 def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
+
+
+def pitches_of(shape: Sequence[int]) -> tuple[int, ...]:
+    """Give the distance between neighbours along each axis of an array without gaps."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def folds(axis: Axis) -> bool:
@@ -121,6 +127,13 @@ class Cut:
         if len(values) == 1:
             return int(values[0])
         return values.reshape(-1, *[1] * (6 - self.dimension.number)).view(PerTask)  # type: ignore[return-value]
+
+    def stretch(self, stretches: int) -> "Cut":
+        """Describe one of the equal stretches that a tile's rows are cut into."""
+        if stretches == 1:
+            return self
+        axis = self.axis._replace(windows=self.extent // stretches)
+        return Cut(self.dimension._replace(axis=axis), axis.windows, padded=True)
 
     def table(self, by_area: bool) -> Table:
         """List the windows of each distinct tile."""

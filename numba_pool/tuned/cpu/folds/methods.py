@@ -1,0 +1,124 @@
+"""Choosing the method that folds each pooled axis. This is plain Python, and compiles nothing."""
+
+import enum
+import math
+from typing import NamedTuple
+
+from ...._engine.axes import ADAPTIVE, PADDING, STRIDED, Axis
+from ...._engine.problem import KernelProblem
+from ..intrinsics import SQUARE
+from . import along
+from .reduce import SUM_STRIPE
+from .tiles import LANES, WIDTH, folds
+
+LONG_ROW = 8  # elements, from which it pays to fold across rows
+CROWDED = 6  # windows that share an element, beyond which it pays to share their parts too
+LONGEST_RUN = 1024  # taps, up to which `shifted` beats a transpose and `slide`
+LONGEST_COSTLY_RUN = 7  # the same for a state of three parts or more
+WIDE_SUM, WIDE = 32, 64  # taps, from which a window is worth a loop of its own
+LONGEST_PERIOD = 512  # elements
+
+
+class Method(enum.Enum):
+    NONE = enum.auto()
+    ACROSS = enum.auto()
+    ALONG = enum.auto()
+    SHIFTED = enum.auto()
+    SLIDE = enum.auto()
+    REDUCE = enum.auto()
+
+
+class Route(NamedTuple):
+    """How a tile is folded.
+
+    Attributes
+    ----------
+    methods
+        One for each level.
+    sideways
+        The tile is transposed while its last level is folded.
+    rows_first
+        Each row of a window is folded before the rows are merged, so that ties go to the first tap
+        in row-major order. The other order is faster, since it shrinks the tile with long rows.
+    """
+
+    methods: list[Method]
+    sideways: bool
+    rows_first: bool
+
+
+def choose(problem: KernelProblem, axes: list[Axis], positioned: bool, long: int | None) -> Route:
+    """`axes` are a tile's four. Along the `long` one, the windows are taken in blocks."""
+    rows_first = positioned or (problem.reduction.ordered and problem.source.kind not in "iub")
+    if problem.footprint is not None:
+        return Route([Method.SHIFTED] * LANES, False, rows_first)
+    methods = []
+    for level, axis in enumerate(axes[:LANES]):
+        row = math.prod(each.windows if rows_first else each.size for each in axes[level + 1 :])
+        methods.append(Method.SLIDE if level == long else across_rows(axis, row))
+    bands = axes[LANES].size
+    if bands >= LONG_ROW or methods[WIDTH] is Method.NONE:
+        return Route(methods, False, rows_first)
+    if long == WIDTH:
+        return Route(methods, True, rows_first)
+
+    method = methods[WIDTH] = along_row(problem, axes[WIDTH], bands, positioned or not rows_first)
+    rows = math.prod(each.size if rows_first else each.windows for each in axes[:WIDTH])
+    fills_lanes = rows >= SQUARE // 2 or period(axes[WIDTH]) is not None
+    return Route(
+        methods, method is Method.SLIDE or (method is Method.ACROSS and fills_lanes), rows_first
+    )
+
+
+def across_rows(axis: Axis, row: int) -> Method:
+    """Choose for an axis along which `row` neighbouring elements share each window."""
+    if not folds(axis):
+        return Method.NONE
+    if row < LONG_ROW and has_whole_windows(axis) and axis.stride == 1:
+        return Method.SHIFTED
+    if is_crowded(axis):
+        return Method.SLIDE if axis.dilation == 1 else Method.SHIFTED
+    return Method.ACROSS
+
+
+def along_row(problem: KernelProblem, axis: Axis, bands: int, any_order: bool) -> Method:
+    """Choose for the last axis, when it has few lanes. Its taps may be merged in `any_order`."""
+    fold = problem.reducer
+    longest = LONGEST_RUN if len(fold.start) < 3 else LONGEST_COSTLY_RUN
+    if has_whole_windows(axis) and axis.stride == 1 and axis.kernel <= longest:
+        return Method.SHIFTED
+    if is_crowded(axis):
+        return Method.SLIDE if axis.dilation == 1 else Method.SHIFTED
+    if along.applies(axis, bands) and axis.windows >= SQUARE:
+        return Method.ALONG
+    is_wide = axis.most_taps >= (WIDE_SUM if fold.additive else WIDE)
+    is_plain_run = bands == 1 and axis.dilation == 1 and not problem.reduction.by_area
+    if is_wide and is_plain_run and fold.commutative and any_order:
+        return Method.REDUCE
+    return Method.ACROSS
+
+
+def merges_in_a_row(method: Method, axis: Axis) -> int:
+    """Bound the merges along an axis that one value of a sum passes through, and so its error."""
+    if method is Method.SHIFTED:
+        return min(axis.most_taps, 2 * axis.kernel.bit_length())
+    if method is Method.REDUCE:
+        return axis.most_taps // SUM_STRIPE + SUM_STRIPE
+    return axis.most_taps if folds(axis) else 0
+
+
+def is_crowded(axis: Axis) -> bool:
+    return has_whole_windows(axis) and axis.most_taps > CROWDED * axis.stride
+
+
+def has_whole_windows(axis: Axis) -> bool:
+    """Tell whether windows are evenly spaced, with so little padding that a tile may hold it."""
+    return axis.kind == STRIDED and (axis.border != PADDING or axis.span <= 4 * axis.size)
+
+
+def period(axis: Axis) -> int | None:
+    """Give the number of windows after which they repeat, if a row can be cut up at those."""
+    if axis.kind == ADAPTIVE:
+        repeats = axis.denominator * SQUARE <= axis.windows and axis.stride <= LONGEST_PERIOD
+        return axis.denominator if repeats else None
+    return 1 if has_whole_windows(axis) else None
