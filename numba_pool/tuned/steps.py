@@ -73,6 +73,8 @@ class Steps(NamedTuple):
         ``merge(earlier, later)``. The elements of the first state must precede the other's.
     merge_any_order
         The same for states in either order. It is only for a fold that is commutative.
+    merge_nonempty
+        The same as `merge`, but quicker, for two states that are known to hold elements.
     weigh
         ``weigh(state, factor)`` multiplies the weights of a state's elements. It is only for a fold
         that is additive.
@@ -86,6 +88,7 @@ class Steps(NamedTuple):
     lift: Callable[[Number, Number, Number, bool, Numbers], State]
     merge: Callable[[State, State], State]
     merge_any_order: Callable[[State, State], State]
+    merge_nonempty: Callable[[State, State], State]
     weigh: Callable[[State, Number], State]
     finish: Callable[[State, Number, Numbers], tuple[Number, bool]]
 
@@ -175,6 +178,12 @@ def steps_for(fold: FoldReducer, needs: Needs) -> Steps:
         return each_like(merge_parts(earlier[0], later[0]), start), count, nowhere
 
     @register_jitable
+    def merge_winners(earlier: State, later: State) -> State:
+        wins = beats(later[0], earlier[0])  # type: ignore[misc]
+        count = integer(earlier[1] + later[1])
+        return (later[0] if wins else earlier[0]), count, (later[2] if wins else earlier[2])
+
+    @register_jitable
     def merge_by_position(one: State, other: State) -> State:
         is_later = other[2] > one[2]
         wins = beats(other[0], one[0]) if is_later else not beats(one[0], other[0])  # type: ignore[misc]
@@ -198,8 +207,8 @@ def steps_for(fold: FoldReducer, needs: Needs) -> Steps:
         result = finish_parts(state[0], count, counting(numbers.parameter))
         return (fill if missing else written(result, fill, numbers)), missing
 
-    merge_any_order = merge_by_position if positioned else merge
-    return Steps(needs, (start, integer(0), nowhere), lift, merge, merge_any_order, weigh, finish)
+    merges = (merge, merge_by_position, merge_winners) if positioned else (merge, merge, merge)
+    return Steps(needs, (start, integer(0), nowhere), lift, *merges, weigh, finish)
 
 
 # A compiled loop cannot build a tuple, so each of these calls itself on both halves. Going part by

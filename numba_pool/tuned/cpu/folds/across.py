@@ -166,7 +166,7 @@ def _kernel(
 def across(
     program: Program, source: Block, tables: dict[int, Table], target: Block | None = None
 ) -> Block:
-    """Fold the windows in the `tables` of up to two levels. Write to `target`, if that can be done."""
+    """Fold the windows in the `tables` of up to two levels. Write to `target`, if possible."""
     turns = any(table.most_taps > MOST_TAPS for table in tables.values())
     if target is None or (turns and target.buffer.kind is Kind.RESULTS):
         folded = source
@@ -195,7 +195,8 @@ def across(
 
     access = program.reader(source), program.writer(target)
     loop = _taps(program, [tables[level] for level in sorted(tables)], turns)
-    kernel = _kernel(steps, program.merge, *access, loop, row_range(steps, int(np.max(length))))
+    merge = program.merge_of_taps(source, all_present=not (turns or loop.leaves_out))
+    kernel = _kernel(steps, merge, *access, loop, row_range(steps, int(np.max(length))))
     program.add(
         kernel, source.buffer, target.buffer, Bits(source.buffer, 0), *levels, row, program.numbers
     )

@@ -4,9 +4,9 @@
     tap 0    a       c       e
     tap 1        b       d       f
 
-The taps of a window and the bands of a pixel are constants. So LLVM loads whole vectors and shuffles
-each tap out of them, where it would otherwise load one element at a time. A few rows can be folded
-in the same loop, which then reads the input and writes the result with nothing in between.
+The taps of a window and the bands of a pixel are constants. So LLVM loads whole vectors and
+shuffles each tap out of them, where it would otherwise load one element at a time. A few rows can
+be folded in the same loop, which then reads the input and writes the result with nothing between.
 """
 
 import functools
@@ -104,7 +104,9 @@ def along(program: Program, source: Block, with_rows: bool, target: Block | None
         target, count = program.allocate(folded, beside=[source]), 1.0
     access = program.reader(source), program.writer(target)
     taps = rows.axis.kernel if with_rows else 1, columns.axis.kernel
-    kernel = _kernel(program.steps, program.merge, *access, *taps, bands)
+    kernel = _kernel(
+        program.steps, program.merge_of_taps(source, all_present=True), *access, *taps, bands
+    )
     starts, levels = (
         (source.start, target.start, source.position),
         levels_of(program, source, target),

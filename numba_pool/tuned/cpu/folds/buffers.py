@@ -56,12 +56,12 @@ def vector_width(steps: Steps) -> int:
     return VECTOR_BYTES // min(steps.needs.working.itemsize, 4)
 
 
-def row_range(steps: Steps, length: int | None = None) -> Callable[[int], range]:
+def row_range(steps: Steps, length: int) -> Callable[[int], range]:
     """Choose the `range` for rows of some length, which may leave a part of a vector over."""
     width = vector_width(steps)
-    if length is not None and (length % width == 0 or length <= 2 or length > 64 * width):
+    if length % width == 0 or length <= 2 or length > 64 * width:
         return vector_range(width)
-    is_short = length is not None and length < 4 * width
+    is_short = length < 4 * width
     # A mask for many narrow elements costs more than the smaller vector that LLVM would end with.
     return vector_range(width, masked=True) if width <= 16 or is_short else vector_range()
 

@@ -22,9 +22,9 @@ from ...._engine.axes import CVAL, source_index
 from ...._engine.broadcasting import Broadcast, broadcast_offset
 from ...._engine.reduction import Numbers
 from ...steps import Steps
-from ..intrinsics import loader
+from ..intrinsics import loader, simd_range
 from .across import across
-from .buffers import Kind, Pass, States, pass_kernel, row_range, state_access
+from .buffers import Kind, Pass, States, pass_kernel, state_access
 from .program import Block, Program, call_operand
 from .tiles import LANES, WIDTH, Varying
 
@@ -68,7 +68,7 @@ class Start(NamedTuple):
 def _kernel(steps: Steps, dtype: np.dtype, second_dtype: np.dtype, masked: bool) -> Pass:
     lift, (_, put) = steps.lift, state_access(steps)
     to_number, second_to_number, number = loader(dtype), loader(second_dtype), compare_type(dtype)
-    paired, run_range = bool(steps.needs.second), row_range(steps)
+    paired = bool(steps.needs.second)
 
     @pass_kernel
     def load(
@@ -103,7 +103,7 @@ def _kernel(steps: Steps, dtype: np.dtype, second_dtype: np.dtype, masked: bool)
 
                 if min(z, y, x) < 0:
                     present = min(z, y, x) == CVAL
-                    for i in run_range(taken * run.lanes):
+                    for i in simd_range(taken * run.lanes):
                         value, partner = number(numbers.cval), numbers.second_cval
                         state = lift(value, partner, position + run.positions[i], present, numbers)
                         put(target, to + i, state)
@@ -115,7 +115,7 @@ def _kernel(steps: Steps, dtype: np.dtype, second_dtype: np.dtype, masked: bool)
                     second_at += broadcast_offset(z, slabs.broadcast)
                     second_at += broadcast_offset(y, rows.broadcast)
                     second_at += broadcast_offset(x, columns.broadcast)
-                for i in run_range(taken * run.lanes):
+                for i in simd_range(taken * run.lanes):
                     value, partner = to_number(input[at + i]), 1.0
                     if paired:
                         offset = run.seconds[first_second + i]

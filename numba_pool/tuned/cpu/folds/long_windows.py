@@ -4,8 +4,8 @@
     axis     a b c   .  .  .  .  .  .  .  .  .  .  .  .    x y z
     fetched  a b c                    m                    x y z
 
-An earlier stage has folded each block's middle to one state. So a tile holds only a head and a tail,
-and neither the work for a result nor the memory grows with the window.
+An earlier stage has folded each block's middle to one state. So a tile holds only a head and a
+tail, and neither the work for a result nor the memory grows with the window.
 """
 
 from typing import NamedTuple

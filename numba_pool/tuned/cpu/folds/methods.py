@@ -8,7 +8,6 @@ from ...._engine.axes import ADAPTIVE, PADDING, STRIDED, Axis
 from ...._engine.problem import KernelProblem
 from ..intrinsics import SQUARE
 from . import along
-from .reduce import SUM_STRIPE
 from .tiles import LANES, WIDTH, folds
 
 LONG_ROW = 8  # elements, from which it pays to fold across rows
@@ -16,6 +15,7 @@ CROWDED = 6  # windows that share an element, beyond which it pays to share thei
 LONGEST_RUN = 1024  # taps, up to which `shifted` beats a transpose and `slide`
 LONGEST_COSTLY_RUN = 7  # the same for a state of three parts or more
 WIDE_SUM, WIDE = 32, 64  # taps, from which a window is worth a loop of its own
+PARTIAL_SUMS = 32  # that LLVM keeps in `reduce`
 LONGEST_PERIOD = 512  # elements
 
 
@@ -103,7 +103,7 @@ def merges_in_a_row(method: Method, axis: Axis) -> int:
     if method is Method.SHIFTED:
         return min(axis.most_taps, 2 * axis.kernel.bit_length())
     if method is Method.REDUCE:
-        return axis.most_taps // SUM_STRIPE + SUM_STRIPE
+        return axis.most_taps // PARTIAL_SUMS + PARTIAL_SUMS // 2
     return axis.most_taps if folds(axis) else 0
 
 

@@ -60,7 +60,7 @@ def plan(problem: KernelProblem, steps: Steps, stage: Stage) -> Callable[..., in
     padded = [method not in (Method.ACROSS, Method.REDUCE) for method in route.methods] + [False]
     padded[WIDTH] |= stretches > 1
     if middles:  # they were folded for every position, and the tile must have the same
-        padded = list(map(methods.has_whole_windows, axes[:LANES])) + [False]
+        padded = [*map(methods.has_whole_windows, axes[:LANES]), False]
     cuts = list(map(Cut, dimensions, extents, padded))
     other_cuts = [Cut(each, 1) for each in others if each.axis.windows > 1]
     program = Program(problem, steps, stage.merge, cuts, other_cuts, stretches)
@@ -164,7 +164,7 @@ def _fold_levels(
 
 
 def _at_once(program: Program, route: Route, levels: list[int]) -> bool:
-    """Tell whether one pass should fold two levels. With a costly merge, sharing rows saves more."""
+    """Tell whether one pass should fold two levels. That repeats merges, so they must be cheap."""
     if (
         set(levels) != {HEIGHT, WIDTH}
         or route.sideways

@@ -170,6 +170,13 @@ class Program:
             extents=tuple(cut.used for cut in cuts),
         )
 
+    def merge_of_taps(self, source: Block, all_present: bool) -> Merge:
+        """Give the merge for a pass that reads `source`. It is quicker if no tap can be empty."""
+        are_elements = source.buffer.kind is Kind.VALUES and not self.steps.needs.skips
+        if all_present and are_elements and self.merge is self.steps.merge:
+            return self.steps.merge_nonempty
+        return self.merge
+
     def reader(self, block: Block) -> Reader:
         if block.buffer.kind is Kind.STATES:
             return buffers.state_reader(self.steps)

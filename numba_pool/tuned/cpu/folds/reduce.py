@@ -9,11 +9,12 @@ are merged element by element, and the stripe that is left is halved until one s
     halved     aeicgbfjdh
 
 LLVM does all that by itself for a plain loop that adds, and keeps the stripe in registers. For any
-other fold it is spelled out here. The taps are merged out of order, so the fold must be commutative.
+other fold it is spelled out here. Taps are merged out of order, so the fold must be commutative.
 """
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint64
@@ -21,32 +22,37 @@ from numba.extending import register_jitable
 
 from ...._engine.reduction import Numbers
 from ...steps import State, Steps
-from ..intrinsics import VECTOR_BYTES, simd_range, vector_range
+from ..intrinsics import masked_simd_range, simd_range
 from .along import Level, levels_of
 from .buffers import Pass, Reader, States, pass_kernel, state_access
 from .program import Block, Program
 from .tiles import WIDTH
 
-SUM_STRIPE = VECTOR_BYTES // 2  # elements
-SHORT_STRIPE, LONG_STRIPE = 32, 128
+SHORT_STRIPE, LONG_STRIPE = 16, 128  # elements
+SHORT_WINDOW = 256  # taps, below which the last few matter
+
+
+class Window(NamedTuple):
+    at: int
+    taps: int
+    position: int
+    position_step: int
 
 
 def _adding(steps: Steps, read: Reader) -> Callable[..., State]:
-    empty, merge, stripe_range = steps.empty, steps.merge, vector_range(SUM_STRIPE, masked=True)
+    empty, merge = steps.empty, steps.merge
 
-    @register_jitable
+    @register_jitable(fastmath={"reassoc"})  # which lets LLVM add in any order
     def add_up(
-        source: object,
-        at: int,
-        position: int,
-        step: int,
-        taps: int,
-        spare: tuple[States, int],
-        numbers: Numbers,
+        source: object, window: Window, states: States, spare: int, numbers: Numbers
     ) -> State:
-        state = empty
-        for tap in stripe_range(taps):
-            state = merge(state, read(source, uint64(at) + tap, 0, True, numbers))
+        state, at = empty, uint64(window.at)
+        if window.taps < SHORT_WINDOW:
+            for tap in masked_simd_range(window.taps):
+                state = merge(state, read(source, at + tap, 0, True, numbers))
+        else:
+            for tap in range(uint64(window.taps)):
+                state = merge(state, read(source, at + tap, 0, True, numbers))
         return state
 
     return add_up
@@ -57,34 +63,31 @@ def _in_stripes(steps: Steps, read: Reader) -> Callable[..., State]:
 
     @register_jitable
     def fold_stripes(
-        source: object,
-        at: int,
-        position: int,
-        step: int,
-        taps: int,
-        spare: tuple[States, int],
-        numbers: Numbers,
+        source: object, window: Window, states: States, spare: int, numbers: Numbers
     ) -> State:
-        states, stripe = spare[0], uint64(spare[1])
-        length = LONG_STRIPE if taps > 4 * LONG_STRIPE else SHORT_STRIPE
+        """The stripe so far is kept in `states`, from `spare` on."""
+        stripe, striped = uint64(spare), window.taps - window.taps % SHORT_STRIPE
+        length = SHORT_STRIPE if window.taps < SHORT_WINDOW else LONG_STRIPE
         for i in simd_range(length):
             put(states, stripe + i, empty)
-        for left in range(0, taps, length):
-            for i in simd_range(min(length, taps - left)):
-                new = read(
-                    source,
-                    uint64(at + left) + i,
-                    position + (left + int64(i)) * step,
-                    True,
-                    numbers,
-                )
+        for left in range(0, striped, length):
+            for i in simd_range(min(length, striped - left)):
+                position = window.position + (left + int64(i)) * window.position_step
+                new = read(source, uint64(window.at + left) + i, position, True, numbers)
                 put(states, stripe + i, merge(get(states, stripe + i), new))
-        while length > 1:
+        while length > SHORT_STRIPE:
             length //= 2
             for i in simd_range(length):
                 other = get(states, stripe + uint64(length) + i)
                 put(states, stripe + i, merge(get(states, stripe + i), other))
-        return get(states, stripe)
+
+        state = empty
+        for tap in range(striped, window.taps):
+            position = window.position + tap * window.position_step
+            state = merge(state, read(source, uint64(window.at + tap), position, True, numbers))
+        for i in range(uint64(SHORT_STRIPE)):
+            state = merge(state, get(states, stripe + i))
+        return state
 
     return fold_stripes
 
@@ -114,11 +117,11 @@ def _kernel(steps: Steps, read: Reader, additive: bool) -> Pass:
                 to = target_start + slab * slabs.out_pitch + row * rows.out_pitch
                 position = first_position + slab * slabs.position_step + row * rows.position_step
                 for column in range(columns.used):
-                    window = windows[uint64(first_window + column)]
-                    left, room = window.start, (target, spare)
-                    state = fold_window(
-                        source, at + left, position + left * step, step, window.taps, room, numbers
+                    listed = windows[uint64(first_window + column)]
+                    window = Window(
+                        at + listed.start, listed.taps, position + listed.start * step, step
                     )
+                    state = fold_window(source, window, target, spare, numbers)
                     put(target, uint64(to + column), state)
 
     return reduce
