@@ -50,8 +50,8 @@ def plan(problem: KernelProblem, steps: Steps, stage: Stage) -> Callable[..., in
         route = methods.choose(problem, axes, steps.needs.positioned, long)
         extents = tiling.for_planes(axes, state_bytes)
     elif middles and long is not None:
-        block = middles.block // axes[long].stride
-        extents, stretches = tiling.for_blocks(axes, route, state_bytes, long, block)
+        windows = middles.block // axes[long].stride
+        extents, stretches = tiling.for_blocks(axes, route, state_bytes, long, windows)
     else:
         # Stretches run over the end of an adaptive axis, and only `load` can pad that.
         may_stretch = stage.source.kind is Kind.VALUES or axes[WIDTH].kind != ADAPTIVE

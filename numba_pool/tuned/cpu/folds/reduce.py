@@ -5,8 +5,8 @@ are merged element by element, and the stripe that is left is halved until one s
 
     window     a b c d | e f g h | i j        stripes of 4
     merged     aei bfj cg dh
-    halved     aeicg bfjdh
-    halved     aeicgbfjdh
+    halved     aeibfj cgdh
+    halved     aeibfjcgdh
 
 LLVM does all that by itself for a plain loop that adds, and keeps the stripe in registers. For any
 other fold it is spelled out here. Taps are merged out of order, so the fold must be commutative.
@@ -21,31 +21,35 @@ from numba import int64, uint64
 from numba.extending import register_jitable
 
 from ...._engine.reduction import Numbers
-from ...steps import State, Steps
-from ..intrinsics import masked_simd_range, simd_range
+from ...steps import Steps
+from ..intrinsics import masked_simd_range, prefetch, simd_range
+from ..threads import CACHE_LINE
+from .across import AHEAD
 from .along import Level, levels_of
 from .buffers import Pass, Reader, States, pass_kernel, state_access
-from .program import Block, Program
-from .tiles import WIDTH
+from .program import Bits, Block, Program
+from .tiles import LANES, WIDTH
 
-SHORT_STRIPE, LONG_STRIPE = 16, 128  # elements
 SHORT_WINDOW = 256  # taps, below which the last few matter
+SHORT_STRIPE, LONG_STRIPE = 16, 128
 
 
 class Window(NamedTuple):
+    """Where a window's taps are, and where its `stripe` of states goes."""
+
     at: int
     taps: int
     position: int
     position_step: int
+    to: int
+    stripe: int
 
 
-def _adding(steps: Steps, read: Reader) -> Callable[..., State]:
-    empty, merge = steps.empty, steps.merge
+def _adding(steps: Steps, read: Reader) -> Callable[..., None]:
+    empty, merge, (_, put) = steps.empty, steps.merge, state_access(steps)
 
     @register_jitable(fastmath={"reassoc"})  # which lets LLVM add in any order
-    def add_up(
-        source: object, window: Window, states: States, spare: int, numbers: Numbers
-    ) -> State:
+    def add_up(source: object, target: States, window: Window, numbers: Numbers) -> None:
         state, at = empty, uint64(window.at)
         if window.taps < SHORT_WINDOW:
             for tap in masked_simd_range(window.taps):
@@ -53,55 +57,39 @@ def _adding(steps: Steps, read: Reader) -> Callable[..., State]:
         else:
             for tap in range(uint64(window.taps)):
                 state = merge(state, read(source, at + tap, 0, True, numbers))
-        return state
+        put(target, uint64(window.to), state)
 
     return add_up
 
 
-def _in_stripes(steps: Steps, read: Reader) -> Callable[..., State]:
+def _in_stripes(steps: Steps, read: Reader) -> Callable[..., None]:
     empty, merge, (get, put) = steps.empty, steps.merge_any_order, state_access(steps)
 
     @register_jitable
-    def fold_stripes(
-        source: object, window: Window, states: States, spare: int, numbers: Numbers
-    ) -> State:
-        """The stripe so far is kept in `states`, from `spare` on."""
-        stripe, striped = uint64(spare), window.taps - window.taps % SHORT_STRIPE
-        length = SHORT_STRIPE if window.taps < SHORT_WINDOW else LONG_STRIPE
-        for i in simd_range(length):
-            put(states, stripe + i, empty)
-        for left in range(0, striped, length):
-            for i in simd_range(min(length, striped - left)):
+    def merge_stripes(source: object, target: States, window: Window, numbers: Numbers) -> None:
+        to = uint64(window.to)
+        for i in simd_range(window.stripe):
+            put(target, to + i, empty)
+        for left in range(0, window.taps, window.stripe):
+            for i in simd_range(min(window.stripe, window.taps - left)):
                 position = window.position + (left + int64(i)) * window.position_step
                 new = read(source, uint64(window.at + left) + i, position, True, numbers)
-                put(states, stripe + i, merge(get(states, stripe + i), new))
-        while length > SHORT_STRIPE:
-            length //= 2
-            for i in simd_range(length):
-                other = get(states, stripe + uint64(length) + i)
-                put(states, stripe + i, merge(get(states, stripe + i), other))
+                put(target, to + i, merge(get(target, to + i), new))
 
-        state = empty
-        for tap in range(striped, window.taps):
-            position = window.position + tap * window.position_step
-            state = merge(state, read(source, uint64(window.at + tap), position, True, numbers))
-        for i in range(uint64(SHORT_STRIPE)):
-            state = merge(state, get(states, stripe + i))
-        return state
-
-    return fold_stripes
+    return merge_stripes
 
 
 @functools.cache
-def _kernel(steps: Steps, read: Reader, additive: bool) -> Pass:
+def _kernels(steps: Steps, read: Reader, additive: bool) -> tuple[Pass, Pass]:
     fold_window = _adding(steps, read) if additive else _in_stripes(steps, read)
-    _, put = state_access(steps)
+    merge, (get, put) = steps.merge_any_order, state_access(steps)
 
     @pass_kernel
     def reduce(
         source: object,
         target: States,
-        starts: tuple[int, int, int, int],
+        upcoming: np.ndarray,
+        starts: tuple[int, int, int],
         slabs: Level,
         rows: Level,
         columns: Level,
@@ -109,31 +97,49 @@ def _kernel(steps: Steps, read: Reader, additive: bool) -> Pass:
         first_window: int,
         numbers: Numbers,
     ) -> None:
-        source_start, target_start, first_position, spare = starts
-        step = columns.position_step
+        source_start, target_start, first_position = starts
+        step, stripe = columns.position_step, columns.out_pitch
         for slab in range(slabs.used):
             for row in range(rows.used):
-                at = source_start + slab * slabs.pitch + row * rows.pitch
+                row_at = source_start + slab * slabs.pitch + row * rows.pitch
                 to = target_start + slab * slabs.out_pitch + row * rows.out_pitch
-                position = first_position + slab * slabs.position_step + row * rows.position_step
+                corner = first_position + slab * slabs.position_step + row * rows.position_step
                 for column in range(columns.used):
                     listed = windows[uint64(first_window + column)]
-                    window = Window(
-                        at + listed.start, listed.taps, position + listed.start * step, step
-                    )
-                    state = fold_window(source, window, target, spare, numbers)
-                    put(target, uint64(to + column), state)
+                    at, position = row_at + listed.start, corner + listed.start * step
+                    if listed.taps < SHORT_WINDOW:  # the processor does not prefetch short loops
+                        for ahead in range(
+                            AHEAD, AHEAD + listed.taps, CACHE_LINE // upcoming.itemsize
+                        ):
+                            prefetch(upcoming, at + ahead)
+                    window = Window(at, listed.taps, position, step, to + column * stripe, stripe)
+                    fold_window(source, target, window, numbers)
 
-    return reduce
+    @pass_kernel
+    def halve(states: States, at: int, to: int, length: int) -> None:
+        """Merge neighbours in pairs, in the stripes of all of a tile's windows at once."""
+        for i in simd_range(length):
+            pair = uint64(at) + i + i
+            put(states, uint64(to) + i, merge(get(states, pair), get(states, pair + uint64(1))))
+
+    return reduce, halve
 
 
 def reduce(program: Program, source: Block) -> Block:
     """Fold the last level. It must have one lane, and no dilation."""
-    table = program.cuts[WIDTH].table(by_area=False)
-    target = program.allocate(source.resized(WIDTH, table.extent, table.used), beside=[source])
-    spare = program.allocate_row(LONG_STRIPE, beside=[source, target])
-    starts = source.start, target.start, source.position, spare.start
-    levels, windows = levels_of(program, source, target), (table.windows, table.first)
-    kernel = _kernel(program.steps, program.reader(source), program.problem.reducer.additive)
-    program.add(kernel, source.buffer, target.buffer, starts, *levels, *windows, program.numbers)
+    table, additive = program.cuts[WIDTH].table(by_area=False), program.problem.reducer.additive
+    stripe = 1 if additive else SHORT_STRIPE if table.most_taps < SHORT_WINDOW else LONG_STRIPE
+    folded = source.resized(WIDTH, table.extent, table.used).resized(LANES, stripe, stripe)
+    target = program.allocate(folded, beside=[source])
+    kernel, halve = _kernels(program.steps, program.reader(source), additive)
+    arrays = source.buffer, target.buffer, Bits(source.buffer, 0)
+    starts, levels = (
+        (source.start, target.start, source.position),
+        levels_of(program, source, target),
+    )
+    program.add(kernel, *arrays, starts, *levels, table.windows, table.first, program.numbers)
+    while stripe > 1:
+        stripe, source = stripe // 2, target
+        target = program.allocate(source.resized(LANES, stripe, stripe), beside=[source])
+        program.add(halve, target.buffer, source.start, target.start, target.reach)
     return target
