@@ -28,6 +28,7 @@ from .._engine.broadcasting import Broadcast
 from .._engine.devices.cuda import Kernel as CudaKernel
 from .._engine.devices.cuda import cuda
 from .._engine.operator import Family, Operator
+from .._engine.rank_search import source_finder
 from .._engine.reduction import Numbers, Reduction
 from .._engine.run import Kernel
 from .._engine.windows import Windows
@@ -35,7 +36,7 @@ from ..intervals import Triple, ravel, unravel
 from ..launch import Buffer, thread_point
 from .one_window import Window, area_inside, extent, find_tap, footprint_weight, inlined, tap_reader
 from .reference import NO_BROADCAST, Records, for_locate, locate
-from .slopes import Derivative, source_finder
+from .slopes import Derivative
 
 TERMS = "scale", "term_1", "term_2", "term_3"  # the names of the arrays that hold a fold's terms
 

@@ -13,8 +13,8 @@ from numba.extending import register_jitable
 from .._engine.arrays.dtypes import like
 from .._engine.axes import NO_ELEMENT, STRIDED, Axis, source_index
 from .._engine.problem import KernelProblem
+from .._engine.rank_search import source_finder
 from .._engine.reduction import Numbers
-from .._statistics.slopes import source_finder
 from ..reducers import Number
 
 MOST_TAPS = 1024
@@ -67,7 +67,7 @@ def offset_of(window: Window, down: int, across: int) -> int:
 def box_source_finder(
     box: Box, load: Callable[[Number], Number]
 ) -> Callable[[Window, Number, Numbers], tuple[int, int, float]]:
-    """Make `slopes.find_sources` for windows of one shape. Taps are numbered row by row."""
+    """Make `rank_search.find_sources` for windows of one shape. Taps are numbered row by row."""
     rows, columns, skips = box.rows, box.columns, box.skips
     whole, picked = not box.footprint, np.frombuffer(box.footprint or b"\1", np.uint8)
 

@@ -88,11 +88,11 @@ def new_process():
     from threading_layers import run_on_layer
 
     script = """
-        import sys, numba, torch, numba_pool.torch as ours
+        import re, sys, numba, torch, numba_pool.torch as ours
 
         def threads(function, *arguments):
             launches = numba_pool.explain(function, *arguments)
-            return {int(str(launch).split(", ")[-1][0]) for launch in launches}
+            return {int(re.search("([0-9]+) thread", str(launch))[1]) for launch in launches}
 
         def step():
             y = ours.max_pool2d(tensor, 2)

@@ -57,7 +57,7 @@ DYNAMIC = {
     "max": lambda x: ours.max_pool2d(x, 3, 2, 1, ceil_mode=True),
     "same": lambda x: ours.avg_pool2d(x, 3, 2, "same"),
     "kernel-from-shape": lambda x: ours.avg_pool2d(x, x.shape[2:]),
-    "one-size-from-shape": lambda x: ours.max_pool2d(x, x.shape[-1] // 2),
+    "one-size-from-shape": lambda x: ours.adaptive_avg_pool2d(x, x.shape[-1] // 2),
     "lp": lambda x: ours.lp_pool2d(x, 2.0, 2),
     "adaptive": lambda x: ours.adaptive_max_pool2d(x, (None, x.shape[-1] // 2)),
     "fractional": lambda x: ours.fractional_max_pool2d(x, 2, None, 0.6, False, SAMPLES),
