@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -41,14 +42,38 @@ def test_results_equal_the_compiled_kernels(case, direction):
         assert (".tuned." in traces[-1].kernel.__module__) == (choice == "tuned")
 
 
-def test_those_cases_reach_every_reference_kernel():
+def test_those_cases_reach_every_reference_kernel_of_the_operators():
     reached = set()
     for name, arguments in (case.call(direction) for case in CASES for direction in DIRECTIONS):
         with pool.use_kernels("reference"):
             launches = explain_cuda(getattr(pool, name), **arguments)
         reached |= {launch.kernel.partition("[")[0] for launch in launches}
-    reference = {name for name in kernels_in_source() if name.endswith("_cuda")}
-    assert reference - reached == {"copy_cuda", "any_reducer_cuda"}  # as the next tests do
+    # The operators are the package's top-level modules. The next tests trace the statistics.
+    modules = [path.read_text(encoding="utf-8") for path in Path(pool.__file__).parent.glob("*.py")]
+    operators = {n for n in kernels_in_source() if any(f"def {n}(" in text for text in modules)}
+    assert "max_pool_cuda" in operators and operators <= reached
+
+
+@pytest.mark.parametrize("choice", ["reference", "tuned"])
+def test_a_statistics_extra_inputs_and_last_passes_are_traced(choice):
+    row = np.array([4, np.nan, 6, 2], np.float32)
+    clean, other = np.array([[1, 3, 8, 2], [2, 6, 1, 4]], np.float32)
+    for function, arguments, expected in [
+        (
+            "moving",
+            {"array": row, "reducer": "max", "size": 3, "skipna": True, "keep_missing": True},
+            [4, np.nan, 6, 6],
+        ),
+        ("reduce_windows", {"array": clean, "reducer": "argmax", "size": 2}, [1, 0]),
+        (
+            "reduce_windows",
+            {"array": clean, "reducer": "cov", "size": 2, "other": other},
+            [2, -4.5],
+        ),
+    ]:
+        result, traces = traced(choice, function, arguments)
+        np.testing.assert_array_equal(result, expected)
+        assert traces and not any(launch.problems for launch in traces)
 
 
 @pytest.mark.parametrize("choice", ["reference", "tuned"])
