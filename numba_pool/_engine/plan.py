@@ -39,6 +39,8 @@ def plan(request: Request, choice: str, out: Sequence[Described] = ()) -> Plan:
         return _plan(request, choice, out)
     except Refusal as refusal:
         raise refusal.error(*request.subject) from None
+    except MemoryError:  # for a table of windows, which is about as long as the result
+        raise too_large(request.results()["output"]).error(*request.subject) from None
 
 
 def _plan(request: Request, choice: str, out: Sequence[Described]) -> Plan:

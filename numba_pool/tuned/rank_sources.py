@@ -49,7 +49,7 @@ def applies(problem: KernelProblem) -> bool:
     """Each shape of window is compiled, so one that follows the input's size is left out."""
     depth, *axes = problem.windows.axes
     even = all(axis.kind == STRIDED and axis.dilation == 1 for axis in axes)
-    repeats = all(axis.kernel == 1 or axis.windows > 1 for axis in axes)
+    repeats = all(axis.windows >= min(axis.kernel, 2) for axis in axes)
     flat = depth.size == 1 and not depth.changes and problem.gaps == (1, 1)
     return even and repeats and flat and axes[0].kernel * axes[1].kernel <= MOST_TAPS
 

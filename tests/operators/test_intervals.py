@@ -167,10 +167,11 @@ def test_operators_take_their_windows_from_the_helpers():
         for on in CPU_REFERENCE, CUDA_REFERENCE:
             firsts = [
                 on.max_pool1d(x, 2), on.avg_pool1d(x, 2), on.lp_pool1d(x, np.inf, 2),
-                on.adaptive_max_pool1d(x, 3), on.adaptive_avg_pool1d(x, 3),
+                on.adaptive_avg_pool1d(x, 3),
                 on.region_max_pool1d(x, edges), on.region_avg_pool1d(x, edges),
             ]
-            assert np.array_equal(firsts, [[1, 3, 5]] * 7), firsts
+            assert np.array_equal(firsts, [[1, 3, 5]] * 6), firsts
+            assert on.adaptive_max_pool1d(x, 4).tolist() == [1, 2, 4, 5]
             spread = [
                 on.avg_pool1d_backward(ones, (6,), 2), on.lp_pool1d_backward(ones, x, np.inf, 2),
                 on.adaptive_avg_pool1d_backward(ones, (6,)),

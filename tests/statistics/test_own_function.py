@@ -226,6 +226,8 @@ def test_a_function_on_many_tiles(backend):
 
 
 def test_one_build_serves_any_windows():
+    # The passes that read a tile hold no user's code, and another function has them built.
+    reduce_windows(np.arange(12.0).reshape(6, 2), above, 3, axis=0, padding=1)
     compiled = numba.njit(change)
     assert reduce_windows(np.arange(4.0), compiled, 2).tolist() == [1, 1]
     with event.install_recorder("numba:compile") as compiles:

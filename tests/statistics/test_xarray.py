@@ -459,7 +459,7 @@ def test_a_data_array_of_another_librarys_gpu_array(function):
 @both_functions
 @pytest.mark.parametrize("library", ["cupy", "jax.numpy"])
 def test_a_data_array_stays_on_its_gpu(function, library):
-    host = xarray.DataArray(FIELD[0].astype("f4"), {"y": np.arange(9), "x": np.arange(12.0)})
+    host = xarray.DataArray(FIELD[0, :8].astype("f4"), {"y": np.arange(8), "x": np.arange(12.0)})
     data = pytest.importorskip(library).asarray(host.values)
     if not hasattr(data, "__cuda_array_interface__"):
         pytest.skip(f"needs {library} with CUDA")

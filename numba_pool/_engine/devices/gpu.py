@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 
 from ...intervals import Triple
 from ..arrays.dtypes import BITS, BOOL, stored_as
@@ -233,6 +234,7 @@ def signature(launch: Prepared, arrays: tuple[View, ...]) -> tuple[Any, ...]:
 
 @kept_on_kernel
 @uninterrupted()
+@global_compiler_lock  # numba-cuda fails if two threads load one kernel at once
 def _load(kernel: Kernel, types: tuple[Any, ...], gpu_index: int) -> int:
     """Compile a kernel for the current GPU, and give the driver's handle to it."""
     compiled = kernel.dispatcher.compile(types)
