@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 from numba_pool._demo import UserError
 from numba_pool._demo.reading import read_planes
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 RGB = np.random.default_rng(0).integers(0, 256, (9, 14, 3), dtype=np.uint8)
 RGB[0, :2] = [[0], [255]]

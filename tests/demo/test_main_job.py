@@ -19,6 +19,8 @@ from numba_pool._demo import drawing, uploads
 from numba_pool._demo.layers import run_layers
 from numba_pool._engine.devices.cuda import numba_cuda
 
+pytestmark = pytest.mark.slow
+
 FRACTIONAL, MAXIMUM = "fractional_max_pool2d", "max_pool2d"
 AVERAGE, UNPOOL = "adaptive_avg_pool2d", "max_unpool2d"
 

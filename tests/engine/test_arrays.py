@@ -12,6 +12,8 @@ from layouts import HOST_LAYOUTS, LAYOUTS, channels_last_call, stored, stored_ch
 
 import numba_pool
 
+pytestmark = pytest.mark.slow
+
 
 def each(function, value):
     return tuple(map(function, value)) if isinstance(value, tuple) else function(value)

@@ -10,6 +10,8 @@ from cases import assert_same
 
 from numba_pool import explain
 
+pytestmark = pytest.mark.slow
+
 TUNED = pytest.mark.parametrize("backend", [CPU_TUNED, CUDA_TUNED], ids=str)
 
 

@@ -15,7 +15,10 @@ from numba.core import event
 from numba_pool._engine.devices import cpu
 from numba_pool._engine.devices.reads import Reading
 
-pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled"),
+]
 
 SOURCES = {
     "small": """

@@ -83,6 +83,7 @@ def test_every_case_in_uneven_chunks(case, direction):
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if np.prod(case.shape) < 500], ids=str)
+@pytest.mark.slow
 def test_chunks_of_one_element(case):
     def split(array, _):
         return da.from_array(array, (*case.planes, *(1,) * case.rank))
@@ -146,6 +147,7 @@ def test_tuned_kernels():
     ceil_mode=st.booleans(),
     count_padding=st.booleans(),
 )
+@pytest.mark.slow
 def test_any_strided_windows(chunks, kernel, stride, padding, dilation, ceil_mode, count_padding):
     x = IMAGE[0].ravel()[: sum(chunks)]
 
@@ -407,6 +409,7 @@ def test_unknown_chunk_sizes_are_refused():
 
 
 @pytest.mark.skipif(not hasattr(da, "array_expr_enabled"), reason="needs a newer Dask")
+@pytest.mark.slow
 def test_query_planning():
     script = """
         import dask, numpy as np, numba_pool as pool

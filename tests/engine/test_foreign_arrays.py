@@ -12,6 +12,8 @@ from cases import BFLOAT16, DIRECTIONS, ONE_EACH, TYPICAL, assert_same, call, ty
 
 import numba_pool
 
+pytestmark = pytest.mark.slow
+
 ARRAYS = ("input", "indices", "grad_output")
 BUSY_CYCLES = 400_000_000  # a fifth of a second or so
 MAX, AVERAGE, UNPOOL = (typical(name, 2) for name in ("max_pool", "avg_pool", "max_unpool"))

@@ -67,6 +67,7 @@ def test_results_own_their_memory(size):
 
 
 @pytest.mark.parametrize(("size", "calls"), [(3_000, 1000), (100_000, 100)])
+@pytest.mark.slow
 def test_fresh_edges_leave_little_behind(size, calls):
     x = np.zeros(size, np.float32)
 

@@ -9,6 +9,8 @@ import pytest
 from backends import run_python
 from threading_layers import run_on_layer
 
+pytestmark = pytest.mark.slow
+
 can_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 
 LATE_IMPORT = """

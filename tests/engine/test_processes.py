@@ -7,6 +7,8 @@ import pytest
 from backends import ROOT, run_python
 from threading_layers import LAYERS, run_on_layer
 
+pytestmark = pytest.mark.slow
+
 SMALL_CALL = """
     import numba_pool
     print(numba_pool.__file__)

@@ -11,6 +11,8 @@ torch = pytest.importorskip("torch")
 
 import pytorch_peer  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 IN_PYTORCH = [case for case in CASES if case.in_pytorch]
 
 

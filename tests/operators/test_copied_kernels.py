@@ -6,10 +6,13 @@ import textwrap
 
 import numpy as np
 import oracle
+import pytest
 from backends import run_python
 from cases import assert_same
 
 from numba_pool import adaptive_avg_pool, fractional_max_pool, max_pool, max_unpool
+
+pytestmark = pytest.mark.slow
 
 HEADER = """\
 from __future__ import annotations

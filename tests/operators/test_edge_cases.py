@@ -25,6 +25,8 @@ from cases import (
 
 import numba_pool
 
+pytestmark = pytest.mark.slow
+
 nan, inf = np.nan, np.inf
 f32 = np.float32
 

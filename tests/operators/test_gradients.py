@@ -7,6 +7,8 @@ import pytest
 from backends import BACKENDS, CUDA_REFERENCE, DEVICES, with_typical_cases
 from cases import CASES, MAXIMA, ONE_EACH, TYPICAL, assert_same, call, typical
 
+pytestmark = pytest.mark.slow
+
 
 def distinct(case):
     """Return positive values so far apart that a small step changes no window's winner."""

@@ -5,6 +5,8 @@ import shutil
 import pytest
 from backends import ROOT, run_python
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):

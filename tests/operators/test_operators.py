@@ -40,11 +40,13 @@ def test_float32(backend, case, direction):
 
 @pytest.mark.parametrize("direction", DIRECTIONS)
 @pytest.mark.parametrize(("case", "dtype"), OTHER_FLOATS, ids=str)
+@pytest.mark.slow
 def test_other_floats(backend, case, dtype, direction):
     case.check(backend, direction, dtype)
 
 
 @pytest.mark.parametrize(("case", "dtype"), WHOLE_NUMBERS, ids=str)
+@pytest.mark.slow
 def test_integers_and_bool(backend, case, dtype):
     case.check(backend, "forward", dtype)
 

@@ -18,6 +18,8 @@ from layouts import HOST_LAYOUTS, LAYOUTS, channels_last_call, stored
 
 import numba_pool
 
+pytestmark = pytest.mark.slow
+
 
 @st.composite
 def cases(draw, operator, valid=True):

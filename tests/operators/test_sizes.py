@@ -10,6 +10,8 @@ from cases import DIRECTIONS, TYPICAL, assert_same, call
 
 from numba_pool import explain, launch
 
+pytestmark = pytest.mark.slow
+
 COMPILED = pytest.mark.parametrize("backend", [b for b in BACKENDS if not b.simulated], ids=str)
 
 

@@ -15,6 +15,8 @@ from pages import examples
 
 import numba_pool
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=write_stubs.KINDS)
 def package(request):

@@ -24,6 +24,7 @@ from numba_pool import moving
 
 
 @with_kinds
+@pytest.mark.slow
 def test_drawn_calls(backend, kind):
     def test(draw):
         array, arguments = draw_moving(draw, kind, 6 if backend.simulated else 50)
@@ -126,6 +127,7 @@ def test_a_window_that_is_never_short_needs_no_nodata():
 
 @pytest.mark.parametrize("backend", [CPU, pytest.param(CUDA_TUNED, marks=pytest.mark.gpu)], ids=str)
 @pytest.mark.parametrize("border", BORDERS[1:])
+@pytest.mark.slow
 def test_against_scipy(backend, border):
     ndimage = pytest.importorskip("scipy.ndimage")
     image = np.random.default_rng(0).random((70, 90), np.float32)

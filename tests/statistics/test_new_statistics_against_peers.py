@@ -6,6 +6,8 @@ from reduce_checks import nan
 
 from numba_pool import moving, reduce_windows
 
+pytestmark = pytest.mark.slow
+
 GENERATOR = np.random.default_rng(0)
 IMAGE, SIGNAL, OTHER = GENERATOR.random((45, 70)), *GENERATOR.standard_normal((2, 300))
 HOLED = np.where(GENERATOR.random(IMAGE.shape) < 0.2, nan, IMAGE)

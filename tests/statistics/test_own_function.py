@@ -18,6 +18,8 @@ from reduce_checks import check, nan, run, values, weighted
 import numba_pool
 from numba_pool import moving, reduce_windows
 
+pytestmark = pytest.mark.slow
+
 limit = 0
 
 

@@ -23,6 +23,8 @@ from reduce_checks import (
 
 from numba_pool import moving, reduce_windows
 
+pytestmark = pytest.mark.slow
+
 FIELD = values((6, 9, 12), "float32", specials=0)
 
 

@@ -37,6 +37,7 @@ HOLES = {"skipna": True, "nodata": 1}  # with which a float32 mean shares the bu
 
 
 @with_kinds
+@pytest.mark.slow
 def test_drawn_calls(backend, kind):
     def test(draw):
         array, arguments = draw_shrinking(draw, kind, 10 if backend.simulated else 100)
@@ -85,6 +86,7 @@ LARGE = {
 
 @pytest.mark.parametrize("name", LARGE)
 @pytest.mark.parametrize("backend", [CPU_TUNED, GPU_TUNED], ids=str)
+@pytest.mark.slow
 def test_large_windows(backend, name):
     kernel, shape, arguments = LARGE[name]
     array = np.where(values(shape, "int8", 1) == 0, nan, values(shape, "float32", specials=0))
@@ -133,6 +135,7 @@ def test_a_long_float32_mean_does_not_drift_on_the_cpu():
 
 
 @pytest.mark.parametrize(("dtype", "ratio"), [("float32", 1e5), ("float64", 1e7)])
+@pytest.mark.slow
 def test_a_variance_against_exact_arithmetic(backend, dtype, ratio):
     """Far from zero, beside a spike, an infinity and a NaN, and on a plateau."""
     size, length = (3, 27) if backend.simulated else (24, 216)
@@ -163,6 +166,7 @@ def test_scratch_does_not_grow_with_the_array_on_the_cpu():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits memory as Linux does")
+@pytest.mark.slow
 def test_a_median_without_memory_for_its_scratch_on_the_cpu():
     """Under ever looser limits, a call raises MemoryError until it gives the right result."""
     script = """
@@ -186,6 +190,7 @@ def test_a_median_without_memory_for_its_scratch_on_the_cpu():
     assert (set(refusals), result) == ({"refused"}, "2.0 3.0")
 
 
+@pytest.mark.slow
 def test_any_storage_gives_the_result_of_a_clean_copy(backend):
     array, arguments = values((2, 5, 6), "float32"), {"axis": (2, 1)} | HOLES
     expected = expected_of(reduce_windows, array, "mean", (2, 3), **arguments)
@@ -268,6 +273,7 @@ KNOWN = [
 
 @pytest.mark.parametrize("backend", [CPU_REFERENCE, CUDA], ids=str)
 @pytest.mark.parametrize(("dtype", "given", "reducer", "arguments", "expected"), KNOWN)
+@pytest.mark.slow
 def test_known_answers(backend, dtype, given, reducer, arguments, expected):
     array = np.array(given, dtype)
     result = run(backend, reduce_windows, array, reducer, **{"size": 2} | arguments)
@@ -285,6 +291,7 @@ def test_known_answers(backend, dtype, given, reducer, arguments, expected):
         ("min", "float64", "int64"),
     ],
 )
+@pytest.mark.slow
 def test_other_types(backend, reducer, dtype, target):
     array = values((4, 18), dtype, specials=0.2)
     array = array * 255 if array.dtype == np.float64 else array
@@ -300,6 +307,7 @@ def test_other_types(backend, reducer, dtype, target):
     + [(CUDA, target) for target in ("int8", "uint32", "int64", "bool", "float16", BFLOAT16)],
     ids=str,
 )
+@pytest.mark.slow
 def test_conversion_rounds_once_and_saturates(backend, target):
     ties = [0.5, 1.5, 2.5, 126.5, 127.5, 2049, 2051, 257, 259, 2**-25, 3 * 2**-25, 65519.9, 65520]
     large = [2.0**31, 2.0**32 - 0.5, 2.0**52 + 1, 2.0**63, 2.0**64, 1e39, inf, 1e-320, nan]

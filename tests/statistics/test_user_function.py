@@ -23,6 +23,8 @@ from numba_pool._engine.devices.gpu import Prepared
 from numba_pool._engine.errors import Refusal
 from numba_pool._statistics.user_function import freeze, frozen
 
+pytestmark = pytest.mark.slow
+
 WINDOW = np.arange(6.0)
 LIMIT = 0
 Pair = collections.namedtuple("Pair", "scale table")

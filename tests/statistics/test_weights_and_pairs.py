@@ -32,6 +32,7 @@ def test_drawn_calls(backend, kind, function):
 
 @both_functions
 @pytest.mark.parametrize("kind", PAIRED_KINDS, ids=str)
+@pytest.mark.slow
 def test_drawn_calls_in_chunks(kind, function):
     da = pytest.importorskip("dask.array")
 
