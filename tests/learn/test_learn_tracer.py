@@ -57,17 +57,17 @@ def test_those_cases_reach_every_reference_kernel_of_the_operators():
 @pytest.mark.parametrize("choice", ["reference", "tuned"])
 def test_a_statistics_extra_inputs_and_last_passes_are_traced(choice):
     row = np.array([4, np.nan, 6, 2], np.float32)
-    clean, other = np.array([[1, 3, 8, 2], [2, 6, 1, 4]], np.float32)
+    x, y = np.array([[1, 3, 8, 2], [2, 6, 1, 4]], np.float32)
     for function, arguments, expected in [
         (
             "moving",
             {"array": row, "reducer": "max", "size": 3, "skipna": True, "keep_missing": True},
             [4, np.nan, 6, 6],
         ),
-        ("reduce_windows", {"array": clean, "reducer": "argmax", "size": 2}, [1, 0]),
+        ("reduce_windows", {"array": x, "reducer": "argmax", "size": 2}, [1, 0]),
         (
             "reduce_windows",
-            {"array": clean, "reducer": "cov", "size": 2, "other": other},
+            {"array": x, "reducer": "cov", "size": 2, "other": y},
             [2, -4.5],
         ),
     ]:

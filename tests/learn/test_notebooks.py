@@ -145,6 +145,12 @@ def test_links_lead_somewhere_in_a_copy_of_the_course(tmp_path):
             assert (path.parent / target).is_file(), f"{path.name} links to {target}"
 
 
+def test_the_tuned_files_that_the_lessons_recommend_exist():
+    prose = "\n".join(text_of(lesson, "markdown") for lesson in LESSONS)
+    paths = re.findall(r"`(tuned/[\w/.]+)`", prose)
+    assert paths and [path for path in paths if not (ROOT / "numba_pool" / path).exists()] == []
+
+
 @each_lesson
 def test_headings_skip_no_level(lesson):
     prose = re.sub("(?s)```.*?```", "", text_of(lesson, "markdown"))
