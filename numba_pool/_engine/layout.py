@@ -55,7 +55,7 @@ class Planes:
 
     @property
     def pooled_axes(self) -> Shape:
-        stop = len(self.shape) - self.channels_last
+        stop = len(self.shape) - 1 if self.channels_last else len(self.shape)
         return self.chosen or tuple(range(stop - self.rank, stop))
 
     @property
@@ -87,8 +87,9 @@ class Planes:
     def order(self, interleaved: bool) -> Shape:
         """List the axes from the slowest in memory to the fastest, for one way to store them."""
         others = [axis for axis in range(len(self.shape)) if axis not in self.pooled_axes]
-        outer = max(len(others) - interleaved, 0)
-        return *others[:outer], *self.pooled_axes, *others[outer:]
+        if interleaved:  # the last of the others holds the channels
+            return *others[:-1], *self.pooled_axes, *others[-1:]
+        return *others, *self.pooled_axes
 
     @property
     def own_order(self) -> Shape:

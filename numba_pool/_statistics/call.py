@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -21,22 +20,22 @@ from .._engine.reduction import compiled_function
 from .._engine.request import Request, Subject
 from .._engine.windows import Windows
 from ..reducers import Reducer, WindowFunction
-from .placement import MOST_AXES, Placed
+from .placement import MOST_AXES, Arguments, Placed
 from .reducer_arguments import Statistic, resolved
 from .reduction import read_reduction
 from .reference import ANY_REDUCER
 
 # Places windows on an array, given its description, the arguments for that, and the reducer.
-Placer = Callable[[Described, Any, Reducer], Placed]
+Placer = Callable[[Described, Arguments, Reducer], Placed]
 
 
 def call(
     name: str,
     array: Array,
     place: Placer,
-    arguments: Any,
+    arguments: Arguments,
     given: Statistic,
-    out: Any,
+    out: Array,
     called: str = "array",
 ) -> Array:
     """Apply a statistic to the windows of an array, on behalf of the function `name`."""
@@ -102,7 +101,7 @@ def _unmasked(arrays: dict[str, Array]) -> dict[str, Array]:
     return arrays | {"mask": None} if any(map(masks.is_masked, samples)) else arrays
 
 
-def _unmasked_out(out: Any, inputs: dict[str, Array]) -> Any:
+def _unmasked_out(out: Array, inputs: dict[str, Array]) -> Array:
     if any(map(is_lazy, inputs.values())):
         return out  # which is refused
     if not masks.is_masked(out):
@@ -118,7 +117,7 @@ def read_request(
     name: str,
     arrays: Mapping[str, Described],
     place: Placer,
-    arguments: Any,
+    arguments: Arguments,
     given: Statistic,
     own: Reducer | None = None,
 ) -> Request:
@@ -173,9 +172,8 @@ def _aligned(name: str, spec: Spec, shape: tuple[int, ...]) -> Spec:
     """Give an input as many axes as the first has, if it broadcasts to that one's `shape`."""
     lacking = len(shape) - len(spec.shape)
     sizes, strides = (1,) * lacking + spec.shape, (0,) * lacking + spec.strides
-    if lacking < 0 or any(
-        size not in (1, wanted) for size, wanted in zip(sizes, shape, strict=True)
-    ):
+    fits = (size in (1, wanted) for size, wanted in zip(sizes, shape, strict=True))
+    if lacking < 0 or not all(fits):
         problem = f"{name} has shape {spec.shape}, which does not broadcast to the array"
         hint = "Axes are matched from the last. Add axes of length 1, as in x[:, None]."
         raise Refusal(ValueError, problem, hint)

@@ -78,9 +78,9 @@ class Placement:
             return dict(sorted(zip(axes, self._strided(shape, axes), strict=True)))
 
         self._check_unstrided("a size that is not whole" if fractions else kinds[0])
-        given = (
-            getattr(self, kinds[0]) if self.edges is None else _each_edges(self.edges, len(axes))
-        )
+        given = getattr(self, kinds[0])
+        if self.edges is not None:
+            given = _each_edges(given, len(axes))
         along = {}
         for axis, value in zip(axes, check.per_axis(kinds[0], given, len(axes)), strict=True):
             length, target = shape[axis], _target(shape, axis)
@@ -139,11 +139,8 @@ class Placement:
             raise Refusal(ValueError, f"{problem}: it would change axis {axis} too", hint)
 
     def _check_unstrided(self, kind: str) -> None:
-        defaults: dict[str, list[Any]] = {
-            "stride": [None],
-            "padding": [0, "valid"],
-            "dilation": [1],
-        }
+        defaults: dict[str, list[object]] = {"stride": [None], "dilation": [1]}
+        defaults["padding"] = [0, "valid"]
         if self.size is None:
             defaults["ceil_mode"] = [None, False]
         for name, allowed in defaults.items():
@@ -254,9 +251,8 @@ def _paddings(padding: Any, count: int) -> list[tuple[int, int] | None]:
 def _each_edges(edges: Any, count: int) -> Any:
     if not check.is_sequence(edges):
         raise Refusal(TypeError, f"edges must hold a sequence for each axis, not {show(edges)}")
-    nested = getattr(edges, "ndim", 2) > 1 and all(
-        each is None or check.is_sequence(each) for each in edges
-    )
+    are_sequences = (each is None or check.is_sequence(each) for each in edges)
+    nested = getattr(edges, "ndim", 2) > 1 and all(are_sequences)
     if nested and len(edges) == count:
         return edges
     if count == 1 and not (nested and len(edges)):

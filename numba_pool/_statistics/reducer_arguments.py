@@ -1,12 +1,13 @@
 """The arguments that `reduce_windows` and `moving` share, and the reducer that they name."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._engine import checks as check
 from .._engine.arrays.dtypes import BFLOAT16, POOLABLE, describe, internal
+from .._engine.arrays.libraries import Array
 from .._engine.errors import Refusal, show
 from ..reducers import NAMED, Fold, Reducer, WindowFunction
 
@@ -23,17 +24,17 @@ _UNSET: dict[str, Any] = {"q": None, "ddof": 0, "args": ()}
 class Statistic(NamedTuple):
     """The arguments that both functions take, as the caller gave them."""
 
-    reducer: Any
-    skipna: Any = False
-    nodata: Any = None
-    min_count: Any = None
-    q: Any = None
-    ddof: Any = 0
-    args: Any = ()
-    dtype: Any = None
-    weights: Any = None
-    other: Any = None
-    keep_missing: Any = False
+    reducer: Any  # a name, a function or a `Fold`, until `resolved` makes it a name
+    skipna: bool = False
+    nodata: float | np.number | None = None
+    min_count: int | None = None
+    q: float | None = None
+    ddof: float = 0
+    args: Sequence[Any] = ()
+    dtype: Any = None  # a type of NumPy or PyTorch, or the name of one
+    weights: Array = None
+    other: Array = None
+    keep_missing: bool = False
 
 
 def resolved(given: Statistic) -> tuple[Reducer, Statistic, Any]:

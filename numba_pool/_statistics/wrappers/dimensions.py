@@ -20,10 +20,11 @@ Dimensions = Sequence[Hashable]
 # The arguments whose dicts say which dimensions are pooled, and what leaves one as it is.
 _AS_IT_IS = {"size": 1, "output_size": None, "edges": None, "stride": None}
 _AS_IT_IS |= {"padding": 0, "dilation": 1}
+ALIGN_LABELS = "Align them first, or pass to_numpy() to match them by position."
 _BANDS = "band", "bands", "channel", "channels", "rgb"
 
 
-def number(dims: Dimensions, name: Hashable) -> int:
+def position(dims: Dimensions, name: Hashable) -> int:
     if name not in dims:
         raise Refusal(ValueError, f"{name!r} is not among the dimensions {show(dims)}")
     return dims.index(name)
@@ -51,7 +52,7 @@ def by_number(labelled: Wrapped, arguments: Arguments) -> Arguments:
         problem = f"footprint has the dimensions {footprint.dims}, but the array has {dims}"
         raise Refusal(ValueError, problem, "Rename them, or pass footprint.values and axis.")
     if dicts or (axis is None and is_labelled(footprint)):
-        axis = [number(dims, name) for name in named_in(arguments)]
+        axis = [position(dims, name) for name in named_in(arguments)]
     elif is_a(labelled, "xarray.Dataset") and not all(
         isinstance(a, str) for a in check.listed(axis)
     ):
@@ -61,7 +62,7 @@ def by_number(labelled: Wrapped, arguments: Arguments) -> Arguments:
         _check_bands(labelled, arguments)
     else:
         axis = [
-            number(dims, name) if isinstance(name, str) else name for name in check.listed(axis)
+            position(dims, name) if isinstance(name, str) else name for name in check.listed(axis)
         ]
 
     changed = arguments | {"axis": read_axes(axis, len(dims))}
@@ -73,7 +74,7 @@ def by_number(labelled: Wrapped, arguments: Arguments) -> Arguments:
         changed[key] = [given.get(*pair) for pair in zip(pooled, defaults, strict=True)]
     for key in "align", "border":  # whose dicts choose no axes
         if _is_dict(given := arguments.get(key, ())):
-            by_axis = {number(dims, name): value for name, value in given.items()}
+            by_axis = {position(dims, name): value for name, value in given.items()}
             changed[key] = [by_axis.get(each) for each in changed["axis"]]
     if is_labelled(footprint):
         if set(footprint.dims) != set(pooled):
@@ -86,6 +87,7 @@ def by_number(labelled: Wrapped, arguments: Arguments) -> Arguments:
 
 
 def _is_dict(value: object) -> bool:
+    """Rule out the usual values first, since asking about `Mapping` is slow."""
     return value is not None and not isinstance(value, int | str) and isinstance(value, Mapping)
 
 
@@ -178,8 +180,7 @@ def matched(name: str, second: Wrapped, owner: Wrapped, variable: Wrapped, calle
             raise Refusal(ValueError, f"{name} has the dimension {dim!r}, which {called} lacks")
         if dim in indexes and dim in owner.indexes and not owner.indexes[dim].equals(indexes[dim]):
             problem = f"the {dim!r} labels of {name} differ from those of {called}"
-            hint = "Align them first, or pass the bare values to match them by position."
-            raise Refusal(ValueError, problem, hint)
+            raise Refusal(ValueError, problem, ALIGN_LABELS)
     if len(dims) < bare.values.ndim:
         return bare  # which does not broadcast, and is refused for that
     spread = sys.modules["xarray"].Variable(dims, bare.values).set_dims(variable.dims)

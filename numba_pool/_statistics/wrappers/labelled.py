@@ -15,15 +15,18 @@ from ...reducers import WindowFunction
 from ..placement import Arguments
 from ..reducer_arguments import resolved
 from .coordinates import GRID_ATTRIBUTES, changed_dimensions, drop_stale_transform, held, relabelled
-from .dimensions import Dimensions, by_number, matched, named_in, number, windows_by_name
+from .dimensions import Dimensions, by_number, matched, named_in, position, windows_by_name
 from .holders import take_off
 from .rule import Call, reduce
+
+Route = Callable[[Wrapped, Call], Wrapped]
 
 _LINKS = "grid_mapping", "coordinates"  # the parts of an encoding that any result keeps
 _CELL_BOUNDS = "bounds", "climatology"  # the attributes that name the edges of a variable's cells
 
 
-def route_of(value: object) -> Callable[[Wrapped, Call], Wrapped] | None:
+def route_of(value: object) -> Route | None:
+    """Give the function that reduces this kind of xarray object, or None if it is not one."""
     for kind in classes_of(value):
         if kind in _ROUTES:
             return _ROUTES[kind]
@@ -94,25 +97,31 @@ def _target(out: Wrapped, dims: Dimensions, coords: Wrapped) -> Wrapped:
 
 
 def _tree(tree: Wrapped, call: Call) -> Wrapped:
-    """Reduce each node along those of the named dimensions that it has."""
     dims = tuple({dim: None for node in tree.subtree for dim in node.dims})
     for name in named_in(call.arguments):
-        number(dims, name)
-    return tree.map_over_datasets(lambda dataset: _dataset(dataset, call, may_lack=True))
+        position(dims, name)  # which refuses a name that no node has
+    return tree.map_over_datasets(lambda node: _node(node, call))
 
 
-def _dataset(dataset: Wrapped, call: Call, may_lack: bool = False) -> Wrapped:
+def _node(node: Wrapped, call: Call) -> Wrapped:
+    """Reduce a node of a tree along those of the named dimensions that it has."""
+    named, dims = named_in(call.arguments), tuple(node.dims)
+    if named and set(named).isdisjoint(dims):
+        return node.copy()
+    if not set(named) <= set(dims):
+        call = call._replace(arguments=_only_along(call, named, dims, "a node"))
+    return _dataset(node, call)
+
+
+def _view(view: Wrapped, call: Call) -> Wrapped:
+    """`map_over_datasets` also hands over nodes without arrays, which may lack the dimensions."""
+    has_arrays = any(view.variables[name].ndim for name in view.data_vars)
+    return _dataset(view, call) if has_arrays else _node(view, call)
+
+
+def _dataset(dataset: Wrapped, call: Call) -> Wrapped:
     if call.out is not None:
         raise Refusal(TypeError, "out cannot be used with a Dataset", "Pass one of its variables.")
-    # A node of a tree that holds no arrays, such as its root, need not have the dimensions.
-    is_node = is_a(dataset, "xarray.DatasetView")
-    may_lack |= is_node and not any(dataset.variables[name].ndim for name in dataset.data_vars)
-    named = named_in(call.arguments)
-    if may_lack and named and not set(named) <= set(dataset.dims):
-        if set(named).isdisjoint(dataset.dims):
-            return dataset.copy()
-        call = call._replace(arguments=_only_along(call, named, tuple(dataset.dims), "a node"))
-
     call = call._replace(arguments=by_number(dataset, call.arguments))
     pooled = [tuple(dataset.dims)[axis] for axis in call.arguments["axis"]]
     windows = {} if call.moves else windows_by_name(dataset, call.arguments)
@@ -191,9 +200,10 @@ def _only_along(call: Call, pooled: Dimensions, dims: Dimensions, called: str) -
     return arguments if arguments["axis"] is None else arguments | {"axis": kept}
 
 
-_ROUTES: dict[str, Callable[[Wrapped, Call], Wrapped]] = {
+_ROUTES: dict[str, Route] = {
     "xarray.DataArray": _data_array,
     "xarray.Variable": _variable,
     "xarray.Dataset": _dataset,
+    "xarray.DatasetView": _view,
     "xarray.DataTree": _tree,
 }

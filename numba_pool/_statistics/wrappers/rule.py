@@ -18,6 +18,8 @@ from ..reducer_arguments import Statistic, name_of, with_article
 from ..reduction import writes_nodata
 from .holders import Bare, has_mask, masks_for, take_off, with_unit, without_unit
 
+Nodata = float | np.number | None
+
 # What a reducer's result has in common with its input. Nothing is known of the user's own.
 SELECTS = {"max", "min", "mode"}
 KEEPS_RANGE = SELECTS | {"mean", "median", "quantile"}
@@ -52,20 +54,20 @@ class Call(NamedTuple):
         given = {"weights": self.statistic.weights, "other": self.statistic.other}
         return {name: array for name, array in given.items() if array is not None}
 
-    def changed(self, **fields: object) -> "Call":
+    def changed(self, **fields: Any) -> "Call":
         """Give the same call with other fields in its `statistic`."""
         return self._replace(statistic=self.statistic._replace(**fields)) if fields else self
 
     def on(self, array: Array) -> Array:
         """Do the call on a bare array."""
-        name, place, arguments, statistic, out, called = self
-        return call(name, array, place, arguments, statistic, out, called)
+        arguments, statistic = self.arguments, self.statistic
+        return call(self.name, array, self.place, arguments, statistic, self.out, self.called)
 
 
 class Reduced(NamedTuple):
     values: Wrapped  # with their unit and their holder, or else the caller's `out`
     attributes: dict[Hashable, Any]  # those that describe the result, or for `out` its fill value
-    nodata: float | None  # what a missing window was written as, unless that is NaN or a mask
+    nodata: Nodata  # what a missing window was written as, unless that is NaN or a mask
 
 
 def reduce(first: Bare, call: Call) -> Reduced:
@@ -101,13 +103,14 @@ def _without_fill_values(first: Bare, seconds: dict[str, Bare], call: Call) -> t
         return call.on(values), call
 
     fills = _fills(call.called, first)
-    other_fills = _fills("other", seconds["other"]) if "other" in seconds else fills
-    if other_fills == fills and (len(fills) < 2 or "other" not in seconds):
+    other_fills = _fills("other", seconds["other"]) if "other" in seconds else []
+    one_nodata_serves = "other" not in seconds or (other_fills == fills and len(fills) < 2)
+    if one_nodata_serves:
         if fills:
             values, call = _replaced(values, fills[1:], fills[0]), call.changed(nodata=fills[0])
         return call.on(values), call
 
-    # One `nodata` serves both arrays, and the fill value of one may be a valid number in the other.
+    # `nodata` applies to both arrays, but the fill value of one may be a valid number in the other.
     masked = call.changed(other=_masked(inputs["other"], other_fills))
     result = masked.on(_masked(values, fills))
     keeps_mask = has_mask(values) or has_mask(inputs["other"]) or result.dtype.kind != "f"
@@ -134,7 +137,7 @@ def _masked(values: Array, fills: list[int | float]) -> Array:
     return values
 
 
-def _written_nodata(reducer: str | None, call: Call, result: Array) -> float | None:
+def _written_nodata(reducer: str | None, call: Call, result: Array) -> Nodata:
     nodata = call.statistic.nodata
     if nodata is None or reducer not in NAMED:
         return nodata
@@ -211,7 +214,7 @@ def _surviving(
 
 
 def _fill_attributes(
-    attributes: Attributes, nodata: float | None, dtype: np.dtype
+    attributes: Attributes, nodata: Nodata, dtype: np.dtype
 ) -> dict[Hashable, Any]:
     """Make the input's fill attributes name what marks a missing window in the result."""
     keys = [key for key in metadata.FILL_ATTRIBUTES if key in attributes and key != "nodatavals"]

@@ -13,7 +13,7 @@ from ..._engine.call import is_lazy
 from ..._engine.errors import Refusal, show
 from ..placement import Arguments, check_columns, read_axes
 from ..reducer_arguments import name_of
-from .dimensions import needs_align
+from .dimensions import ALIGN_LABELS, needs_align
 from .holders import Bare, take_off
 from .rule import POSITIONS, SELECTS, Call, Reduced, reduce
 
@@ -83,8 +83,7 @@ def _matched(name: str, table: Wrapped, call: Call) -> Bare:
     for axis, our_labels, their_labels in zip(("index", "columns"), ours, theirs, strict=False):
         if not _agree(our_labels, their_labels):
             problem = f"the labels of {name} differ from the {axis} of the {type(table).__name__}"
-            hint = "Align them first, or pass to_numpy() to match them by position."
-            raise Refusal(ValueError, problem, hint)
+            raise Refusal(ValueError, problem, ALIGN_LABELS)
     return second
 
 
