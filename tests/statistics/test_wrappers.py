@@ -469,3 +469,13 @@ def test_a_variable_may_lack_the_only_dimension_that_has_a_border():
     sums = moving(dataset, "sum", {"y": 2, "x": 1}, cval=10, **arguments)
     assert sums["grid"].values.tolist() == [[11, 12, 14, 18]]
     assert sums["row"].values.tolist() == [1, 2, 4, 8]
+
+
+def test_out_neither_loses_a_packing_nor_adds_one():
+    plain = importorskip("xarray").DataArray(NUMBERS)
+    packed, out = plain.assign_attrs(scale_factor=0.01), plain[:2].copy()
+    with pytest.raises(ValueError, match="array is packed with scale_factor"):
+        reduce_windows(packed, "mean", 2, out=out)
+    with pytest.raises(ValueError, match="out is packed with scale_factor"):
+        reduce_windows(plain, "mean", 2, out=out.assign_attrs(scale_factor=0.01))
+    assert out.values.tolist() == [1, 2]

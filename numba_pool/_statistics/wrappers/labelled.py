@@ -82,6 +82,7 @@ def _target(out: Wrapped, dims: Dimensions, coords: Wrapped) -> Wrapped:
     """Give the array to fill for `out`, with its axes in the order of a result so labelled."""
     if not is_a(out, "xarray.DataArray"):
         return out
+    metadata.check_unpacked("out", out.attrs, out)
     variable = out.variable if out.chunks else out.variable.load()  # else a copy would be filled
     if set(out.dims) == set(dims):
         variable = variable.transpose(*dims)

@@ -152,7 +152,8 @@ def _check_packing(first: Bare, seconds: dict[str, Bare], reducer: str | None, c
     if packing := metadata.packing(first.attributes, metadata.element_type(first.values)):
         scales = np.hstack([first.attributes.get(key, 1) for key in ("scale_factor", "scales")])
         keeps_order = "_Unsigned" not in packing and scales.dtype.kind in "iuf" and scales.min() > 0
-        if not (keeps_order and reducer in KEEPS_RANGE | POSITIONS | {"count"}):
+        stays_packed = reducer in KEEPS_RANGE and call.out is None  # `out` gets no packing
+        if not (keeps_order and (stays_packed or reducer in POSITIONS | {"count"})):
             metadata.check_unpacked(call.called, first.attributes, first.values)
 
 
