@@ -1,1 +1,1 @@
-"""Tuned CPU kernels. `table` is their map; `tiles`, `threads`, `terms` and `simd` are shared."""
+"""Tuned CPU kernels. `table` says when each applies, and `threads` runs them on all cores."""

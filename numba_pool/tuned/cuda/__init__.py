@@ -1,1 +1,1 @@
-"""Tuned CUDA kernels. `table` is their map, and `grid` is the launch that most of them share."""
+"""Tuned CUDA kernels. `table` says when each applies. Read `folds.direct` first."""
