@@ -41,7 +41,7 @@ from .passes import TilePasses
 from .tiles import NAN, VALID, Tile
 from .tiling import TileAxis
 
-SIZES = 9, 25, 49
+SIZES = 5, 9, 15, 25, 37, 49
 LANES = 64  # the most that a vector has
 
 
