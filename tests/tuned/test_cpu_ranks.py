@@ -157,6 +157,13 @@ def test_filling_a_window_up_does_not_move_its_median(size):
     assert_identical(result, np.median(sliding_window_view(signal, size), axis=1))
 
 
+def test_a_mode_that_leaves_at_every_move_is_found_again():
+    ramp = np.ma.array(np.arange(10, 3000, dtype=np.float32), mask=False)
+    result, kernels = run_tuned(ramp, "mode", {"size": 700, "stride": 1}, nodata=2)
+    assert "sliding_histogram" in kernels
+    assert_identical(result, ramp[:-699])  # all tie, so the smallest wins
+
+
 def test_small_medians_of_long_rows_are_stored_at_once():
     image = np.random.default_rng(0).integers(-128, 128, (70, 603), np.int8)
     result, kernels = run_tuned(image, "median", {"size": 3, "stride": 1})
@@ -207,6 +214,13 @@ def test_a_nan_does_not_count_towards_min_count(windows):
     array, taps = with_holes((20, 300), 0), np.prod(np.broadcast_to(windows["size"], 2))
     for least in taps * 9 // 10, taps:
         compare_with_reference(array, "quantile", windows, q=0.6, nodata=2, min_count=least)
+
+
+@pytest.mark.slow
+def test_the_middle_of_two_narrow_integers_rounds_to_even():
+    signal = np.random.default_rng(0).integers(2**16, size=5000, dtype=np.uint16)
+    result, _ = run_tuned(signal, "median", {"size": 2, "stride": 1}, dtype=np.uint16)
+    assert_identical(result, np.median(sliding_window_view(signal, 2), axis=1).round().astype("u2"))
 
 
 @pytest.mark.slow

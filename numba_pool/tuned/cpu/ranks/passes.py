@@ -72,7 +72,9 @@ class TilePasses:
         """Add the pass that reads the tile into `values`."""
         problem, (along, bands) = self.problem, self.axes[-2:]
         contiguous = bands.slots > 1 or along.step * along.input_pitch == 1
-        read_tile = tile_reader(problem.source, problem.masked, contiguous, convert, values.dtype)
+        read_tile = tile_reader(
+            problem.source, problem.masked, problem.skips, contiguous, convert, values.dtype
+        )
         inputs = self.array("input"), self.array("mask")
         self.add(read_tile, *inputs, self.table, self.numbers, self.tile, values)
 

@@ -156,6 +156,7 @@ def find_offsets(tile: Tile, taps: np.ndarray, offsets: np.ndarray) -> None:
 def tile_reader(
     source: np.dtype,
     masked: bool,
+    skips: bool,
     contiguous: bool,
     convert: Callable[[Number], Number],
     held: np.dtype,
@@ -163,7 +164,8 @@ def tile_reader(
     """Give the kernel that reads a tile, and has `convert` turn each element into a `held`.
 
     A hole gets NaN, or else the highest value, so that it sorts last. If rows are `contiguous` in
-    the input, LLVM must know that to read them with vector loads.
+    the input, LLVM must know that to read them with vector loads. Unless the call `skips` some
+    elements, it need not look for `nodata`.
     """
     load, element, dtype = loader(source), compare_type(source), held.type
     hole = dtype(np.nan if held.kind == "f" else True if held == BOOL else highest_value(held))
@@ -204,7 +206,8 @@ def tile_reader(
                 for index in simd_range(length * bands):
                     there = np.uint64(start) + index * step
                     value, is_hidden = load(input[there]), masked and mask[there] != 0
-                    has_holes |= is_hidden | is_left_out(value, numbers) | (value != value)
+                    has_holes |= is_hidden | (skips and is_left_out(value, numbers))
+                    has_holes |= value != value
                     values[first + index] = dtype(convert(value))
                 totals.has_holes |= has_holes
                 for index in simd_range(length * bands if has_holes else 0):

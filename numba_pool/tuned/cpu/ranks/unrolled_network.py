@@ -5,7 +5,7 @@ they stay in registers, and LLVM drops each step that the median does not depend
 the loop around them, across neighbouring windows. That is about five times as fast.
 
 The number of taps must be known when the kernel is compiled, and so must the wanted rank. To keep
-builds few, a window is filled up to one of three sizes. The extra taps and the holes get the lowest
+builds few, a window is filled up to one of six sizes. The extra taps and the holes get the lowest
 and the highest key in turns, which keeps the median in the middle::
 
     4  hole  9  1  hole  hole  hole      sorts to      low  low  1  4  9  high  high
