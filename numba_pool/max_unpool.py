@@ -17,8 +17,8 @@ The tuned kernel, which is the default on a GPU, has no such race.
 Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
 
 By default, tuned kernels run instead: `gradients/indices.py` under `tuned/cpu`, and
-`gradients/unpool.py` and `unpool_backward.py` under `tuned/cuda`. To run the kernels in this file,
-make the call inside ``with use_kernels("reference"):``.
+`gradients/unpool.py` under `tuned/cuda`. To run the kernels in this file, make the call inside
+``with use_kernels("reference"):``.
 """
 
 from typing import Any

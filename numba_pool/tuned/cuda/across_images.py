@@ -21,27 +21,28 @@ from numba.extending import register_jitable
 
 from ..._engine.arrays.dtypes import like
 from ..._engine.axes import unpooled_axis
+from ..._engine.problem import OUTER
 from ...launch import blocks_for
+from .dimensions import POOLED, Dimension
 from .indexing import Digit, Index
-from .launching import FULL_GPU
-from .layout import Dimension, Layout, lay_out
-
-SECTOR = 8  # elements of float32 in the 32 bytes that a GPU's memory moves at a time
+from .launching import FULL_GPU, SECTOR
+from .layout import Layout, lay_out
 
 
 def lay_out_across(
     dimensions: Sequence[Dimension],
-    pooled: Sequence[int],
-    counts: Sequence[int],
-    along: int,
     together: int,
     most_rounds: int,
+    along: int = OUTER,
+    pooled: Sequence[int] = POOLED,
+    shape: Sequence[int] = (),
 ) -> tuple[Layout, Dimension]:
-    """Share out a target of shape `counts`, whose images lie `along` one dimension.
+    """Share out the results, or a target of another `shape`, with images `along` one dimension.
 
     A thread goes round its loop about `most_rounds` times at most. The dimension that comes back
     steps from one image to the next, and the layout is that of the first image.
     """
+    counts = shape or [dimension.axis.windows for dimension in dimensions]
     # A last wave of blocks takes as long nearly empty as full. So find how many images just fit in
     # the fewest waves, and then share the rounds out evenly.
     dimension, threads = dimensions[along], math.prod(counts)
@@ -62,12 +63,11 @@ def lay_out_across(
     )
     first_image = [*dimensions]
     first_image[along] = dimension._replace(axis=dimension.axis._replace(windows=1))
-    layout = lay_out(first_image, pooled, [*counts[:along], in_grid, *counts[along + 1 :]])
-    if along in pooled:
-        own = [*layout.pooled]
-        own[pooled.index(along)] = first_image[along]  # whose digit is always 0
-        layout = layout._replace(pooled=tuple(own))
-    return layout, images
+    layout = lay_out(first_image, pooled, dict(enumerate(counts)) | {along: in_grid})
+    # If the images lie along a pooled axis, every thread has the first window along it.
+    pairs = zip(pooled, layout.pooled, strict=True)
+    fixed = tuple(first_image[along] if number == along else each for number, each in pairs)
+    return layout._replace(pooled=fixed), images
 
 
 @register_jitable

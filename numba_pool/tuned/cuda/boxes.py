@@ -5,34 +5,21 @@ kernels call `find_box` once for a window, and then `find_nth_tap` for any of it
 has a small window to itself, that costs too much, so it first tries `find_interior_corner`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from ..._engine.arrays.dtypes import like
-from ..._engine.arrays.rounding import stored
-from ..._engine.arrays.transfer import upload
-from ..._engine.arrays.views import Spec, View, packed
 from ..._engine.axes import OMIT, PADDING, STRIDED
 from ..._engine.problem import KernelProblem
-from ..._engine.run import Kernel
 from ...intervals import Triple
 from ...launch import blocks_for
+from .dimensions import POOLED, Dimension, list_dimensions, tap_mask
 from .indexing import Divisor, Index, divide, divide_by_constant, is_within, item
-from .layout import (
-    POOLED,
-    Dimension,
-    Layout,
-    Tap,
-    find_plane,
-    find_window,
-    lay_out,
-    list_dimensions,
-    origin,
-)
-from .tap_lists import find_tap, outline
+from .layout import Layout, find_window, lay_out
+from .taps import Tap, find_plane, move
 
 NO_FOOTPRINT = -1
 
@@ -106,7 +93,7 @@ def describe_boxes(problem: KernelProblem, order: Triple = (0, 1, 2)) -> tuple[B
     dimensions, pooled = list_dimensions(problem), [POOLED[axis] for axis in order]
     if problem.footprint is None:
         return Boxes(lay_out(dimensions, pooled)), problem.seven_axes()[1]
-    taps = np.argwhere(outline(problem).transpose(order))
+    taps = np.argwhere(tap_mask(problem).transpose(order))
     return Boxes(lay_out(keeping_windows_whole(dimensions), pooled), len(taps)), taps.ravel()
 
 
@@ -126,7 +113,7 @@ def find_box(point: Index, boxes: Boxes, table: np.ndarray) -> Box:
     front, depth, depth_inside = _find_side(point, layout.pooled[0], table)
     top, height, height_inside = _find_side(point, layout.pooled[1], table)
     left, width, width_inside = _find_side(point, layout.pooled[2], table)
-    plane = find_plane(origin(point, layout), point, layout.planes, False)
+    plane = find_plane(point, layout, False)
     taps = depth * height * width if boxes.footprint_taps == NO_FOOTPRINT else boxes.footprint_taps
     inside = depth_inside & height_inside & width_inside
     return Box(plane, (front, top, left), (depth, height, width), like(taps, point), inside)
@@ -141,17 +128,19 @@ def unravel(number: Index, shape: Triple) -> Triple:
 
 
 @register_jitable
+def _move_in_box(index: Triple, box: Box, layout: Layout, has_border: bool) -> Tap:
+    (depth, height, width), (front, top, left), tap = layout.pooled, box.corner, box.plane
+    tap = move(tap, depth, like(front + index[0] * depth.axis.dilation, tap.kind), has_border)
+    tap = move(tap, height, like(top + index[1] * height.axis.dilation, tap.kind), has_border)
+    return move(tap, width, like(left + index[2] * width.axis.dilation, tap.kind), has_border)
+
+
+@register_jitable
 def find_tap_at(index: Triple, box: Box, layout: Layout) -> Tap:
     """Find a window's tap from its index along each axis of the box."""
-    depth, height, width = layout.pooled
-    displacement = (
-        index[0] * depth.axis.dilation,
-        index[1] * height.axis.dilation,
-        index[2] * width.axis.dilation,
-    )
     if box.inside:
-        return find_tap(box.plane, layout, box.corner, displacement, False)
-    return find_tap(box.plane, layout, box.corner, displacement, True)
+        return _move_in_box(index, box, layout, False)
+    return _move_in_box(index, box, layout, True)
 
 
 @register_jitable
@@ -163,17 +152,3 @@ def find_nth_tap(number: Index, box: Box, boxes: Boxes, table: np.ndarray) -> Ta
         slab, row, column = table[3 * number], table[3 * number + 1], table[3 * number + 2]
         index = like(slab, number), like(row, number), like(column, number)
     return find_tap_at(index, box, boxes.layout)
-
-
-def with_scratch(launch: Callable[..., None], table: np.ndarray, *scratch: Spec) -> Kernel:
-    """Make a kernel that calls ``launch(*inputs, table, *scratch, output)``, on 1d arrays."""
-
-    def run(input: View, *others: View) -> None:
-        place, output = input.place, others[-1]
-        # An empty array is never read, so any address will do for it.
-        listed = upload(place, table) if table.size else input.seen_as(packed((0,), table.dtype))
-        room = [place.scratch(spec) if spec.size else input.seen_as(spec) for spec in scratch]
-        results = output.seen_as(packed((output.size,), stored(output.dtype)))
-        launch(input.flat(), *others[:-1], listed, *room, results)
-
-    return run

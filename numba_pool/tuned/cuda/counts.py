@@ -13,8 +13,8 @@ from numba.extending import register_jitable
 from ..._engine.arrays.dtypes import like
 from ..._engine.axes import STRIDED, Axis, count_taps, unpooled_axis
 from ..._engine.problem import KernelProblem
+from .dimensions import POOLED, list_dimensions, trimmed
 from .indexing import Digit, Index, index_along, item
-from .layout import POOLED, list_dimensions, trimmed
 
 
 class Counts(NamedTuple):
@@ -48,7 +48,7 @@ def plan_counts(problem: KernelProblem, vector: int = 1) -> Counts:
     return Counts(factor / reduction.unit, tuple(varying), digits)
 
 
-def set_aside(counts: Counts, pooled: Collection[int]) -> tuple[Counts, list[Axis]]:
+def split_counts(counts: Counts, pooled: Collection[int]) -> tuple[Counts, list[Axis]]:
     """Take some of the seven axes out of `counts`, for a kernel that uses `strided_taps`."""
     axes = dict(zip(POOLED, counts.axes, strict=True))
     rest = [unpooled_axis(1) if number in pooled else axis for number, axis in axes.items()]

@@ -40,14 +40,13 @@ from .boxes import (
     find_tap_at,
     list_interiors,
     unravel,
-    with_scratch,
 )
+from .dimensions import index_type_for, list_dimensions
 from .indexing import IndexType
-from .launching import BLOCK, FULL_GPU, launch_threads
-from .layout import index_type_for, list_dimensions
+from .launching import BLOCK, FULL_GPU, launch_threads, with_scratch
 
 EACH = 4  # elements that a thread converts, so that their loads overlap
-SCRATCH = 2**22  # elements that the threads may have for gathering, however small the input
+GATHERED = 2**22  # elements that the threads may have for gathering, however small the input
 
 
 @functools.cache
@@ -87,7 +86,7 @@ def _kernel(
     holes: bool,
     avoids_nodata: bool,
 ) -> CudaKernel:
-    source, target, index = types
+    source, target, integer = types
     convert, written = _converter(source, holes), writer(target, avoids_nodata)
     spare_axes = (0,) * (3 - rank)
 
@@ -114,14 +113,11 @@ def _kernel(
         numbers: Numbers,
     ) -> Triple:
         """Copy a window into `room`, and give its shape there. A footprint's taps make one row."""
-        shape = (
-            box.shape if boxes.footprint_taps == NO_FOOTPRINT else (index(1), index(1), box.taps)
-        )
+        is_solid = boxes.footprint_taps == NO_FOOTPRINT
+        shape = box.shape if is_solid else (integer(1), integer(1), box.taps)
         for number in range(box.taps):
-            tap, slot = (
-                find_nth_tap(index(number), box, boxes, table),
-                unravel(index(number), shape),
-            )
+            tap = find_nth_tap(integer(number), box, boxes, table)
+            slot = unravel(integer(number), shape)
             if tap.kind == CVAL:
                 room[slot] = convert(numbers.cval, numbers)
             elif tap.kind != NO_ELEMENT:
@@ -145,11 +141,11 @@ def _kernel(
         """Threads' scratch is interleaved, so that they coalesce."""
         fill, is_solid = output.dtype.type(numbers.fill), boxes.footprint_taps == NO_FOOTPRINT
         for point in range(cuda.grid(1), output.size, cuda.gridsize(1)):
-            corner, is_interior = find_interior_corner(index(point), interiors)
+            corner, is_interior = find_interior_corner(integer(point), interiors)
             if is_solid and is_interior:
                 window = views[corner]
             else:
-                box = find_box(index(point), boxes, table)
+                box = find_box(integer(point), boxes, table)
                 if is_solid and box.inside:  # such as a window that padding cuts short
                     corner = find_tap_at((0, 0, 0), box, boxes.layout).offset if box.taps else 0
                     window, shape = views[corner], box.shape
@@ -179,7 +175,7 @@ def plan(problem: KernelProblem) -> Kernel:
     rank, room = windows.rank, shape if problem.has_border else (0, 0, 0)
     if problem.footprint is not None:
         rank, room = 1, (1, 1, boxes.footprint_taps)
-    most_threads = max(SCRATCH, size) // max(math.prod(room), 1)
+    most_threads = max(GATHERED, size) // max(math.prod(room), 1)
     threads = max(min(boxes.layout.threads, 2 * FULL_GPU, most_threads), 1)
     # With an odd number of blocks, the windows at the ends of rows go to different warps.
     blocks, threads = blocks_for(threads, BLOCK) | 1, min(threads, BLOCK)

@@ -29,11 +29,6 @@ def index_type(largest: int) -> IndexType:
     return np.int32 if largest < 2**31 - 2**20 else np.int64
 
 
-def power_of_two_below(number: int) -> int:
-    """Give the largest power of two that is at most `number`, or else 1."""
-    return 1 << max(number, 1).bit_length() - 1
-
-
 @register_jitable
 def divide(number: Index, divisor: Index) -> tuple[Index, Index]:
     """Do `divmod` for numbers that are not negative. Unsigned division is the cheaper kind."""

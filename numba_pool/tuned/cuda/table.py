@@ -9,7 +9,7 @@ from .. import rank_sources
 from ..rows import Kernel, Row, always, kernel_from
 from . import function, transpose
 from .folds import chords, direct, footprints, fractional, passes, strips, thread_groups
-from .gradients import averages, checkerboard, maxima, norms, quantiles, unpool, unpool_backward
+from .gradients import averages, checkerboard, maxima, norms, quantiles, unpool
 from .ranks import hashing, network, overlapping, selection
 
 _DIRECT = "a thread can find its window once, and fold it in many images"
@@ -80,7 +80,7 @@ TABLE: list[Row] = [
     Row(
         {Family.UNPOOL_BACKWARD},
         always,
-        unpool_backward.plan,
+        unpool.plan_backward,
         "a thread can keep the loads of several images in flight",
     ),
     Row(

@@ -17,8 +17,8 @@ from ..._engine.problem import KernelProblem
 from ..._engine.run import Kernel
 from ...launch import blocks_for
 from ..transposition import Transposition, describe, offsets
-from .indexing import divide, int32, int64, power_of_two_below, uint32
-from .launching import BLOCK, launch_blocks
+from .indexing import divide, int32, int64, uint32
+from .launching import BLOCK, launch_blocks, power_of_two_below
 
 AT_ONCE = 8  # loads that a thread has in flight
 LONGEST = 512  # side of a tile

@@ -29,6 +29,13 @@ def vector_length(problem: KernelProblem, dtypes: Iterable[np.dtype]) -> int:
     return math.gcd(problem.inner, fitting) if problem.aligned else 1
 
 
+def channels_per_thread(problem: KernelProblem) -> int:
+    """Channels can share a tap only if they have no weights or fractional windows of their own."""
+    if "second" in problem.arrays or "samples" in problem.arrays:
+        return 1
+    return vector_length(problem, problem.arrays.values())
+
+
 def load_vector(array: np.ndarray, offset: int, channels: tuple[int, ...]) -> tuple[Number, ...]:
     return tuple(array[int(offset) * len(channels) + channel] for channel in channels)
 

@@ -12,7 +12,7 @@ Borders, 16-bit floats, the second input and vector loads are all dealt with her
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -29,14 +29,17 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number
 from ...steps import Needs, State, Steps, steps_for
+from ..dimensions import Dimension
 from ..indexing import Index, int64, is_within, item, narrow
-from ..launching import storing_bits, wire
-from ..layout import ELEMENT, Dimension, Tap, move_anywhere, move_inside, move_nearby, only_if
+from ..launching import power_of_two_below, storing_bits, wire
+from ..taps import ELEMENT, Move, Tap, border_move, move_inside, only_if, safe_offset
 from ..vectors import load_vector, store_vector
 from .states import Buffer, Buffers, buffers_for
 
+STATE_BYTES = 96  # that a thread has registers for
+MOST_STATES = 8
+
 Pair = tuple[np.ndarray, np.ndarray]
-Move = Callable[[Tap, Dimension, Index], Tap]
 
 
 class Line(NamedTuple):
@@ -56,7 +59,7 @@ class Access(NamedTuple):
     vector
         The channels that `accumulate` and `write` take at once, from as many slots in a row.
     move
-        The quickest of the moves in `layout` that can follow this launch's borders.
+        The quickest of the moves in `taps` that can follow this launch's borders.
     merge
         The fold's merge, for states in the order in which the kernel visits taps.
     read
@@ -93,9 +96,8 @@ def line_reader(access: Access, follows_border: bool) -> Callable[[Line, int, Nu
         axis = line.dimension.axis
         position = like(line.start + number * axis.dilation, line.start)
         tap = move(line.plane, line.dimension, position)
-        return read(
-            line.source, only_if(tap, follows_border | is_within(position, axis.size)), numbers
-        )
+        present = follows_border | is_within(position, axis.size)
+        return read(line.source, only_if(tap, present), numbers)
 
     return read_tap
 
@@ -121,6 +123,14 @@ class Stage:
         return buffers_for(self.steps)
 
     @property
+    def states_per_thread(self) -> int:
+        """A bare sum or maximum needs no registers for arithmetic, and so gets twice as many."""
+        buffers, problem = self.buffers, self.problem
+        most = min(power_of_two_below(STATE_BYTES // buffers.state_bytes), MOST_STATES)
+        is_bare = (buffers.parts, buffers.integers) == (1, 0) and not problem.numbers.parameter
+        return 2 * most if is_bare and len(problem.arrays) == 2 else most
+
+    @property
     def _rounds_in_hardware(self) -> bool:
         """A GPU rounds to a 16-bit float in an instruction or two, where `writer` takes thirty."""
         needs = self.needs
@@ -137,10 +147,8 @@ class Stage:
         """`in_order` says that the kernel visits a window's taps in the order of memory."""
         problem, steps = self.problem, self.steps
         bordered = [axis for axis in problem.windows.axes if axis.overhangs and self.first]
-        has_cval, move = any(axis.border == CONSTANT for axis in bordered), move_inside
-        if bordered:
-            is_near = all(max(axis.before, axis.after) < axis.size for axis in bordered)
-            move = move_nearby if is_near else move_anywhere
+        has_cval = any(axis.border == CONSTANT for axis in bordered)
+        move = border_move(bordered) if bordered else move_inside
         merge = steps.merge if in_order and problem.scan == (0, 1, 2) else steps.merge_any_order
         if self.first:
             by_area = problem.reduction.by_area
@@ -160,18 +168,14 @@ class Stage:
 
         What comes back takes the source, any of `more` that are names, and the target.
         """
-        targets = (
-            ["output", "indices"] if self.problem.with_indices or not self.last else ["output"]
-        )
+        has_pair = self.problem.with_indices or not self.last
+        targets = ["output", "indices"] if has_pair else ["output"]
         given = [*self.sources, *(name for name in more if isinstance(name, str)), *targets]
         second = "samples" if "samples" in given else "second"
         kernel = wire(launch, given, "input", second, "output", "indices", *more)
         if self.last and not self._rounds_in_hardware:
             return storing_bits(kernel, self.problem.target)
         return kernel
-
-    def in_two(self) -> tuple["Stage", "Stage"]:
-        return replace(self, last=False), replace(self, first=False)
 
     def chain(self, earlier: Kernel, slots: int, later: Kernel) -> Kernel:
         """Run this stage as two kernels, with a buffer of so many states between them."""
@@ -204,7 +208,7 @@ def _element_reader(
     def lift_tap(element: Number, source: Pair, tap: Tap, numbers: Numbers) -> State:
         value, second, present = decode(element), np.float64(1), tap.kind == ELEMENT
         if has_second:
-            second = np.float64(decode_second(source[1][_safe(tap.second, tap)]))
+            second = np.float64(decode_second(source[1][safe_offset(tap.second, tap.kind)]))
         if has_cval:
             is_cval = tap.kind == CVAL
             value = like(numbers.cval, value) if is_cval else value
@@ -214,13 +218,13 @@ def _element_reader(
 
     @register_jitable
     def read(source: Pair, tap: Tap, numbers: Numbers) -> State:
-        return lift_tap(source[0][_safe(tap.offset, tap)], source, tap, numbers)
+        return lift_tap(source[0][safe_offset(tap.offset, tap.kind)], source, tap, numbers)
 
     @register_jitable
     def accumulate(
         states: Buffer, slot: int, source: Pair, tap: Tap, area: float, numbers: Numbers
     ) -> None:
-        elements = load_vector(source[0], _safe(tap.offset, tap), channels)
+        elements = load_vector(source[0], safe_offset(tap.offset, tap.kind), channels)
         for channel in range(vector):
             state = lift_tap(item(elements, channel), source, tap, numbers)
             if by_area:
@@ -230,12 +234,6 @@ def _element_reader(
     return read, accumulate
 
 
-@register_jitable
-def _safe(offset: Index, tap: Tap) -> Index:
-    """A tap without an element loads the array's first one. A branch would hold up later loads."""
-    return narrow(offset if tap.kind == ELEMENT else like(0, offset))
-
-
 @functools.cache
 def _state_reader(steps: Steps) -> tuple[Callable[..., State], Callable[..., None]]:
     empty, merge = steps.empty, steps.merge_any_order
@@ -243,7 +241,7 @@ def _state_reader(steps: Steps) -> tuple[Callable[..., State], Callable[..., Non
 
     @register_jitable
     def read(source: Buffer, tap: Tap, numbers: Numbers) -> State:
-        state = get(source, _safe(tap.offset, tap))
+        state = get(source, safe_offset(tap.offset, tap.kind))
         return state if tap.kind == ELEMENT else empty
 
     @register_jitable

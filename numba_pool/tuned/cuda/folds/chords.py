@@ -23,10 +23,9 @@ from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ...steps import needs_of
-from ..indexing import power_of_two_below, uint32
-from ..launching import BLOCK, SHARED_BYTES
-from ..layout import Dimension
-from ..tap_lists import outline
+from ..dimensions import Dimension, tap_mask
+from ..indexing import uint32
+from ..launching import BLOCK, SHARED_BYTES, power_of_two_below
 from . import strips
 from .access import Access, Line, Stage, line_reader
 from .footprints import list_runs
@@ -60,11 +59,8 @@ def _chord_folder(access: Access, threads: int, rows: int) -> strips.WindowFolde
             step, argument = table[2 * number], table[2 * number + 1]
             if step == ADD:
                 for row in range(rows):
-                    put(
-                        chords,
-                        row,
-                        merge(get(chords, row), read_tap(line, row + argument, numbers)),
-                    )
+                    state = read_tap(line, row + argument, numbers)
+                    put(chords, row, merge(get(chords, row), state))
             elif step == TAKE:
                 column = uint32(min(thread + argument * across.target_step, threads - 1))
                 for row in range(rows):
@@ -106,7 +102,7 @@ def plan(problem: KernelProblem) -> Kernel | None:
     image = strips.find_image(problem)
     assert image is not None
     height, width = image
-    footprint = outline(problem).reshape(height.axis.kernel, width.axis.kernel)
+    footprint = tap_mask(problem).reshape(height.axis.kernel, width.axis.kernel)
     steps = _list_steps(footprint)
     stage = Stage(problem, needs_of(problem, len(steps) // 2))
     # At least half of a block's threads should have results.

@@ -26,27 +26,14 @@ from ....intervals import Triple
 from ...steps import needs_of
 from ..across_images import exists, later_image, lay_out_across, readable_image
 from ..counts import Counts, plan_counts, window_count
-from ..indexing import Index, IndexType, index_along, power_of_two_below
-from ..launching import BLOCK, launch_threads
-from ..layout import (
-    POOLED,
-    Dimension,
-    Layout,
-    Tap,
-    as_element,
-    find_plane,
-    find_result,
-    find_window,
-    flattened,
-    index_type_for,
-    is_even,
-    list_dimensions,
-    only_if,
-    origin,
-)
+from ..dimensions import POOLED, Dimension, flattened, index_type_for, is_even, list_dimensions
+from ..indexing import Index, IndexType, index_along
+from ..launching import BLOCK, launch_threads, power_of_two_below
+from ..layout import Layout, find_result, find_window
+from ..taps import Tap, as_element, find_plane, only_if
+from ..vectors import channels_per_thread
 from . import fractional, strips
 from .access import Access, Stage
-from .registers import channels_per_thread, states_per_thread
 
 FEW_IMAGES = 4  # along an axis, below which striding over them gains little
 ROUNDS = 4  # of the loop over images, at most
@@ -80,7 +67,7 @@ def _kernel(
         if thread >= layout.threads:
             return
         depth, height, width = layout.pooled
-        plane = find_plane(origin(thread, layout), thread, layout.planes, False)
+        plane = find_plane(thread, layout, False)
         slabs = find_window(thread, depth, table)
         rows = find_window(thread, height, table)
         columns = find_window(thread, width, table)
@@ -169,23 +156,23 @@ def has_tiny_windows(problem: KernelProblem) -> bool:
 def plan(problem: KernelProblem) -> Kernel:
     stage = Stage(problem, needs_of(problem, problem.windows.most_taps))
     rank = problem.windows.rank if fractional.applies(problem) else 0
-    most_states = states_per_thread(stage)
+    most_states = stage.states_per_thread
     vector = min(channels_per_thread(problem), most_states)
     dimensions, along = flattened(list_dimensions(problem, vector)), _find_images(problem) or OUTER
     if rank:
         dimensions, along = fractional.with_samples(dimensions, rank), OUTER
 
-    width, shape = dimensions[WIDTH].axis, [dimension.axis.windows for dimension in dimensions]
+    width, image_count = dimensions[WIDTH].axis, dimensions[along].axis.windows
     together, columns_at_once = most_states // 2, 1
     if width.most_taps > NARROW:
         # A thread comes back to each cache line several times. With few images, it is still there.
         is_light = stage.buffers.parts == 1 and not (problem.numbers.parameter or rank)
         together = 2 if stage.buffers.parts == 1 else 1
         columns_at_once = COLUMNS_AT_ONCE if is_light and width.dilation == 1 else 1
-    together = power_of_two_below(min(together, most_states // vector, shape[along]))
+    together = power_of_two_below(min(together, most_states // vector, image_count))
     rounds = ROUNDS if problem.windows.most_taps < MANY_TAPS else 1
 
-    layout, images = lay_out_across(dimensions, POOLED, shape, along, together, rounds)
+    layout, images = lay_out_across(dimensions, together, rounds, along)
     layout = layout._replace(position_origin=problem.position_origin)
     access = stage.access(vector)
     integer = index_type_for(dimensions)

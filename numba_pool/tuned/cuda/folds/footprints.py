@@ -24,20 +24,11 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....launch import blocks_for
 from ...steps import needs_of
-from ..indexing import IndexType, index_along, power_of_two_below
-from ..launching import launch_threads
-from ..layout import (
-    POOLED,
-    Layout,
-    find_plane,
-    index_type_for,
-    lay_out,
-    list_dimensions,
-    move_nearby,
-    origin,
-    target_offset,
-)
-from ..tap_lists import outline
+from ..dimensions import POOLED, index_type_for, list_dimensions, tap_mask
+from ..indexing import IndexType, index_along
+from ..launching import launch_threads, power_of_two_below
+from ..layout import Layout, lay_out, target_offset
+from ..taps import find_plane, move_nearby
 from .access import Access, Line, Stage, line_reader
 
 MOST_WINDOWS = 8  # for a thread, unless their states would take more than WINDOW_BYTES
@@ -53,11 +44,8 @@ class Footprint(NamedTuple):
 def _kernel(access: Access, integer: IndexType, together: int, has_weights: bool) -> CudaKernel:
     read_tap, write = line_reader(access, access.has_border), access.write
     merge, weigh = access.steps.merge_any_order, access.steps.weigh
-    get, put, new_states = (
-        access.buffers.get,
-        access.buffers.put,
-        access.buffers.in_registers(together),
-    )
+    get, put = access.buffers.get, access.buffers.put
+    new_states = access.buffers.in_registers(together)
     move = access.move if access.has_border else move_nearby  # which also knows of padding
 
     @cuda.jit
@@ -76,7 +64,7 @@ def _kernel(access: Access, integer: IndexType, together: int, has_weights: bool
         thread, (slow, fast, along) = integer(cuda.grid(1)), layout.pooled
         if thread >= layout.threads:
             return
-        plane = find_plane(origin(thread, layout), thread, layout.planes, False)
+        plane = find_plane(thread, layout, False)
         front = integer(index_along(thread, slow.digit) - slow.axis.before)
         left = integer(index_along(thread, fast.digit) - fast.axis.before)
         first = integer(index_along(thread, along.digit) * together)
@@ -85,9 +73,8 @@ def _kernel(access: Access, integer: IndexType, together: int, has_weights: bool
         while run < 4 * footprint.runs:
             tap = move(plane, slow, integer(front + runs[run]))
             tap = move(tap, fast, integer(left + runs[run + 1]))
-            line = Line(
-                (input, second), tap, along, integer(first - along.axis.before + runs[run + 2])
-            )
+            start = integer(first - along.axis.before + runs[run + 2])
+            line = Line((input, second), tap, along, start)
             for slot in range(1, together):
                 put(latest, slot, read_tap(line, slot - 1, numbers))
             number, length = integer(0), integer(runs[run + 3])
@@ -121,7 +108,7 @@ def list_runs(footprint: np.ndarray) -> np.ndarray:
 
 def plan(problem: KernelProblem) -> Kernel:
     """Runs lie along the slowest axis that has any, so that threads can lie along the fastest."""
-    picked, dimensions = outline(problem), list_dimensions(problem)
+    picked, dimensions = tap_mask(problem), list_dimensions(problem)
     along = next((axis for axis in range(3) if picked.shape[axis] > 1), 2)
     order = [*(axis for axis in range(3) if axis != along), along]
     picked, pooled = picked.transpose(order), [POOLED[axis] for axis in order]
@@ -130,12 +117,10 @@ def plan(problem: KernelProblem) -> Kernel:
 
     stage = Stage(problem, needs_of(problem, taps.size))
     together = min(MOST_WINDOWS, power_of_two_below(WINDOW_BYTES // stage.buffers.state_bytes))
-    threads = [dimension.axis.windows for dimension in dimensions]
-    threads[pooled[-1]] = blocks_for(threads[pooled[-1]], together)
+    threads = {pooled[-1]: blocks_for(dimensions[pooled[-1]].axis.windows, together)}
     layout = lay_out(dimensions, pooled, threads, problem.position_origin)
     integer = index_type_for(dimensions)
     kernel = _kernel(stage.access(), integer, together, weights.size > 0)
     scalars = layout, Footprint(len(runs), taps.size), problem.numbers
-    return stage.wire(
-        launch_threads(kernel, layout.threads, *scalars), runs.astype(integer), weights
-    )
+    launch = launch_threads(kernel, layout.threads, *scalars)
+    return stage.wire(launch, runs.astype(integer), weights)

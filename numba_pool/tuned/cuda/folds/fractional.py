@@ -14,8 +14,10 @@ from ...._engine.axes import FRACTIONAL
 from ...._engine.broadcasting import Broadcast
 from ...._engine.problem import INNER, OUTER, KernelProblem
 from ....intervals import Triple, fractional_corner
+from ..dimensions import Dimension
 from ..indexing import Index
-from ..layout import Dimension, Layout, Tap
+from ..layout import Layout
+from ..taps import Tap
 
 
 def applies(problem: KernelProblem) -> bool:
@@ -35,7 +37,7 @@ def with_samples(dimensions: list[Dimension], rank: int) -> list[Dimension]:
 def shift_finder(rank: int) -> Callable[..., Triple]:
     """Give the function that stands in for `direct.image_shift`."""
     # `fractional_corner` takes one sample for each of depth, height and width.
-    depth_sample, row_sample, column_sample = {1: (0, 0, 0), 2: (0, 1, 0), 3: (0, 1, 2)}[rank]
+    for_depth, for_height, for_width = {1: (0, 0, 0), 2: (0, 1, 0), 3: (0, 1, 2)}[rank]
 
     @register_jitable
     def fractional_shift(
@@ -47,13 +49,10 @@ def shift_finder(rank: int) -> Callable[..., Triple]:
         samples: np.ndarray,
     ) -> Triple:
         first, (depth, height, width) = plane.second + image * images.second.step, layout.pooled
+        own = samples[first + for_depth], samples[first + for_height], samples[first + for_width]
         front, top, left = fractional_corner(
             window,
-            (
-                samples[first + depth_sample],
-                samples[first + row_sample],
-                samples[first + column_sample],
-            ),
+            own,
             (depth.axis.size, height.axis.size, width.axis.size),
             (depth.axis.windows, height.axis.windows, width.axis.windows),
             (depth.axis.kernel, height.axis.kernel, width.axis.kernel),

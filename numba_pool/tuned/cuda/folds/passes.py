@@ -21,13 +21,14 @@ from ...._engine.axes import PADDING, STRIDED, Axis, strided_axis, unpooled_axis
 from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ...steps import needs_of
-from ..layout import (
+from ..dimensions import (
     Dimension,
     dense_dimensions,
     each_position,
     extent,
     list_dimensions,
     pooled_among,
+    stride_in_taps,
 )
 from . import sliding
 from .access import Stage
@@ -39,30 +40,25 @@ LEAST_OVERLAP = 3  # windows over an element, along each axis on average
 LEAST_OVERLAP_WITH_INDICES = 5  # which make states twice as large
 
 
-def _stride_in_taps(axis: Axis) -> int:
-    """Tell how many taps apart those windows start that share any."""
-    return axis.stride * axis.period // axis.dilation
-
-
 def applies(problem: KernelProblem) -> bool:
     dimensions = list_dimensions(problem)
     axes = [dimensions[number].axis for number in pooled_among(dimensions)]
     if not axes or any(axis.kind != STRIDED for axis in axes):
         return False
-    overlap = math.prod(min(a.kernel / _stride_in_taps(a), a.windows / a.period) for a in axes)
+    overlap = math.prod(min(a.kernel / stride_in_taps(a), a.windows / a.period) for a in axes)
     least = LEAST_OVERLAP_WITH_INDICES if problem.with_indices else LEAST_OVERLAP
     if len(axes) == 1 and axes[0].stride == 1:  # one pass costs nothing more
         least = 2
     # One thread folds all that lies between two windows, so a long stride must save more work.
     longest_stride = 32 if overlap < 16 else 4096 * overlap
-    return overlap >= least ** len(axes) and max(map(_stride_in_taps, axes)) <= longest_stride
+    return overlap >= least ** len(axes) and max(map(stride_in_taps, axes)) <= longest_stride
 
 
 def plan(problem: KernelProblem) -> Kernel:
     dimensions = list_dimensions(problem)
     axes, pooled = [dimension.axis for dimension in dimensions], pooled_among(dimensions)
     # The totals keep every chain of merges short, however long the window.
-    depth = max(min(a.kernel, LONG_CORE * max(_stride_in_taps(a), SEGMENT)) for a in axes)
+    depth = max(min(a.kernel, LONG_CORE * max(stride_in_taps(a), SEGMENT)) for a in axes)
     needs = needs_of(problem, depth)
     if any(axis.dilation > 1 for axis in axes):  # `strided_taps` cannot count such windows
         needs = needs._replace(counted=True)
@@ -115,8 +111,8 @@ def _plan_pass(stage: Stage, dimensions: list[Dimension], along: int) -> Kernel:
     # Along the fastest axis, neighbouring threads are a segment apart, so there it is shorter.
     longest = SEGMENT if inner * axis.period >= 4 else SEGMENT // 2
     # With a stride, a thread takes one window, and a segment is the way to the next.
-    length = min(axis.kernel, longest) if _stride_in_taps(axis) == 1 else 1
-    segment_taps = length * _stride_in_taps(axis)
+    length = min(axis.kernel, longest) if stride_in_taps(axis) == 1 else 1
+    segment_taps = length * stride_in_taps(axis)
     spacing, whole = segment_taps * axis.dilation, (axis.kernel - length) // segment_taps
     if whole < LONG_CORE:
         return sliding.plan(stage, dimensions, along, length, Segments(spacing, 0))

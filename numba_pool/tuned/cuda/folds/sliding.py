@@ -21,20 +21,12 @@ from ...._engine.devices.cuda import cuda
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....launch import blocks_for
-from ..counts import Counts, plan_counts, set_aside, strided_count, strided_taps
+from ..counts import Counts, plan_counts, split_counts, strided_count, strided_taps
+from ..dimensions import Dimension, index_type_for, list_dimensions, pooled_among
 from ..indexing import IndexType, divide, index_along, int64
 from ..launching import BLOCK, launch_threads
-from ..layout import (
-    Dimension,
-    Layout,
-    find_plane,
-    index_type_for,
-    lay_out,
-    list_dimensions,
-    origin,
-    pooled_among,
-    target_offset,
-)
+from ..layout import Layout, lay_out, target_offset
+from ..taps import find_plane
 from .access import Access, Line, Stage
 from .segments import Core, segment_folder
 
@@ -76,7 +68,7 @@ def _kernel(access: Access, integer: IndexType, length: int, has_cores: bool) ->
         if axis.period > 1:
             segment, phase = divide(segment, axis.period)
         start = integer(segment * segments.spacing + phase * axis.stride - axis.before)
-        plane = find_plane(origin(thread, layout), thread, layout.planes, has_border)
+        plane = find_plane(thread, layout, has_border)
         line = Line((input, second), plane, along, start)
 
         # Fold its windows.
@@ -103,12 +95,11 @@ def plan(
 ) -> Kernel:
     """Plan a launch along ``dimensions[along]``, in which a thread has `length` windows."""
     problem, axis = stage.problem, dimensions[along].axis
-    threads = [dimension.axis.windows for dimension in dimensions]
-    threads[along] = count_segments(axis, length)
+    threads = {along: count_segments(axis, length)}
     layout = lay_out(dimensions, [along], threads, problem.position_origin)
     # Only the last pass divides by counts, and that one is along the slowest pooled axis.
     given = list_dimensions(problem)
-    counts, (counted_axis,) = set_aside(plan_counts(problem), pooled_among(given)[:1])
+    counts, (counted_axis,) = split_counts(plan_counts(problem), pooled_among(given)[:1])
 
     has_cores = segments.known_taps > 0
     integer = int64 if index_type_for(given) is int64 else index_type_for(dimensions)

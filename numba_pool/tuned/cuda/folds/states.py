@@ -31,9 +31,8 @@ class Buffers(NamedTuple):
 
     @property
     def state_bytes(self) -> int:
-        return (
-            self.parts * self.needs.working.itemsize + self.integers * self.needs.integer.itemsize
-        )
+        needs = self.needs
+        return self.parts * needs.working.itemsize + self.integers * needs.integer.itemsize
 
     def in_registers(self, slots: int) -> Callable[[], Buffer]:
         """Give a device function that makes a thread's own buffer, full of empty states."""
@@ -56,9 +55,8 @@ class Buffers(NamedTuple):
 
         @cuda.jit(device=True, inline="always")
         def shared_buffer() -> Buffer:
-            shared_parts = cuda.shared.array(
-                parts, part_type
-            )  # the simulator needs a line for each
+            # The simulator tells shared arrays apart by their lines.
+            shared_parts = cuda.shared.array(parts, part_type)
             return shared_parts, cuda.shared.array(integers, integer_type)
 
         return shared_buffer

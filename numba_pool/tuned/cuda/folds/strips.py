@@ -27,23 +27,19 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....launch import blocks_for
 from ...steps import needs_of
-from ..across_images import SECTOR
-from ..counts import Counts, plan_counts, set_aside, strided_taps
-from ..indexing import IndexType, index_along, power_of_two_below, uint32
-from ..launching import BLOCK, SHARED_BYTES, WARP, launch_blocks
-from ..layout import (
+from ..counts import Counts, plan_counts, split_counts, strided_taps
+from ..dimensions import (
     Dimension,
-    Layout,
     each_position,
     extent,
-    find_plane,
     index_type_for,
-    lay_out,
     list_dimensions,
-    origin,
     pooled_among,
-    target_offset,
 )
+from ..indexing import IndexType, index_along, uint32
+from ..launching import BLOCK, SECTOR, SHARED_BYTES, WARP, launch_blocks, power_of_two_below
+from ..layout import Layout, lay_out, target_offset
+from ..taps import find_plane, move_to_plane
 from .access import Access, Line, Stage
 from .segments import Core, segment_folder
 from .states import Buffer
@@ -87,28 +83,27 @@ def _kernel(
         counts: tuple[Counts, Axis, Axis],
         numbers: Numbers,
     ) -> None:
-        """`layout` numbers the blocks. `counts` ends with the height and the width."""
+        """`layout` numbers the blocks, and not the threads."""
         block, (height, width) = integer(cuda.blockIdx.x), layout.pooled
         top = integer(index_along(block, height.digit) * rows)
         column = integer(index_along(block, width.digit) * strips.columns + cuda.threadIdx.x)
-        plane = find_plane(origin(block, layout), block, layout.planes, False)
-        plane = find_plane(plane, column, strips.row, True)
+        plane = find_plane(block, layout, False)
+        plane = move_to_plane(plane, column, strips.row, True)
 
-        line, windows = (
-            Line((input, second), plane, height, integer(top - height.axis.before)),
-            new_windows(),
-        )
+        line = Line((input, second), plane, height, integer(top - height.axis.before))
+        windows = new_windows()
         fold_windows(windows, line, width, table, strips.number, numbers)
 
         if cuda.threadIdx.x < strips.columns and column < width.axis.windows * width.target_step:
+            other_axes, counted_height, counted_width = counts
             x = index_along(column, strips.row[0].digit)
-            taps_across = real(counts[0].factor) * real(strided_taps(x, counts[2]))
+            taps_across = real(other_axes.factor) * real(strided_taps(x, counted_width))
             first_result = integer(target_offset(block, layout.planes) + column)
             for row in range(rows):
                 y = integer(top + row)
                 if y < integer(height.axis.windows):
                     result = integer(first_result + y * height.target_step)
-                    count = taps_across * real(strided_taps(y, counts[1]))
+                    count = taps_across * real(strided_taps(y, counted_height))
                     write((output, indices), result, windows, row, count, numbers)
 
     return fold_strip
@@ -144,9 +139,8 @@ def _box_folder(
             for row in range(rows):
                 put(shared, row * threads + thread, get(windows, row))
             cuda.syncthreads()
-            right = uint32(
-                min(thread + (width if doubles else 1) * across.target_step, threads - 1)
-            )
+            distance = (width if doubles else 1) * across.target_step
+            right = uint32(min(thread + distance, threads - 1))
             for row in range(rows):
                 left = get(windows, row) if doubles else get(one_wide, row)
                 put(windows, row, merge(left, get(shared, row * threads + right)))
@@ -213,10 +207,10 @@ def plan_strips(
     row = [width._replace(axis=each_position(width.axis)), *dimensions[across + 1 :]]
     strips = Strips(columns, lay_out(row, []).planes, number)
 
-    blocks = [dimension.axis.windows for dimension in dimensions[: across + 1]]
-    blocks[down], blocks[across] = blocks_for(blocks[down], rows), blocks_for(results, columns)
+    tall = dimensions[down].axis.windows
+    blocks = {down: blocks_for(tall, rows), across: blocks_for(results, columns)}
     layout = lay_out(dimensions[: across + 1], pooled, blocks, problem.position_origin)
-    counts, counted_axes = set_aside(plan_counts(problem), pooled)
+    counts, counted_axes = split_counts(plan_counts(problem), pooled)
     kernel = _kernel(stage.access(), index_type_for(dimensions), threads, rows, folder)
     scalars = layout, strips, (counts, *counted_axes), problem.numbers
     return stage.wire(launch_blocks(kernel, layout.threads, threads, *scalars), table)

@@ -18,6 +18,7 @@ Lanes and bundles do not merge in order, so a fold that is not commutative gets 
 import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,15 @@ from ....intervals import Triple
 from ....launch import blocks_for
 from ...steps import needs_of
 from ..counts import Counts, plan_counts, window_count
+from ..dimensions import (
+    UNUSED,
+    Dimension,
+    dense_dimensions,
+    flattened,
+    index_type_for,
+    list_dimensions,
+    pooled_among,
+)
 from ..indexing import (
     Divisor,
     Index,
@@ -43,33 +53,18 @@ from ..indexing import (
     int32,
     int64,
     item,
-    power_of_two_below,
     uint32,
 )
-from ..launching import BLOCK, FULL_GPU, SHARED_BYTES, WARP
-from ..layout import (
-    UNUSED,
-    Dimension,
-    Layout,
-    dense_dimensions,
-    find_plane,
-    find_window,
-    flattened,
-    index_type_for,
-    lay_out,
-    list_dimensions,
-    only_if,
-    origin,
-    pooled_among,
-)
+from ..launching import BLOCK, FULL_GPU, SECTOR_BYTES, SHARED_BYTES, WARP, power_of_two_below
+from ..layout import Layout, find_window, lay_out
+from ..taps import find_plane, only_if
+from ..vectors import channels_per_thread
 from .access import Access, Pair, Stage
-from .registers import channels_per_thread, states_per_thread
 from .states import Buffer, Buffers
 
 WIDE_BYTES = 48  # in a row of a window, from which one thread each would read too far apart
 LEAST_TAPS = 12  # in a window that is worth sharing
 LARGEST_BUNDLE = 8
-SECTOR_BYTES = 32  # what a GPU's memory moves at a time
 PIECE = 32  # taps for each lane, at least
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
 
@@ -136,7 +131,7 @@ def _bundle_folder(
         numbers: Numbers,
     ) -> None:
         """Fold those bundles of one result's window whose numbers are in ``range(*share)``."""
-        plane = find_plane(origin(result, layout), result, layout.planes, False)
+        plane = find_plane(result, layout, False)
         windows, starts = cuda.local.array(rank, integer), cuda.local.array(rank, integer)
         lengths, columns, part_area = cuda.local.array(rank, integer), integer(1), 1.0
         for axis in range(rank):
@@ -232,16 +227,12 @@ def _share(stage: Stage, dimensions: Sequence[Dimension], vector: int) -> Sharin
         lanes = max(4, min(taps // 12, 8), min(taps // 32, WARP), lanes // 4)
     # A bundle takes the registers of so many states, and should not be mostly empty.
     well_filled = 4 if 8 < rows <= 12 else 2 * rows - 1
-    bundle = power_of_two_below(
-        min(states_per_thread(stage) // vector, LARGEST_BUNDLE, well_filled)
-    )
+    bundle = power_of_two_below(min(stage.states_per_thread // vector, LARGEST_BUNDLE, well_filled))
     if not stage.problem.reducer.commutative:
         lanes = bundle = 1
     bundles = blocks_for(rows, bundle) * math.prod(across)
-    lanes, pieces = (
-        power_of_two_below(min(lanes, 2 * bundles - 1, _block_threads(stage.buffers))),
-        1,
-    )
+    lanes = power_of_two_below(min(lanes, 2 * bundles - 1, _block_threads(stage.buffers)))
+    pieces = 1
     if results * lanes < FULL_GPU:
         pieces = max(min(taps // (lanes * PIECE), 8 * FULL_GPU // (results * lanes)), 1)
     return Sharing(bundle, bundles, lanes, pieces, interleaved)
@@ -249,7 +240,7 @@ def _share(stage: Stage, dimensions: Sequence[Dimension], vector: int) -> Sharin
 
 def _choose(problem: KernelProblem) -> tuple[list[Dimension], int, Sharing]:
     heaviest = Stage(problem, needs_of(problem, problem.windows.most_taps, in_order=False))
-    vector = min(channels_per_thread(problem), states_per_thread(heaviest))
+    vector = min(channels_per_thread(problem), heaviest.states_per_thread)
     dimensions = flattened(list_dimensions(problem, vector))
     return dimensions, vector, _share(heaviest, dimensions, vector)
 
@@ -271,7 +262,7 @@ def _plan_stage(stage: Stage, dimensions: list[Dimension], vector: int, sharing:
         return _plan_launch(stage, dimensions, vector, sharing)
     results, pieces = vector * math.prod(d.axis.windows for d in dimensions), sharing.pieces
     states = dense_dimensions([strided_axis(pieces, 1, pieces, pieces), unpooled_axis(results)])
-    earlier, later = stage.in_two()
+    earlier, later = replace(stage, last=False), replace(stage, first=False)
     fold_pieces = _plan_launch(earlier, dimensions, vector, sharing)
     merge_pieces = _plan_stage(later, states, 1, _share(later, states, 1))
     return stage.chain(fold_pieces, pieces * results, merge_pieces)

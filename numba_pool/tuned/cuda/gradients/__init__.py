@@ -1,1 +1,10 @@
-"""The GPU's backward passes, and unpooling. Each gives the same bits on every run."""
+"""The GPU's backward passes, and unpooling. `gather` is the one to read first, and then `maxima`.
+
+    gather          each element adds up the windows that cover it, by a rule from
+                    `maxima`, `averages` or `norms`
+    checkerboard    a maximum's gradient over large planes, as a scatter in a fixed order
+    quantiles       the gradient of a median, or of any other rank
+    unpool          unpooling, and its gradient
+
+Each gives the same bits on every run.
+"""

@@ -15,14 +15,14 @@ from ...._engine.arrays.views import View, packed
 from ...._engine.axes import STRIDED
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
-from ...._engine.problem import OUTER, KernelProblem
+from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ....reducers import Number
 from ..across_images import exists, later_image, lay_out_across
 from ..counts import Counts, plan_counts, strided_taps, window_count
+from ..dimensions import Dimension, index_type_for, list_dimensions
 from ..indexing import Index, IndexType, index_along, item
 from ..launching import launch_threads, wire
-from ..layout import POOLED, Dimension, index_type_for, list_dimensions
 from ..vectors import load_vector, vector_length
 from . import gather
 from .gather import Covering, Rule
@@ -86,10 +86,8 @@ def _shares_kernel(
         offset = integer(cuda.grid(1))
         if offset >= threads:
             return
-        factor, image = (
-            real(1 / window_count(offset, counts, table)),
-            index_along(offset, images.digit),
-        )
+        factor = real(1 / window_count(offset, counts, table))
+        image = index_along(offset, images.digit)
         while exists(image, images):
             share = real(decode(grad_output[offset])) * factor
             shares[offset] = adjust(share, shares, offset, parameter)
@@ -103,8 +101,7 @@ def plan_shares(
 ) -> Kernel:
     """Divide each window's gradient by its count, and store what `adjust` makes of that."""
     dimensions = list_dimensions(problem)
-    shape = [dimension.axis.windows for dimension in dimensions]
-    layout, images = lay_out_across(dimensions, POOLED, shape, OUTER, 1, 8)
+    layout, images = lay_out_across(dimensions, together=1, most_rounds=8)
     kernel = _shares_kernel(index_type_for(dimensions), dtype, problem.source, adjust)
     scalars = layout.threads, images, plan_counts(problem), problem.reduction.numbers.parameter
     launch, names = launch_threads(kernel, layout.threads, *scalars), ("grad_output", "shares")

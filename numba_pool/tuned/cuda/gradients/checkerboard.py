@@ -70,11 +70,7 @@ def _find_windows(tile: Tile, axes: Axes, table: np.ndarray) -> tuple[int, Tripl
         ends[thread] = stop if thread % 2 else first
     cuda.syncthreads()
     offset = ((tile.plane * depth.windows + ends[0]) * height.windows + ends[2]) * width.windows
-    return offset, (
-        int32(ends[1] - ends[0]),
-        int32(ends[3] - ends[2]),
-        int32(width.windows),
-    )
+    return offset, (int32(ends[1] - ends[0]), int32(ends[3] - ends[2]), int32(width.windows))
 
 
 @functools.cache
@@ -135,10 +131,8 @@ def _kernel(cell: Triple, has_depth: bool, dtype: np.dtype) -> CudaKernel:
             first_cell = int32(first_cell + cuda.blockDim.x * _cells)
 
         for own_slice in range(tile.slices):
-            start, point = (
-                (tile.plane * depth.size + own_slice) * area + first_index,
-                int32(thread),
-            )
+            start = (tile.plane * depth.size + own_slice) * area + first_index
+            point = int32(thread)
             while point < tile_area:
                 grad_input[start + point] = encode(totals[uint32(own_slice * tile_area + point)])
                 point = int32(point + cuda.blockDim.x)

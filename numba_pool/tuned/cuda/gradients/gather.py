@@ -20,23 +20,14 @@ from ...._engine.arrays.dtypes import adding_type, encoded_type, encoder, like
 from ...._engine.axes import FRACTIONAL, STRIDED, Axis, cover
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
-from ...._engine.problem import OUTER, KernelProblem
+from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ....reducers import Number
 from ..across_images import exists, later_image, lay_out_across, readable_image
-from ..indexing import Index, IndexType, index_along, narrow, power_of_two_below
-from ..launching import BLOCK, launch_threads, wire
-from ..layout import (
-    POOLED,
-    Dimension,
-    Layout,
-    Span,
-    find_result,
-    flattened,
-    index_type_for,
-    list_dimensions,
-    target_offset,
-)
+from ..dimensions import Dimension, flattened, index_type_for, list_dimensions
+from ..indexing import Index, IndexType, index_along, narrow
+from ..launching import BLOCK, launch_threads, power_of_two_below, wire
+from ..layout import Layout, Span, find_result, target_offset
 from ..vectors import store_vector
 
 TOGETHER = 8  # images whose loads a thread has in flight
@@ -107,9 +98,8 @@ def _kernel(
         starts, image = cuda.local.array(together, integer), index_along(thread, images.digit)
         while exists(image, images):
             for member in range(together):
-                starts[member] = (
-                    readable_image(image, member, images) * images.step + channel_offset
-                )
+                own_image = readable_image(image, member, images)
+                starts[member] = own_image * images.step + channel_offset
             for slot in range(_totals):
                 totals[slot] = 0
 
@@ -121,10 +111,8 @@ def _kernel(
                     while x < columns.stop:
                         for member in range(together):
                             offset = narrow(integer(starts[member] + integer(row + x * width.step)))
-                            covering = Covering(offset, (z, y, x), element)
-                            add_window(
-                                totals, member * vector, shares, indices, covering, constants
-                            )
+                            covering, slot = Covering(offset, (z, y, x), element), member * vector
+                            add_window(totals, slot, shares, indices, covering, constants)
                         x = integer(x + width.axis.period)
                     y = integer(y + height.axis.period)
                 z = integer(z + depth.axis.period)
@@ -170,7 +158,7 @@ def plan(
     most = TOGETHER // 2 if "indices" in given and rule.vector > 1 else TOGETHER
     together = min(most, MOST_TOTALS // rule.vector, power_of_two_below(problem.outer))
     rounds = min(ROUNDS, MOST_IMAGES // together) if problem.interleaved else ROUNDS
-    layout, images = lay_out_across(dimensions, POOLED, shape, OUTER, together, rounds)
+    layout, images = lay_out_across(dimensions, together, rounds, shape=shape)
 
     working = adding_type([share_type], math.prod(map(_most_covering, problem.windows.axes)))
     kernel = _kernel(rule, index_type_for(forward), working, problem.target, together)

@@ -18,14 +18,15 @@ from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.errors import Refusal
 from ...._engine.indices import REASON, find_on_gpu
-from ...._engine.problem import OUTER, KernelProblem
+from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ....reducers import Number
 from ...rows import Planner
 from ..across_images import exists, later_image, lay_out_across
+from ..dimensions import Dimension, index_type_for, list_dimensions
 from ..indexing import Index, IndexType, divide, index_along, item
 from ..launching import launch_threads, wire
-from ..layout import POOLED, Dimension, Layout, Span, find_window, index_type_for, list_dimensions
+from ..layout import Layout, Span, find_window
 from ..vectors import load_vector, vector_length
 from . import gather
 from .gather import Covering, Rule
@@ -109,11 +110,9 @@ def refusing_strays(plan_gradient: Planner, problem: KernelProblem) -> Kernel:
     if problem.trusted:
         return find_gradient
     dimensions = list_dimensions(problem)
-    shape = [dimension.axis.windows for dimension in dimensions]
-    layout, images = lay_out_across(dimensions, POOLED, shape, OUTER, 1, 16)
-    launch = launch_threads(
-        _strays_kernel(index_type_for(dimensions)), layout.threads, layout, images
-    )
+    layout, images = lay_out_across(dimensions, together=1, most_rounds=16)
+    kernel = _strays_kernel(index_type_for(dimensions))
+    launch = launch_threads(kernel, layout.threads, layout, images)
     names, table = ("indices", "found"), problem.windows.for_kernels()[1]
     search = wire(replace(launch, reason=REASON), names, *names, table)
 

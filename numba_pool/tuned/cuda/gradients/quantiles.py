@@ -39,11 +39,7 @@ def _unravel(number: Index, sizes: Sizes, interleaved: bool) -> tuple[int, int, 
 
 @functools.cache
 def _note_kernel(
-    box: Box,
-    interleaved: bool,
-    index: IndexType,
-    source: np.dtype,
-    gradient: np.dtype,
+    box: Box, interleaved: bool, integer: IndexType, source: np.dtype, gradient: np.dtype
 ) -> CudaKernel:
     load, load_gradient, real = decoder(source), decoder(gradient), adding_type([source]).type
     find_sources = box_source_finder(box, load)
@@ -64,7 +60,7 @@ def _note_kernel(
         """A thread takes one window, and writes two taps and the gradient that each gets."""
         at, channels = cuda.grid(1), sizes[2].value if interleaved else 1
         if at < count:
-            image, row, column, channel = _unravel(index(at), sizes, interleaved)
+            image, row, column, channel = _unravel(integer(at), sizes, interleaved)
             first = image * height.size * width.size * channels + channel
             top, left = row * height.stride - height.before, column * width.stride - width.before
             window = Window(input, first, channels, top, left, height, width)
@@ -81,7 +77,7 @@ def _gather_kernel(
     shape: tuple[int, int],
     stride: tuple[int, int],
     interleaved: bool,
-    index: IndexType,
+    integer: IndexType,
     target: np.dtype,
 ) -> CudaKernel:
     (rows, columns), (row_stride, column_stride) = shape, stride
@@ -101,7 +97,7 @@ def _gather_kernel(
         element, channels = cuda.grid(1), sizes[2].value if interleaved else 1
         if element >= count:
             return
-        image, own_row, own_column, channel = _unravel(index(element), sizes, interleaved)
+        image, own_row, own_column, channel = _unravel(integer(element), sizes, interleaved)
         total = real(0)
         for in_height in border_places(own_row, height):
             y, is_copy = border_copy(in_height, own_row, height)
@@ -141,10 +137,10 @@ def plan(problem: KernelProblem) -> Kernel:
     kernel = _gather_kernel(shape, stride, *layout, source)
     sizes = tuple(map(Divisor.of, (height.size, width.size, problem.inner)))
     gather = launch_threads(kernel, elements, elements, sizes, height, width)
-    rooms = [packed((2 * windows,), dtype) for dtype in (np.dtype(np.int16), adding_type([source]))]
+    specs = [packed((2 * windows,), dtype) for dtype in (np.dtype(np.int16), adding_type([source]))]
 
     def run(input: View, grad_output: View, result: View, grad_input: View) -> None:
-        taps, shares = map(input.place.scratch, rooms)
+        taps, shares = map(input.place.scratch, specs)
         note(input, grad_output, result, taps, shares)
         gather(taps, shares, grad_input)
 

@@ -6,6 +6,9 @@ which no order of threads can change. It then writes the tile out once, zeros in
 
 Small images are taken several to a tile, as a *batch*. A large image is cut into several tiles.
 Any index may point anywhere, so a first kernel then finds which sources each tile must look at.
+
+In the backward pass, each source takes the gradient at its index. That is two loads, of which the
+second must wait for the first. So threads stride `across_images`, to keep several in flight.
 """
 
 import functools
@@ -17,20 +20,36 @@ from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import INT64
 from ...._engine.arrays.views import View, packed
+from ...._engine.axes import STRIDED, Axis, unpooled_axis
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.devices.gpu import Prepared
 from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ....launch import blocks_for
-from ..indexing import Index, IndexType, divide, index_type, int32, int64, uint32
-from ..launching import BLOCK, WARP, launch_blocks, wire
+from ..across_images import exists, later_image, lay_out_across, readable_image
+from ..dimensions import Dimension, dense_dimensions, index_type_for
+from ..indexing import (
+    Index,
+    IndexType,
+    divide,
+    index_along,
+    index_type,
+    int32,
+    int64,
+    narrow,
+    uint32,
+)
+from ..launching import BLOCK, WARP, launch_blocks, launch_threads, power_of_two_below, wire
+from ..layout import Layout, find_result, target_offset
 
 AT_ONCE = 7  # loads that a thread has in flight
 TILE_BYTES = 4 * 4 * AT_ONCE  # of shared memory for each thread
 RESIDENT = 6  # blocks on a multiprocessor, which sets the compiler's budget of registers
 FEW_TILES = 2  # in an image, up to which each just looks through all the image's sources
 NEARBY = 8  # tiles. If a chunk's sources all land within so many, it marks every one of them.
+TOGETHER = 8  # images whose loads a thread has in flight, in the backward pass
+ROUNDS = 8  # of the loop over images, at most
 
 
 class Tiling(NamedTuple):
@@ -162,10 +181,8 @@ def _tile_capacity(threads: int, integer: IndexType) -> int:
 
 def plan(problem: KernelProblem) -> Kernel:
     images, channels = problem.outer, problem.inner
-    plane, sources = (
-        math.prod(problem.windows.shape),
-        math.prod(problem.windows.out_shape) * channels,
-    )
+    plane = math.prod(problem.windows.shape)
+    sources = math.prod(problem.windows.out_shape) * channels
     largest = max(plane * channels, sources)
     integer = index_type(largest)
     threads = BLOCK if images * largest > BLOCK * AT_ONCE else WARP
@@ -183,13 +200,59 @@ def plan(problem: KernelProblem) -> Kernel:
     chunks = blocks_for(sources, BLOCK * AT_ONCE)
     grid, block = (images * chunks, 1, 1), (BLOCK, 1, 1)
     # An atomic on global memory needs an array, and not a bare pointer.
-    survey = Prepared(_reach_kernel(integer, one_plane), grid, block, (tiling, chunks), flat=False)
+    find_reach = Prepared(
+        _reach_kernel(integer, one_plane), grid, block, (tiling, chunks), flat=False
+    )
     runs = packed((2 * blocks,), INT64)
 
     def run(input: View, indices: View, output: View) -> None:
         reach = input.place.scratch(runs)
         input.place.gpu.zero(reach)
-        survey(indices.flat(), reach)
+        find_reach(indices.flat(), reach)
         unpool(input, indices, reach, output)
 
     return run
+
+
+@functools.cache
+def _backward_kernel(integer: IndexType, together: int, dtype: np.dtype) -> CudaKernel:
+    bits = dtype.type
+
+    @cuda.jit
+    def take_across_images(
+        grad_output: np.ndarray,
+        indices: np.ndarray,
+        grad_input: np.ndarray,
+        layout: Layout,
+        images: Dimension,
+    ) -> None:
+        thread, plane = integer(cuda.grid(1)), layout.pooled[0]
+        if thread >= layout.threads:
+            return
+        channel = target_offset(thread, layout.planes)
+        result = find_result(thread, layout)
+        taken, image = cuda.local.array(together, bits), index_along(thread, images.digit)
+        while exists(image, images):
+            for member in range(together):
+                own_image = readable_image(image, member, images)
+                index = indices[narrow(integer(result + own_image * images.target_step))]
+                is_valid = (index >= 0) & (index < plane.axis.size)
+                offset = own_image * images.step + (index if is_valid else 0) * plane.step + channel
+                gradient = grad_output[narrow(integer(offset))]
+                taken[member] = gradient if is_valid else bits(0)
+            for member in range(together):
+                if exists(image, images):
+                    grad_input[narrow(integer(result + image * images.target_step))] = taken[member]
+                image = later_image(image, 1, images)
+
+    return take_across_images
+
+
+def plan_backward(problem: KernelProblem) -> Kernel:
+    plane = Axis(STRIDED, math.prod(problem.windows.shape), math.prod(problem.windows.out_shape), 1)
+    axes = [unpooled_axis(problem.outer), plane, unpooled_axis(problem.inner)]
+    dimensions = dense_dimensions(axes)
+    together = min(TOGETHER, power_of_two_below(problem.outer))
+    layout, images = lay_out_across(dimensions, together, ROUNDS, pooled=[1])
+    kernel = _backward_kernel(index_type_for(dimensions), together, problem.source)
+    return launch_threads(kernel, layout.threads, layout, images)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.arrays.views import View, packed
+from ...._engine.arrays.views import packed
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.devices.gpu import Prepared
@@ -26,14 +26,13 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....launch import blocks_for
 from ....reducers import Number
-from ..boxes import Box, Boxes, describe_boxes, find_box, find_nth_tap, with_scratch
+from ..boxes import Box, Boxes, describe_boxes, find_box, find_nth_tap
+from ..dimensions import index_type_for, list_dimensions
 from ..indexing import Index, IndexType
-from ..launching import BLOCK
-from ..layout import index_type_for, list_dimensions
+from ..launching import BLOCK, SCRATCH, blocks_per_window, in_steps, with_scratch
 from .ordering import Keys, Order, keys_for, order_for
-from .sharing import SCRATCH, blocks_per_window
 
-SHARED_BYTES = 48 * 1024  # that a block may have
+MOST_SHARED_BYTES = 48 * 1024  # that a block may have
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
 # A key of 0 marks an empty slot, so the real key 0 has a slot of its own. The next three hold the
 # count of NaNs, the count of valid taps, and the winner's count with the complement of its key.
@@ -131,7 +130,7 @@ def _steps(order: Order, keys: Keys) -> tuple[Callable[..., None], Callable[...,
 
 
 @functools.cache
-def _block_kernel(order: Order, keys: Keys, shared_slots: int, index: IndexType) -> CudaKernel:
+def _block_kernel(order: Order, keys: Keys, shared_slots: int, integer: IndexType) -> CudaKernel:
     """Without `shared_slots`, each block has its table in a row of global memory."""
     (count_taps, write_winner), key = _steps(order, keys), keys.dtype.type
 
@@ -147,11 +146,11 @@ def _block_kernel(order: Order, keys: Keys, shared_slots: int, index: IndexType)
     ) -> None:
         if shared_slots:
             own_keys = cuda.shared.array(shared_slots, key)
-            own_counts = cuda.shared.array(shared_slots, index)
+            own_counts = cuda.shared.array(shared_slots, integer)
         else:
             own_keys, own_counts = all_keys[cuda.blockIdx.x], all_counts[cuda.blockIdx.x]
         for point in range(cuda.blockIdx.x, boxes.layout.threads, cuda.gridDim.x):
-            box = find_box(index(point), boxes, table)
+            box = find_box(integer(point), boxes, table)
             size = _slots_for(box.taps)
             slots = HashTable(own_keys[:size], own_counts[:size])
             _clear(slots)
@@ -167,7 +166,7 @@ def _block_kernel(order: Order, keys: Keys, shared_slots: int, index: IndexType)
 
 
 @functools.cache
-def _grid_kernel(order: Order, keys: Keys, index: IndexType) -> CudaKernel:
+def _grid_kernel(order: Order, keys: Keys, integer: IndexType) -> CudaKernel:
     (count_taps, write_winner), key = _steps(order, keys), keys.dtype.type
     part = 4 * BLOCK  # taps
     size = _slots_for(part)
@@ -185,23 +184,21 @@ def _grid_kernel(order: Order, keys: Keys, index: IndexType) -> CudaKernel:
     ) -> None:
         """Blocks cannot wait for each other, so each of four steps takes a launch."""
         own_keys = cuda.shared.array(size, key)
-        own = HashTable(own_keys, cuda.shared.array(size, index))
+        own = HashTable(own_keys, cuda.shared.array(size, integer))
         point, threads = cuda.blockIdx.x, cuda.gridDim.y * cuda.blockDim.x
         thread = cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x
         total = HashTable(all_keys[point], all_counts[point])
         if step == 0:
-            box = find_box(index(point), boxes, table)
+            box = find_box(integer(point), boxes, table)
             for start in range(cuda.blockIdx.y * part, box.taps, cuda.gridDim.y * part):
                 _clear(own)
-                stop = index(min(start + part, box.taps))
+                stop = integer(min(start + part, box.taps))
                 count_taps(own, start, stop, (input, box, boxes, table), numbers)
                 for slot in range(cuda.threadIdx.x, size, cuda.blockDim.x):
                     if own.counts[slot]:
-                        same = (
-                            np.uint64(NANS)
-                            if slot == NANS
-                            else _claim_slot(total.keys, own.keys[slot])
-                        )
+                        same = np.uint64(NANS)
+                        if slot != NANS:
+                            same = _claim_slot(total.keys, own.keys[slot])
                         cuda.atomic.add(total.counts, same, own.counts[slot])
         elif step == 1:
             _find_most(total, thread, threads)
@@ -216,29 +213,24 @@ def _grid_kernel(order: Order, keys: Keys, index: IndexType) -> CudaKernel:
 def plan(problem: KernelProblem) -> Kernel:
     (boxes, table), numbers = describe_boxes(problem), problem.numbers
     order, keys = order_for(problem), keys_for(problem.source)
-    index = index_type_for(list_dimensions(problem))
-    dtypes = keys.dtype, np.dtype(index)
+    integer = index_type_for(list_dimensions(problem))
+    dtypes = keys.dtype, np.dtype(integer)
     (blocks, parts, _), block = blocks_per_window(problem)
     slots = _slots_for(min(problem.windows.most_taps, 2**keys.bits))
     # So many tables in global memory have no more slots than the input calls for.
     most_tables = max(SCRATCH, 2 * problem.planes * math.prod(problem.windows.shape)) // slots
 
     if parts > 1 and blocks <= most_tables:
-        kernel, grid = _grid_kernel(order, keys, index), (blocks, parts, 1)
-        steps = [Prepared(kernel, grid, block, (boxes, step, numbers), False) for step in range(4)]
-
-        def run(input: View, table: View, all_keys: View, all_counts: View, output: View) -> None:
-            input.place.gpu.zero(all_keys)
-            input.place.gpu.zero(all_counts)
-            for launch in steps:
-                launch(input, table, all_keys, all_counts, output)
-
-        return with_scratch(run, table, *(packed((blocks, slots), dtype) for dtype in dtypes))
+        kernel, grid = _grid_kernel(order, keys, integer), (blocks, parts, 1)
+        scalars = [(boxes, step, numbers) for step in range(4)]
+        steps = [Prepared(kernel, grid, block, each, flat=False) for each in scalars]
+        scratch = [packed((blocks, slots), dtype) for dtype in dtypes]
+        return with_scratch(in_steps(steps), table, *scratch)
 
     shared_slots, tables = 1 << (slots - 1).bit_length(), 0  # rounded up, to compile fewer kernels
-    if shared_slots * sum(dtype.itemsize for dtype in dtypes) > SHARED_BYTES:
+    if shared_slots * sum(dtype.itemsize for dtype in dtypes) > MOST_SHARED_BYTES:
         shared_slots = 0
         blocks = tables = min(blocks, blocks_for(SCRATCH, slots))
-    kernel = _block_kernel(order, keys, shared_slots, index)
-    launch = Prepared(kernel, (blocks, 1, 1), block, (boxes, numbers), False)
+    kernel = _block_kernel(order, keys, shared_slots, integer)
+    launch = Prepared(kernel, (blocks, 1, 1), block, (boxes, numbers), flat=False)
     return with_scratch(launch, table, *(packed((tables, slots), dtype) for dtype in dtypes))

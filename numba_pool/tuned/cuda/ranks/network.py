@@ -36,21 +36,11 @@ from ..boxes import (
     keeping_windows_whole,
     list_interiors,
 )
+from ..dimensions import POOLED, Dimension, index_type_for, list_dimensions, tap_mask
 from ..indexing import Index, IndexType, int32, is_within, item
 from ..launching import launch_blocks, storing_bits, wire
-from ..layout import (
-    ELEMENT,
-    POOLED,
-    Dimension,
-    Tap,
-    index_type_for,
-    lay_out,
-    list_dimensions,
-    move_anywhere,
-    move_nearby,
-    only_if,
-)
-from ..tap_lists import outline
+from ..layout import lay_out
+from ..taps import ELEMENT, Move, Tap, border_move, only_if
 from .ordering import Order, order_for, value_type
 
 THREADS = 128
@@ -58,7 +48,6 @@ MOST_TAPS = {4: 81, 8: 49}  # for which a thread has registers, by the bytes in 
 
 Given = TypeVar("Given")
 DeviceFunction = Callable[..., None]
-Move = Callable[[Tap, Dimension, Index], Tap]
 
 
 class Loaded(NamedTuple):
@@ -115,13 +104,13 @@ def _finisher(reducer: Reducer, order: Order, count: int) -> Callable[..., Numbe
         values: np.ndarray, first: Index, valid: Index, has_nan: bool, numbers: Numbers
     ) -> Number:
         best, most, repeats = values[0], int32(0), int32(0)
-        for place in range(count):
-            continues = place > 0 and values[place] == values[max(place - 1, 0)]
+        for slot in range(count):
+            continues = slot > 0 and values[slot] == values[max(slot - 1, 0)]
             repeats = repeats if continues else int32(0)
-            if is_within(int32(place - first), valid):
+            if is_within(int32(slot - first), valid):
                 repeats = int32(repeats + 1)
             if repeats > most:  # so the first of equally long runs wins, which is the smallest
-                best, most = values[place], repeats
+                best, most = values[slot], repeats
         return write(best, best, 0.0, valid, has_nan, numbers)
 
     if not isinstance(reducer, Rank):
@@ -137,9 +126,9 @@ def _finisher(reducer: Reducer, order: Order, count: int) -> Callable[..., Numbe
         position = position_of(valid, numbers.parameter)
         rank = int32(position)
         wanted, low, high = int32(first + rank), values[start], values[start]
-        for place in range(start, stop):  # values[wanted] would move the array out of registers
-            low = values[place] if int32(place) <= wanted else low
-            high = values[place] if int32(place - 1) <= wanted else high
+        for slot in range(start, stop):  # values[wanted] would move the array out of registers
+            low = values[slot] if int32(slot) <= wanted else low
+            high = values[slot] if int32(slot - 1) <= wanted else high
         return write(low, high, position - rank, valid, has_nan, numbers)
 
     return write_rank
@@ -190,7 +179,7 @@ def _loaders(order: Order, taps: np.ndarray, move: Move) -> tuple[DeviceFunction
 
 @functools.cache
 def _kernel(
-    reducer: Reducer, order: Order, taps: tuple[Triple, ...], move: Move, index: IndexType
+    reducer: Reducer, order: Order, taps: tuple[Triple, ...], move: Move, integer: IndexType
 ) -> CudaKernel:
     """`taps` has each tap's index along depth, height and width, in the largest window."""
     count, value_of = len(taps), order.dtype.type
@@ -209,8 +198,8 @@ def _kernel(
         numbers: Numbers,
     ) -> None:
         """`steps` are the distances between neighbouring taps in the input."""
-        point = index(cuda.grid(1))
-        if point >= index(boxes.layout.threads):
+        point = integer(cuda.grid(1))
+        if point >= integer(boxes.layout.threads):
             return
         values = cuda.local.array(count, value_of)
         loaded = Loaded(values, cuda.local.array(1, np.int32), cuda.local.array(1, np.bool_))
@@ -232,17 +221,15 @@ def _kernel(
 
 
 def applies(problem: KernelProblem) -> bool:
-    taps = outline(problem)
+    taps = tap_mask(problem)
     count = taps.size if problem.footprint is None else int(taps.sum())
     return 0 < count <= MOST_TAPS[value_type(problem.source).itemsize]
 
 
 def plan(problem: KernelProblem) -> Kernel:
     dimensions = keeping_windows_whole(list_dimensions(problem))
-    taps = tuple(map(tuple, np.argwhere(outline(problem)).tolist()))
-    copied = [axis for axis in problem.windows.axes if axis.border > NEAREST]
-    is_near = all(max(axis.before, axis.after) < axis.size for axis in copied)
-    move = move_nearby if is_near else move_anywhere
+    taps = tuple(map(tuple, np.argwhere(tap_mask(problem)).tolist()))
+    move = border_move(axis for axis in problem.windows.axes if axis.border > NEAREST)
     kernel = _kernel(problem.reducer, order_for(problem), taps, move, index_type_for(dimensions))
     layout = lay_out(dimensions, POOLED)
     steps = tuple(dimension.axis.dilation * dimension.step for dimension in layout.pooled)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import FLOATS, compare_type, decoder, like
+from ...._engine.arrays.dtypes import FLOATS, compare_type, decoder
 from ...._engine.arrays.rounding import stored
 from ...._engine.axes import CVAL, NO_ELEMENT
 from ...._engine.finishing import is_left_out, is_uncounted, rank_writer, writer
@@ -20,8 +20,8 @@ from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ....reducers import Number
 from ...sort_keys import Keys, sort_keys
-from ..indexing import Index, narrow
-from ..layout import ELEMENT
+from ..indexing import Index
+from ..taps import safe_offset
 
 
 class Order(NamedTuple):
@@ -63,8 +63,7 @@ def _order(source: np.dtype, target: np.dtype, skips: bool, avoids_nodata: bool)
     def read(
         input: np.ndarray, offset: Index, kind: Index, numbers: Numbers
     ) -> tuple[Number, bool, bool]:
-        # Load something in any case. A branch between two loads would keep them from overlapping.
-        element = to_value(decode(input[narrow(offset if kind == ELEMENT else like(0, offset))]))
+        element = to_value(decode(input[safe_offset(offset, kind)]))
         value, present = to_value(numbers.cval) if kind == CVAL else element, kind != NO_ELEMENT
         if not skips:
             return value, present, present & (value != value)

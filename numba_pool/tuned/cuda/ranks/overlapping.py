@@ -2,7 +2,7 @@
 
 The block notes each element's *rank* in the sorted tile. A thread then slides a window through the
 tile, and keeps a *pivot*: a rank, and the number of the window's elements below it. A step changes
-that number only by the elements at the window's rim. The pivot then walks along the sorted tile to
+that number only by the elements at the window's edge. The pivot then walks along the sorted tile to
 the wanted element, which is seldom far::
 
     sorted tile     1   2   4   4   5   7   8   9
@@ -30,23 +30,22 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....launch import MAX_GRID, blocks_for
 from ....reducers import Rank
-from ..boxes import Box, find_tap_at, unravel, with_scratch
+from ..boxes import Box, find_tap_at, unravel
+from ..dimensions import index_type_for, list_dimensions, tap_mask
 from ..indexing import Index, IndexType, int32, int64, uint32
-from ..launching import BLOCK, FULL_GPU
-from ..layout import index_type_for, list_dimensions, only_if
-from ..tap_lists import outline
+from ..launching import BLOCK, FULL_GPU, SCRATCH, with_scratch
+from ..taps import only_if
 from .ordering import Order, order_for
-from .sharing import SCRATCH
 from .tiles import (
     GLOBAL_BLOCK,
     SHARED_TILE,
-    Rims,
     Run,
+    TapLists,
     Tiles,
     cut_tiles,
     find_run,
     find_tile,
-    list_rims,
+    list_taps,
 )
 
 # Sorting one element of a tile takes as long as `selection` does for so many taps.
@@ -55,11 +54,11 @@ SHARED_COST, GLOBAL_COST = 2, 6
 
 class Tile(NamedTuple):
     values: np.ndarray  # sorted
-    places: np.ndarray  # of the value that has each rank
-    ranks: np.ndarray  # of the value at each place
+    offsets: np.ndarray  # of the value that has each rank
+    ranks: np.ndarray  # of the value at each offset
 
 
-class Counts(NamedTuple):
+class WindowCounts(NamedTuple):
     """The numbers of a window's elements that are below the pivot, have a rank, and are NaN."""
 
     below: Index
@@ -68,8 +67,8 @@ class Counts(NamedTuple):
 
 
 @cuda.jit(device=True)
-def _bitonic_sort(values: np.ndarray, places: np.ndarray, size: int) -> None:
-    """Sort values with their places. A merge first mirrors its upper half, so all runs rise."""
+def _bitonic_sort(values: np.ndarray, offsets: np.ndarray, size: int) -> None:
+    """Sort values with their offsets. A merge first mirrors its upper half, so all runs rise."""
     length = uint32(2)
     while length <= size:
         half, flip = uint32(length // 2), uint32(length - 1)
@@ -78,9 +77,9 @@ def _bitonic_sort(values: np.ndarray, places: np.ndarray, size: int) -> None:
             while pair < uint32(size // 2):
                 one = uint32(2 * pair - (pair & uint32(half - 1)))
                 other = uint32(one ^ flip)
-                left, right = (values[one], places[one]), (values[other], places[other])
+                left, right = (values[one], offsets[one]), (values[other], offsets[other])
                 if right[0] < left[0]:
-                    (values[one], places[one]), (values[other], places[other]) = right, left
+                    (values[one], offsets[one]), (values[other], offsets[other]) = right, left
                 pair = uint32(pair + cuda.blockDim.x)
             cuda.syncthreads()
             half = flip = uint32(half // 2)
@@ -89,53 +88,53 @@ def _bitonic_sort(values: np.ndarray, places: np.ndarray, size: int) -> None:
 
 @register_jitable
 def _walk(
-    rank: Index, members: Index, tile: Tile, corner: Index, table: np.ndarray, rims: Rims
+    rank: Index, members: Index, tile: Tile, corner: Index, table: np.ndarray, lists: TapLists
 ) -> Index:
     """Go up the ranks until so many `members` of the window are met, or down if negative."""
     step, members = int32(-1 if members < 0 else 1), int32(abs(members))
     while members:
         rank = int32(rank + step)
-        tap = uint32(int64(tile.places[uint32(rank)]) - corner)
-        tap = min(tap, uint32(rims.last_tap + 1))  # any place before or after the window has a 0
+        tap = uint32(int64(tile.offsets[uint32(rank)]) - corner)
+        tap = min(tap, uint32(lists.last_tap + 1))  # any offset before or after the window has a 0
         is_tap = uint32(table[uint32(tap >> 5)]) >> uint32(tap & 31) & 1
         members = int32(members - int32(is_tap))
     return rank
 
 
 @functools.cache
-def _kernel(reducer: Rank, order: Order, in_shared: bool, index: IndexType) -> CudaKernel:
+def _kernel(reducer: Rank, order: Order, in_shared: bool, integer: IndexType) -> CudaKernel:
     read, write, position_of = order.read, order.write, reducer.position
     value_of, highest = order.dtype.type, highest_value(order.dtype)
     small = np.uint16 if in_shared else np.int32
-    # Two numbers that no real rank or place has.
+    # Two numbers that no real rank or offset has.
     nan_rank, absent = small(np.iinfo(small).max - 1), small(np.iinfo(small).max)
 
     @cuda.jit(device=True)
     def load_and_rank(
         tile: Tile, input: np.ndarray, box: Box, tiles: Tiles, numbers: Numbers
     ) -> None:
-        """NaNs and missing elements get neither a rank nor a place."""
-        layout, own_places = tiles.layout, range(cuda.threadIdx.x, tiles.size, cuda.blockDim.x)
+        """NaNs and missing elements get neither a rank nor an offset."""
+        layout, own_offsets = tiles.layout, range(cuda.threadIdx.x, tiles.size, cuda.blockDim.x)
         cuda.syncthreads()
-        for place in own_places:
-            in_tile = unravel(int32(place), tiles.shape)
+        for offset in own_offsets:
+            in_tile = unravel(int32(offset), tiles.shape)
             tap = only_if(find_tap_at(in_tile, box, layout), in_tile[0] < tiles.shape[0])
             value, is_valid, is_nan = read(input, tap.offset, tap.kind, numbers)
             has_rank = is_valid and not is_nan
-            tile.values[place] = value if has_rank else highest
-            tile.places[place] = small(place) if has_rank else absent
-            tile.ranks[place] = nan_rank if is_nan else absent
+            tile.values[offset] = value if has_rank else highest
+            tile.offsets[offset] = small(offset) if has_rank else absent
+            tile.ranks[offset] = nan_rank if is_nan else absent
         cuda.syncthreads()
-        _bitonic_sort(tile.values, tile.places, tiles.size)
-        for rank in own_places:
-            if tile.places[rank] != absent:
-                tile.ranks[tile.places[rank]] = rank
+        _bitonic_sort(tile.values, tile.offsets, tiles.size)
+        for rank in own_offsets:
+            if tile.offsets[rank] != absent:
+                tile.ranks[tile.offsets[rank]] = rank
         cuda.syncthreads()
 
     @register_jitable
     def count(
         ranks: np.ndarray, pivot: Index, corner: Index, table: np.ndarray, taps: tuple[int, int]
-    ) -> Counts:
+    ) -> WindowCounts:
         """Count what lies under one of the table's lists of taps."""
         below, ranked, nans, tap = int32(0), int32(0), int32(0), int32(taps[0])
         while tap < int32(taps[1]):
@@ -144,7 +143,7 @@ def _kernel(reducer: Rank, order: Order, in_shared: bool, index: IndexType) -> C
             ranked = int32(ranked + 1) if rank < nan_rank else ranked
             nans = int32(nans + 1) if rank == nan_rank else nans
             tap = int32(tap + 1)
-        return Counts(below, ranked, nans)
+        return WindowCounts(below, ranked, nans)
 
     @register_jitable
     def slide(
@@ -152,28 +151,28 @@ def _kernel(reducer: Rank, order: Order, in_shared: bool, index: IndexType) -> C
         run: Run,
         table: np.ndarray,
         output: np.ndarray,
-        geometry: tuple[Tiles, Rims],
+        geometry: tuple[Tiles, TapLists],
         numbers: Numbers,
     ) -> None:
         """Slide a window through a run, and write each result."""
-        tiles, rims = geometry
+        tiles, lists = geometry
         corner, pivot = run.corner, int32(tiles.size // 2)
-        below, ranked, nans = count(tile.ranks, pivot, corner, table, rims.whole)
+        below, ranked, nans = count(tile.ranks, pivot, corner, table, lists.whole)
         for step in range(run.length):
             if step:
-                lost = count(tile.ranks, pivot, corner, table, rims.leaving)
-                gained = count(tile.ranks, pivot, corner, table, rims.entering)
+                lost = count(tile.ranks, pivot, corner, table, lists.leaving)
+                gained = count(tile.ranks, pivot, corner, table, lists.entering)
                 below = int32(below + gained.below - lost.below)
                 ranked = int32(ranked + gained.ranked - lost.ranked)
                 nans = int32(nans + gained.nans - lost.nans)
-                corner = int32(corner + tiles.hops[0])
+                corner = int32(corner + tiles.strides[0])
             position, low, high = position_of(ranked, numbers.parameter), highest, highest
             wanted = int32(position)
             if ranked and not nans:
                 if below <= wanted:  # the pivot itself may be the first member on the way up
                     pivot, below = int32(pivot - 1), int32(below - 1)
-                pivot = _walk(pivot, wanted - below, tile, corner, table, rims)
-                after = _walk(pivot, 1 if wanted < position else 0, tile, corner, table, rims)
+                pivot = _walk(pivot, wanted - below, tile, corner, table, lists)
+                after = _walk(pivot, 1 if wanted < position else 0, tile, corner, table, lists)
                 below, low, high = wanted, tile.values[pivot], tile.values[after]
             valid = ranked + nans if numbers.counts_nan else ranked
             result = write(low, high, position - wanted, valid, nans > 0, numbers)
@@ -187,23 +186,23 @@ def _kernel(reducer: Rank, order: Order, in_shared: bool, index: IndexType) -> C
         all_ranks: np.ndarray,
         output: np.ndarray,
         tiles: Tiles,
-        rims: Rims,
+        lists: TapLists,
         numbers: Numbers,
     ) -> None:
         block = cuda.blockIdx.x
         if in_shared:
             values = cuda.shared.array(SHARED_TILE, value_of)
-            places = cuda.shared.array(SHARED_TILE, small)
-            tile = Tile(values, places, cuda.shared.array(SHARED_TILE, small))
+            offsets = cuda.shared.array(SHARED_TILE, small)
+            tile = Tile(values, offsets, cuda.shared.array(SHARED_TILE, small))
         else:
             tile = Tile(all_values[block], all_ranks[block, 0], all_ranks[block, 1])
         for number in range(block, tiles.layout.threads, cuda.gridDim.x):
-            load_and_rank(tile, input, find_tile(index(number), tiles), tiles, numbers)
+            load_and_rank(tile, input, find_tile(integer(number), tiles), tiles, numbers)
             runs = tiles.runs[0] * tiles.runs[1] * tiles.runs[2]
             for each in range(cuda.threadIdx.x, runs, cuda.blockDim.x):
-                run = find_run(index(number), int32(each), tiles)
+                run = find_run(integer(number), int32(each), tiles)
                 if run.length > 0:
-                    slide(tile, run, table, output, (tiles, rims), numbers)
+                    slide(tile, run, table, output, (tiles, lists), numbers)
 
     return slide_through_ranks
 
@@ -221,16 +220,16 @@ def applies(problem: KernelProblem) -> bool:
     if tiles.size > SHARED_TILE:  # and a few such tiles would leave most of the GPU idle
         cost = GLOBAL_COST * blocks_for(FULL_GPU, _count_blocks(tiles) * GLOBAL_BLOCK)
     pays = problem.planes * problem.windows.reads >= cost * tiles.layout.threads * tiles.size
-    return pays and tiles.size < 2**30 and bool(outline(problem).any())
+    return pays and tiles.size < 2**30 and bool(tap_mask(problem).any())
 
 
 def plan(problem: KernelProblem) -> Kernel:
     order, tiles = order_for(problem), cut_tiles(problem)
-    (table, rims), in_shared = list_rims(problem, tiles), tiles.size <= SHARED_TILE
+    (table, lists), in_shared = list_taps(problem, tiles), tiles.size <= SHARED_TILE
     kernel = _kernel(problem.reducer, order, in_shared, index_type_for(list_dimensions(problem)))
     blocks, pairs = _count_blocks(tiles), blocks_for(tiles.size, 2)
     threads = min(pairs, BLOCK) if in_shared else GLOBAL_BLOCK
-    scalars = tiles, rims, problem.numbers
+    scalars = tiles, lists, problem.numbers
     launch = Prepared(kernel, (blocks, 1, 1), (threads, 1, 1), scalars, flat=in_shared)
     rows = 0 if in_shared else blocks
     values = packed((rows, tiles.size), order.dtype)

@@ -19,7 +19,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import like
-from ...._engine.arrays.views import View, packed
+from ...._engine.arrays.views import packed
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.devices.gpu import Prepared
@@ -27,12 +27,11 @@ from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number, Rank
-from ..boxes import Box, Boxes, describe_boxes, find_box, find_nth_tap, with_scratch
+from ..boxes import Box, Boxes, describe_boxes, find_box, find_nth_tap
+from ..dimensions import index_type_for, list_dimensions
 from ..indexing import Index, IndexType, uint32
-from ..launching import BLOCK
-from ..layout import index_type_for, list_dimensions
+from ..launching import BLOCK, blocks_per_window, in_steps, with_scratch
 from .ordering import Keys, Order, keys_for, order_for
-from .sharing import blocks_per_window
 
 DIGIT_BITS = 4
 RADIX = 2**DIGIT_BITS
@@ -52,7 +51,7 @@ def _find_bin(histogram: np.ndarray, rank: Index) -> tuple[int, Index]:
 
 
 @functools.cache
-def _kernel(reducer: Rank, order: Order, keys: Keys, index: IndexType) -> CudaKernel:
+def _kernel(reducer: Rank, order: Order, keys: Keys, integer: IndexType) -> CudaKernel:
     read, write, position_of = order.read, order.write, reducer.position
     key, to_key, to_value = keys.dtype.type, keys.to_key, keys.to_value
     digits = keys.bits // DIGIT_BITS
@@ -68,7 +67,7 @@ def _kernel(reducer: Rank, order: Order, keys: Keys, index: IndexType) -> CudaKe
         """Count one digit of the keys whose earlier digits are one of the two `prefixes`."""
         (low, high), (input, box, boxes, table) = prefixes, window
         shift = key((digits - 1 - digit) * DIGIT_BITS)
-        number = index(cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x)
+        number = integer(cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x)
         while number < box.taps:
             tap = find_nth_tap(number, box, boxes, table)
             value, is_valid, is_nan = read(input, tap.offset, tap.kind, numbers)
@@ -78,7 +77,7 @@ def _kernel(reducer: Rank, order: Order, keys: Keys, index: IndexType) -> CudaKe
                 cuda.atomic.add(histogram, bin if prefix == low else uint32(RADIX + bin), 1)
             if is_nan:
                 cuda.atomic.add(histogram, NANS, 1)
-            number = index(number + cuda.gridDim.y * cuda.blockDim.x)
+            number = integer(number + cuda.gridDim.y * cuda.blockDim.x)
 
     @cuda.jit(launch_bounds=BLOCK)
     def radix_select(
@@ -91,16 +90,16 @@ def _kernel(reducer: Rank, order: Order, keys: Keys, index: IndexType) -> CudaKe
         numbers: Numbers,
     ) -> None:
         """Earlier launches have put the histograms of `counted` digits in `totals`."""
-        histograms = cuda.shared.array((digits, BINS), index)
+        histograms = cuda.shared.array((digits, BINS), integer)
         own_bins = range(cuda.threadIdx.x, BINS, cuda.blockDim.x)
         for point in range(cuda.blockIdx.x, boxes.layout.threads, cuda.gridDim.x):
-            window = input, find_box(index(point), boxes, table), boxes, table
+            window = input, find_box(integer(point), boxes, table), boxes, table
             for digit in range(digits):
                 for bin in own_bins:
                     histograms[digit, bin] = totals[point, digit, bin] if digit < counted else 0
             cuda.syncthreads()
 
-            low, high, valid, rank, fraction = key(0), key(0), index(0), index(0), 0.0
+            low, high, valid, rank, fraction = key(0), key(0), integer(0), integer(0), 0.0
             for digit in range(digits):
                 histogram = histograms[digit]
                 if digit >= counted:
@@ -112,10 +111,10 @@ def _kernel(reducer: Rank, order: Order, keys: Keys, index: IndexType) -> CudaKe
                         return
                 if digit == 0:
                     for bin in range(RADIX):
-                        valid = index(valid + histogram[bin])
+                        valid = integer(valid + histogram[bin])
                     position = position_of(valid, numbers.parameter)
-                    rank, fraction = index(position), position - index(position)
-                high_bin, _ = _find_bin(histogram, index(rank + 1) if fraction > 0 else rank)
+                    rank, fraction = integer(position), position - integer(position)
+                high_bin, _ = _find_bin(histogram, integer(rank + 1) if fraction > 0 else rank)
                 low_bin, rank = _find_bin(histogram, rank)
                 high = key(key(RADIX) * (low if high_bin < RADIX else high) + key(high_bin % RADIX))
                 low = key(key(RADIX) * low + key(low_bin % RADIX))
@@ -131,21 +130,17 @@ def _kernel(reducer: Rank, order: Order, keys: Keys, index: IndexType) -> CudaKe
 
 def plan(problem: KernelProblem) -> Kernel:
     (boxes, table), keys = describe_boxes(problem), keys_for(problem.source)
-    index = index_type_for(list_dimensions(problem))
-    kernel = _kernel(problem.reducer, order_for(problem), keys, index)
+    integer = index_type_for(list_dimensions(problem))
+    kernel = _kernel(problem.reducer, order_for(problem), keys, integer)
     (blocks, parts, _), block = blocks_per_window(problem)
 
     def prepare(parts: int, counted: int) -> Prepared:
         return Prepared(kernel, (blocks, parts, 1), block, (boxes, counted, problem.numbers), False)
 
     if parts == 1:
-        return with_scratch(prepare(1, 0), table, packed((0, 0, 0), np.dtype(index)))
+        return with_scratch(prepare(1, 0), table, packed((0, 0, 0), np.dtype(integer)))
     digits = keys.bits // DIGIT_BITS
     launches = [*(prepare(parts, digit) for digit in range(digits)), prepare(1, digits)]
-
-    def run(input: View, table: View, totals: View, output: View) -> None:
-        input.place.gpu.zero(totals)
-        for launch in launches:
-            launch(input, table, totals, output)
-
-    return with_scratch(run, table, packed((blocks, digits, BINS), np.dtype(index)))
+    return with_scratch(
+        in_steps(launches), table, packed((blocks, digits, BINS), np.dtype(integer))
+    )

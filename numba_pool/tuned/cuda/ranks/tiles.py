@@ -3,8 +3,8 @@
 A tile's first axis is the one that windows slide along. With dilation, a tile holds only elements
 that are one dilation apart, and the windows that read those, which are `Axis.period` apart.
 
-A *place* counts a tile's elements in row-major order. So a tap is the same number of places from
-its window's corner, wherever in the tile the window is.
+An *offset* counts a tile's elements in row-major order. So a tap is the same distance from its
+window's corner, wherever in the tile the window is.
 """
 
 import itertools
@@ -20,10 +20,11 @@ from ...._engine.problem import KernelProblem
 from ....intervals import Triple
 from ....launch import blocks_for
 from ..boxes import Box, unravel
+from ..dimensions import POOLED, list_dimensions, stride_in_taps, tap_mask
 from ..indexing import Index, divide, index_along, int32, int64, item
 from ..launching import BLOCK
-from ..layout import POOLED, Layout, find_plane, lay_out, list_dimensions, origin, target_offset
-from ..tap_lists import outline
+from ..layout import Layout, lay_out, target_offset
+from ..taps import find_plane
 
 SHARED_TILE = 4096  # elements. With values of 8 bytes they fill a block's shared memory.
 GLOBAL_BLOCK = 1024  # threads for a larger tile, so that few tiles at a time compete for the cache
@@ -38,8 +39,8 @@ class Tiles(NamedTuple):
         Numbers the tiles.
     shape, size
         A tile's elements along each axis, and the power of two that holds them all.
-    windows, hops
-        A tile's windows along each axis, and the places from one of them to the next.
+    windows, strides
+        A tile's windows along each axis, and the distance from one of them to the next.
     run, runs
         A thread slides through a *run* of so many windows. A tile has `runs` along each axis.
     """
@@ -48,13 +49,13 @@ class Tiles(NamedTuple):
     shape: Triple
     size: int
     windows: Triple
-    hops: Triple
+    strides: Triple
     run: int
     runs: Triple
 
 
-class Rims(NamedTuple):
-    """Ranges in a table of taps. Before them, it has a bit for each place that is 1 for a tap."""
+class TapLists(NamedTuple):
+    """Ranges in a table of taps. Before them, it has a bit for each offset that is 1 for a tap."""
 
     last_tap: int
     whole: tuple[int, int]
@@ -65,19 +66,15 @@ class Rims(NamedTuple):
 class Run(NamedTuple):
     """The windows that one thread slides through. There are none unless `length` is positive."""
 
-    corner: Index  # the place of the first one's
+    corner: Index  # the offset of the first one's corner in the tile
     point: int  # the offset of its result
     point_step: int
     length: int
 
 
-def _hop(axis: Axis) -> int:
-    """Count a tile's elements from one window to the next."""
-    return axis.stride * axis.period // axis.dilation
-
-
 def _shape(axes: Sequence[Axis], windows: Sequence[int]) -> list[int]:
-    return [(n - 1) * _hop(axis) + axis.kernel for axis, n in zip(axes, windows, strict=True)]
+    pairs = zip(axes, windows, strict=True)
+    return [(count - 1) * stride_in_taps(axis) + axis.kernel for axis, count in pairs]
 
 
 def _fit_windows(axes: Sequence[Axis], room: int) -> list[int]:
@@ -97,8 +94,8 @@ def _fit_windows(axes: Sequence[Axis], room: int) -> list[int]:
 
 def tile_order(problem: KernelProblem) -> list[int]:
     """Order the pooled axes, starting with the one along which a step changes the least."""
-    axes = problem.windows.axes
-    first = max(range(3), key=lambda n: (axes[n].windows > 1, axes[n].kernel / _hop(axes[n])))
+    overlaps = [(a.windows > 1, a.kernel / stride_in_taps(a)) for a in problem.windows.axes]
+    first = overlaps.index(max(overlaps))
     return [first, *(axis for axis in range(3) if axis != first)]
 
 
@@ -114,33 +111,34 @@ def cut_tiles(problem: KernelProblem) -> Tiles:
     windows = _fit_windows(axes, room)
     depth, height, width = _shape(axes, windows)
 
-    counts = [dimension.axis.windows for dimension in dimensions]
+    counts = {}  # of tiles along each pooled axis
     for number, axis, in_tile in zip(pooled, axes, windows, strict=True):
         phases = min(axis.period, axis.windows)
         counts[number] = blocks_for(axis.windows, in_tile * axis.period) * phases
     run = blocks_for(windows[0], max(most_runs // (windows[1] * windows[2]), 1))
+    slabs, rows, columns = map(stride_in_taps, axes)
     return Tiles(
         layout=lay_out(dimensions, pooled, counts),
         shape=(depth, height, width),
         size=1 << (depth * height * width - 1).bit_length(),
         windows=(windows[0], windows[1], windows[2]),
-        hops=(_hop(axes[0]) * height * width, _hop(axes[1]) * width, _hop(axes[2])),
+        strides=(slabs * height * width, rows * width, columns),
         run=run,
         runs=(blocks_for(windows[0], run), windows[1], windows[2]),
     )
 
 
-def list_rims(problem: KernelProblem, tiles: Tiles) -> tuple[np.ndarray, Rims]:
-    picked = outline(problem).transpose(tile_order(problem))
+def list_taps(problem: KernelProblem, tiles: Tiles) -> tuple[np.ndarray, TapLists]:
+    picked = tap_mask(problem).transpose(tile_order(problem))
     taps = np.ravel_multi_index(np.nonzero(picked), tiles.shape)
-    moved = taps + tiles.hops[0]
+    moved = taps + tiles.strides[0]
     lists = taps, np.setdiff1d(taps, moved, True), np.setdiff1d(moved, taps, True)
     is_tap = np.zeros(32 * blocks_for(int(taps[-1]) + 2, 32), bool)
     is_tap[taps] = True
     bits = np.packbits(is_tap, bitorder="little").view(np.int32)
     ends = np.cumsum([len(bits), *map(len, lists)]).tolist()
     table = np.concatenate([bits, *lists]).astype(np.int32)
-    return table, Rims(int(taps[-1]), *itertools.pairwise(ends))
+    return table, TapLists(int(taps[-1]), *itertools.pairwise(ends))
 
 
 @register_jitable
@@ -160,7 +158,7 @@ def find_tile(number: Index, tiles: Tiles) -> Box:
         _first_window(number, tiles, 1) * height.axis.stride - height.axis.before,
         _first_window(number, tiles, 2) * width.axis.stride - width.axis.before,
     )
-    plane = find_plane(origin(number, tiles.layout), number, tiles.layout.planes, False)
+    plane = find_plane(number, tiles.layout, False)
     return Box(plane, corner, tiles.shape, tiles.size, False)
 
 
@@ -175,7 +173,7 @@ def find_run(number: Index, run: Index, tiles: Tiles) -> Run:
         dimension = item(tiles.layout.pooled, along)
         axis = dimension.axis
         window = _first_window(number, tiles, along) + item(in_tile, along) * axis.period
-        corner += item(in_tile, along) * item(tiles.hops, along)
+        corner += item(in_tile, along) * item(tiles.strides, along)
         point += window * dimension.target_step
         if window >= axis.windows:
             length = 0
