@@ -104,7 +104,9 @@ def needs_of(problem: KernelProblem, depth: int, in_order: bool = True) -> Needs
     ties_show = reduction.ordered and problem.source in FLOATS and not in_order
     # Under padding, the count of a footprint's taps is not a product of one count for each axis.
     padded = any(axis.before + axis.after and not axis.overhangs for axis in problem.windows.axes)
-    counted = problem.skips or (problem.footprint is not None and padded)
+    is_own_fold = not fold.commutative  # which may do anything with its count
+    uses_count = fold.is_mean or is_own_fold or reduction.falls_short
+    counted = problem.skips or (problem.footprint is not None and padded and uses_count)
     axes = zip(problem.windows.axes, problem.position_steps, strict=True)
     last = problem.position_origin + sum((axis.size + axis.after) * step for axis, step in axes)
     return Needs(

@@ -12,8 +12,8 @@ from .tiles import LANES, WIDTH, folds
 
 LONG_ROW = 8  # elements, from which it pays to fold across rows
 CROWDED = 6  # windows that share an element, beyond which it pays to share their parts too
-LONGEST_RUN = 1024  # taps, up to which `shifted` beats a transpose and `slide`
-LONGEST_COSTLY_RUN = 7  # the same for a state of three parts or more
+# The taps up to which `shifted` beats a transpose and `slide`, for states of 1, 2 or more parts.
+LONGEST_RUNS = 1024, 16, 7
 WIDE_SUM, WIDE = 32, 64  # taps, from which a window is worth a loop of its own
 PARTIAL_SUMS = 32  # that LLVM keeps in `reduce`
 LONGEST_PERIOD = 512  # elements
@@ -84,7 +84,8 @@ def across_rows(axis: Axis, row: int) -> Method:
 def along_row(problem: KernelProblem, axis: Axis, bands: int, any_order: bool) -> Method:
     """Choose for the last axis, when it has few lanes. Its taps may be merged in `any_order`."""
     fold = problem.reducer
-    longest = LONGEST_RUN if len(fold.start) < 3 else LONGEST_COSTLY_RUN
+    parts = len(fold.start) + (1 if fold.gives_position or problem.with_indices else 0)
+    longest = LONGEST_RUNS[min(parts, len(LONGEST_RUNS)) - 1]
     if has_whole_windows(axis) and axis.stride == 1 and axis.kernel <= longest:
         return Method.SHIFTED
     if is_crowded(axis):

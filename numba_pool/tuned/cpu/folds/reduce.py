@@ -31,7 +31,7 @@ from .program import Bits, Block, Program
 from .tiles import LANES, WIDTH
 
 SHORT_WINDOW = 256  # taps, below which the last few matter
-SHORT_STRIPE, LONG_STRIPE = 16, 128
+SHORT_STRIPE, LONG_STRIPE = 64, 128
 
 
 class Window(NamedTuple):

@@ -92,6 +92,8 @@ def _steps(problem: KernelProblem, axes: list[Axis]) -> Steps:
     counts_taps = reduction.unit == 1 and not (reduction.divisor or reduction.count_padding)
     if long is not None and counts_taps and axes[long].before + axes[long].after > 0:
         needs = needs._replace(counted=True)  # or a table of counts would be as long as a window
+    if needs.counted and not needs.positioned and problem.windows.most_taps < 2**15:
+        needs = needs._replace(integer=np.dtype(np.int16))  # so that counts take less cache
     is_plain_result = not (needs.may_miss or needs.avoids_nodata)
     if needs.target in HALVES and needs.working == FLOAT32 and is_plain_result:
         needs = needs._replace(target=FLOAT32)  # which `result_writer` rounds to 16 bits sooner
