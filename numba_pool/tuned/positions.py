@@ -81,7 +81,7 @@ def taps_before(
 def _twins(convert: Callable[..., int]) -> tuple[Kernel, CudaKernel]:
     """`winners` holds each window's winning position, or -1. It may be `output` itself."""
 
-    @njit
+    @njit(_nrt=False)  # counting references to the tables would take most of the time
     def number_winners_cpu(
         winners: np.ndarray,
         output: np.ndarray,

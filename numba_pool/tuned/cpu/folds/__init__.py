@@ -11,13 +11,17 @@ compiled once for a fold, whatever the windows, and plain Python decides which o
 
     load        lifts a tile, with its borders, mask and second input
     across      any windows, along an axis whose rows are long
-    along       narrow windows at a small stride, along a row
+    along       small windows that lie end to end along a row
     shifted     a row merged with itself at a few offsets: moving windows, and footprints
     slide       moving windows of any length, in three merges each
-    stripes     one wide window along a row
+    reduce      wide windows along a row, one at a time
     sideways    transposes a tile, so that short rows become long ones
     fractional  windows that differ from plane to plane
 
-`stages` plans a call, `passes` chooses the passes, and `tiles` cuts the arrays. A `program` lists
-the passes for the launcher, and `buffers` says how a pass reads and writes.
+`buffers` says how a pass reads and writes. The other files are the plain Python that plans a call:
+
+    stages      begins here, and splits windows that no tile can hold (see also `long_windows`)
+    methods     chooses a pass for each axis
+    tiling      chooses the shape of the tiles, and `tiles` and `counts` list what is in them
+    passes      puts the passes in order, as a `program` for the launcher
 """

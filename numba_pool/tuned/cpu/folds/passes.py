@@ -8,7 +8,6 @@ from ...._engine.axes import ADAPTIVE, Axis
 from ...._engine.problem import KernelProblem
 from ...steps import Steps
 from ..intrinsics import SQUARE
-from ..threads import in_parallel
 from . import along, methods, shifted, sideways, tiling
 from .across import MOST_TAPS, across, every_stride
 from .buffers import Kind, Merge, vector_width
@@ -23,6 +22,8 @@ from .tiles import DEPTH, HEIGHT, LANES, WIDTH, Cut, Dimension, advance, folds, 
 SMALL_WINDOW = 9  # taps, up to which `across` folds two levels at once
 SMALL_PLANE = 2**12  # elements that a tile would need of each plane
 SHORT_ROW = 64  # elements
+# The bytes of scratch that all threads may have, however small the input. Long windows get less.
+SCRATCH, LONG_SCRATCH = 2**28, 2**23
 
 
 class Stage(NamedTuple):
@@ -87,7 +88,8 @@ def plan(problem: KernelProblem, steps: Steps, stage: Stage) -> Callable[..., in
     else:
         in_place = _reads_in_place(program, route, levels, source)
         _fold_levels(program, route, levels, source if in_place else fetch(program, source), target)
-    return program.launcher(in_parallel(problem))
+    input_bytes = problem.planes * math.prod(problem.windows.shape) * problem.source.itemsize
+    return program.launcher(max(2 * input_bytes, LONG_SCRATCH if middles else SCRATCH))
 
 
 def _is_plain(problem: KernelProblem) -> bool:

@@ -11,13 +11,12 @@ from ...._engine.arrays.dtypes import BITS, INT64
 from ...._engine.arrays.rounding import stored
 from ...._engine.problem import KernelProblem
 from ...steps import Steps
-from ..threads import CACHE_LINE, SCRATCH, Call, Operand, launcher
+from ..threads import CACHE_LINE, SCRATCH, Call, Operand, in_parallel, launcher
 from . import buffers
 from .buffers import Kind, Merge, Pass, Reader, Results, States, Writer
 from .tiles import Cut, Varying, pitches_of, round_up
 
 SPARE = 64  # elements after each block, which a loop may run over into
-SCRATCH_LIMIT = 2**25  # bytes for all threads together, or the input's size if that is more
 
 
 @dataclass(eq=False)
@@ -205,7 +204,8 @@ class Program:
         shape = 1, 1, 1, length
         return self.allocate(Block(self.scratch[kind], 0, shape, shape, shape), beside, kind)
 
-    def launcher(self, parallel: bool) -> Callable[..., int]:
+    def launcher(self, memory: int) -> Callable[..., int]:
+        """Give the function that runs the program, on as many threads as fit in `memory`."""
         size = 0
         for buffer in self.scratch.values():
             size = buffer.place(SCRATCH, size)
@@ -213,10 +213,7 @@ class Program:
         grid = [1] * 7
         for cut in *self.cuts, *self.others:
             grid[cut.dimension.number] *= cut.tiles
-        problem = self.problem
-        input_size = problem.planes * math.prod(problem.windows.shape) * problem.source.itemsize
-        most_threads = max(max(SCRATCH_LIMIT, input_size) // size, 1)
-        return launcher(calls, tuple(grid), parallel, size, most_threads)
+        return launcher(calls, tuple(grid), in_parallel(self.problem), size, max(memory // size, 1))
 
 
 def _placed(argument: object) -> object:

@@ -21,6 +21,7 @@ from ...._engine.axes import ADAPTIVE, PADDING, STRIDED, Axis, listed_axis, unpo
 from ...._engine.problem import DEPTH, HEIGHT, INNER, WIDTH, KernelProblem
 from ...._engine.run import Kernel
 from ...steps import Steps, needs_of, steps_for
+from ..intrinsics import SQUARE
 from . import methods, passes, shifted
 from .buffers import Kind
 from .long_windows import Middles
@@ -28,6 +29,7 @@ from .methods import Method
 from .passes import Stage
 from .program import Buffer, call_buffer, states_buffer
 from .tiles import Dimension, advance, folds, pitches_of, round_up, span_of
+from .tiling import FEW_LANES
 
 POOLED = DEPTH, HEIGHT, WIDTH
 HUGE = 2**17  # elements in a window, from which it is cut into pieces
@@ -53,19 +55,11 @@ def plan(problem: KernelProblem) -> Kernel:
 
 def _joined_axes(problem: KernelProblem) -> tuple[list[Axis], list[int]]:
     """Give the seven axes and their steps of position. Neighbours that are folded whole are one."""
-    axes, steps = (
-        list(
-            map(
-                unpooled_axis,
-                (problem.outer, 1, problem.gaps[0], 1, problem.gaps[1], 1, problem.inner),
-            )
-        ),
-        [0] * 7,
-    )
+    axes, steps = problem.seven_axes()[0], [0] * 7
     for number, axis, step in zip(
         POOLED, problem.windows.axes, problem.position_steps, strict=True
     ):
-        axes[number], steps[number] = axis, step
+        axes[number], steps[number] = axis, step  # with its bounds as an array, if it lists them
     if problem.reduction.second or problem.footprint is not None:
         return axes, steps
     for number in HEIGHT, DEPTH:
@@ -102,22 +96,30 @@ def _steps(problem: KernelProblem, axes: list[Axis]) -> Steps:
 
 def _long_axis(problem: KernelProblem, axes: list[Axis]) -> int | None:
     """Find the axis whose overlapping windows are too long for a tile, if there is one."""
-    crowded = [
-        number
-        for number, axis in enumerate(axes)
-        if methods.is_crowded(axis) and axis.dilation == 1 and axis.kernel > 32 * axis.stride**2
-    ]
+    crowded = [number for number in POOLED if _is_long(axes[number])]
     if not crowded or problem.footprint is not None:
         return None
-    reach = math.prod(
+    # The smallest tile that is worth its halo has as many windows as overlap one another.
+    tile = math.prod(
         span_of(axis, min(axis.windows, math.ceil(axis.span / advance(axis))))
         for axis in axes
         if folds(axis)
     )
-    lanes = min(axes[INNER].size, 64) * (16 if crowded == [WIDTH] and axes[INNER].size < 8 else 1)
-    if reach * lanes * len(problem.reducer.start) <= LONG:
+    is_signal = crowded == [WIDTH] and problem.inner < methods.LONG_ROW
+    lanes = min(problem.inner, FEW_LANES) * (SQUARE if is_signal else 1)
+    if tile * lanes * len(problem.reducer.start) <= LONG:
         return None
     return max(crowded, key=lambda number: axes[number].kernel)
+
+
+def _is_long(axis: Axis) -> bool:
+    is_long = axis.kernel > max(32, 4 * axis.stride**2)
+    return is_long and axis.dilation == 1 and methods.is_crowded(axis)
+
+
+def _shares_pieces(axis: Axis) -> bool:
+    """Tell whether windows overlap a lot, but lie so far apart that few pieces make up each."""
+    return methods.is_crowded(axis) and axis.stride >= 16 and axis.kernel <= 2 * axis.stride**2
 
 
 class _Stages:
@@ -210,15 +212,18 @@ def _split(axes: list[Axis], asked: list[Axis]) -> tuple[list[Axis], list[Axis],
     The pieces follow the order of memory, so the taps are still merged in that order.
     """
     size = min(axes[INNER].size, PIECE // 64)
-    if size * math.prod(axis.most_taps for axis in axes) < HUGE:
+    if size * math.prod(axis.most_taps for axis in axes) < HUGE and not any(
+        map(_shares_pieces, axes)
+    ):
         return None
     first, first_asked, second, shrinking = list(axes), list(asked), list(axes), 1.0
     for number in reversed(POOLED):
         axis = axes[number]
+        is_large = size * axis.most_taps > 2 * PIECE or _shares_pieces(axis)
         if size >= PIECE:
             first[number] = first_asked[number] = _each_position(axis)
             second[number] = _over_positions(axis)
-        elif size * axis.most_taps > 2 * PIECE and axis.dilation == 1 and advance(axis) >= 4:
+        elif is_large and axis.dilation == 1 and advance(axis) >= 4:
             first[number], second[number] = _pieces(axis, asked[number], max(PIECE // size, 4))
             first_asked[number], size = first[number], PIECE
         else:

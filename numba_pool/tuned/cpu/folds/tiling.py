@@ -41,9 +41,12 @@ def for_planes(axes: list[Axis], state_bytes: int) -> list[int]:
 
 
 def for_route(
-    axes: list[Axis], route: Route, state_bytes: int, may_stretch: bool
+    axes: list[Axis], route: Route, state_bytes: int, may_stretch: bool, whole: int | None = None
 ) -> tuple[list[int], int]:
-    """Give the extents of a tile, and the number of stretches that its rows are cut into."""
+    """Give the extents of a tile, and the number of stretches that its rows are cut into.
+
+    A tile takes all of the `whole` level.
+    """
     keeps_halo = Method.SLIDE in route.methods or Method.SHIFTED in route.methods
     is_large = keeps_halo and max(axis.span for axis in axes) >= 8
     lanes = min(axes[LANES].size, FEW_LANES if is_large else MOST_LANES)
@@ -51,6 +54,10 @@ def for_route(
     if route.sideways:  # there must be rows enough to fill a vector
         least[HEIGHT] = math.ceil(SQUARE / advance(axes[HEIGHT])) if route.rows_first else SQUARE
         least[DEPTH] = math.ceil(SQUARE / axes[HEIGHT].windows)
+    if route.methods[HEIGHT] is Method.SHIFTED:  # its passes all run over the halo too
+        least[HEIGHT] = max(least[HEIGHT], 3 * axes[HEIGHT].span)
+    if whole is not None:
+        least[whole] = axes[whole].windows
     extents = _extents(axes, least, state_bytes)
 
     multiples = [
@@ -76,7 +83,7 @@ def for_blocks(
     short = [*axes[:long], Axis(STRIDED, block, block, 1), *axes[long + 1 :]]
     if long == WIDTH and route.sideways:  # this level is folded first, so all rows are still there
         route = route._replace(rows_first=True)
-    extents, stretches = for_route(short, route, state_bytes * block, axes[WIDTH].kind != ADAPTIVE)
+    extents, stretches = for_route(short, route, state_bytes, axes[WIDTH].kind != ADAPTIVE, long)
     extents[long] = block * (stretches if long == WIDTH else 1)
     return extents, stretches
 
