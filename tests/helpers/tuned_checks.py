@@ -11,8 +11,6 @@ import numba_pool
 EDGES = [[1, 2, 5, 9], [0, 3, 4, 11, 12, 13, 14, 20, 27, 28, 30]]
 LAST, BYTES = {"channels_last": True}, {"dtype": np.uint8}
 HALF_LAST = LAST | {"dtype": np.float16}
-SMALL_TASKS = {"cpu_threads__PARALLEL_WORK": 0, "cpu_tiles__LEAST_TASK": 16}
-SMALL_TASKS |= {"cpu_tiles__GOOD_TASK": 16}
 LARGE = [
     ("max", (13, 21, 61, 67), (3, 2, 1)),
     ("fractional_max", (3, 7, 23, 41, 43), (2, (16, 29, 30))),

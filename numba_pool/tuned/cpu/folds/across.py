@@ -25,16 +25,25 @@ from ...._engine.arrays.dtypes import FLOAT64
 from ...._engine.reduction import Numbers
 from ....reducers import larger, smaller
 from ...steps import Steps
-from ..intrinsics import prefetch, unrolled_range
-from ..threads import CACHE_LINE
-from .buffers import Kind, Merge, Pass, Reader, Writer, pass_kernel, row_range, state_reader
+from ..intrinsics import unrolled_range
+from .buffers import (
+    AHEAD,
+    Kind,
+    Merge,
+    Pass,
+    Reader,
+    Writer,
+    pass_kernel,
+    prefetch_ahead,
+    row_range,
+    state_reader,
+)
 from .counts import Factors, count_factors
 from .program import Bits, Block, Program
 from .tiles import LANES, WIDTH, Cut, Table, Varying, advance, evenly_spaced
 
 MOST_TAPS = 4  # in one turn
 LARGE_INPUT = 2**22  # elements, which are unlikely to be in cache
-AHEAD = 1024  # elements, by which prefetching leads
 FEW_TABLES = 3  # for the first tile, the last, and those between
 
 
@@ -77,7 +86,9 @@ class Taps(NamedTuple):
     turns
         A window may take several turns.
     leaves_out
-        A window may lack some of those taps. Otherwise it reads its last tap again in their place.
+        Taps that a window lacks must be left out. Its last tap is read again in their place.
+    by_area
+        The outermost taps of a window have weights.
     """
 
     rows: int
@@ -96,6 +107,7 @@ def _kernel(
     loop: Taps,
     row_range: Callable[[int], range],
 ) -> Pass:
+    """Constants whose names begin with an underscore are left out of what `explain` shows."""
     _empty, weigh, counting = steps.empty, steps.weigh, steps.needs.counting.type
     reread, rows, taps = state_reader(steps), loop.rows, loop.columns
     turns, leaves_out, by_area = loop.turns, loop.leaves_out, loop.by_area
@@ -111,10 +123,14 @@ def _kernel(
         row: Row,
         numbers: Numbers,
     ) -> None:
-        first_factor = uint64(row.first_factor)
+        """`upcoming` is the source's memory, for prefetching."""
         for line in range(outer.used * middle.used):
             a, b = divmod(line, middle.used)
-            z = outer.windows[uint64(outer.first + a)].start
+            line_at, line_position = (
+                row.source + a * outer.pitch,
+                row.position + a * outer.position_step,
+            )
+            line_to = row.target + a * outer.out_pitch + b * middle.out_pitch
             down = middle.windows[uint64(middle.first + b)]
             top, height = down.start, down.taps
             factor = outer.factors[uint64(outer.first_factor + a)]
@@ -125,40 +141,31 @@ def _kernel(
                 left, width = window.start, window.taps
                 first_weight, last_weight = window.first_weight, window.last_weight
                 count = counting(factor * inner.factors[uint64(inner.first_factor + c)])
-                to = uint64(
-                    row.target + a * outer.out_pitch + b * middle.out_pitch + c * inner.out_pitch
-                )
-
+                to = uint64(line_to + c * inner.out_pitch)
                 for j in unrolled_range(rows):
-                    ahead = (
-                        row.source
-                        + z * outer.pitch
-                        + (top + j) * middle.pitch
-                        + left * inner.pitch
-                        + AHEAD
-                    )
-                    for element in range(
-                        ahead, ahead + row.prefetched, CACHE_LINE // upcoming.itemsize
-                    ):
-                        prefetch(upcoming, element)
+                    at = line_at + (top + j) * middle.pitch + left * inner.pitch
+                    prefetch_ahead(upcoming, at, row.prefetched)
 
                 for turn in range((max(width, 1) + taps - 1) // taps if turns else 1):
                     for i in row_range(row.length):
                         state = reread(target, to + i, 0, turn > 0, numbers) if turns else _empty
                         for tap in unrolled_range(rows * taps):
+                            # LLVM moves all that does not depend on `i` out of the loop.
                             j, k = tap // taps, tap % taps + turn * taps
                             y = top + min(j, max(height - 1, 0)) * middle.dilation
                             x = left + min(k, max(width - 1, 0)) * inner.dilation
-                            at = row.source + z * outer.pitch + y * middle.pitch + x * inner.pitch
-                            position = row.position + z * outer.position_step
-                            position += y * middle.position_step + x * inner.position_step
+                            at = line_at + y * middle.pitch + x * inner.pitch
+                            offset = y * middle.position_step + x * inner.position_step
                             present = (j < height) & (k < width) if leaves_out else True
-                            new = read(source, uint64(at) + i, position, present, numbers)
+                            new = read(
+                                source, uint64(at) + i, line_position + offset, present, numbers
+                            )
                             if by_area:
                                 weight = last_weight if k == width - 1 else 1.0
                                 new = weigh(new, first_weight if k == 0 else weight)
                             state = merge(state, new) if turns or tap > 0 else new
-                        write(target, to + i, state, count * row.factors[first_factor + i], numbers)
+                        own_count = count * row.factors[uint64(row.first_factor) + i]
+                        write(target, to + i, state, own_count, numbers)
 
     return across
 

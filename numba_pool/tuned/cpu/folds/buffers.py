@@ -20,7 +20,10 @@ from numba.extending import register_jitable
 from ...._engine.reduction import Numbers
 from ....reducers import Number
 from ...steps import State, Steps
-from ..intrinsics import VECTOR_BYTES, loader, storer, vector_range
+from ..intrinsics import VECTOR_BYTES, loader, prefetch, storer, vector_range
+from ..threads import CACHE_LINE
+
+AHEAD = 1024  # elements, by which prefetching leads
 
 # Passes allocate nothing, and reference counts in a loop would keep it from being vectorised.
 pass_kernel = functools.partial(njit, _nrt=False)
@@ -49,6 +52,13 @@ class Results(NamedTuple):
     output: np.ndarray
     indices: np.ndarray
     mask: np.ndarray
+
+
+@register_jitable
+def prefetch_ahead(array: np.ndarray, at: int, length: int) -> None:
+    """Ask for elements that lie some way ahead. The processor does not, if loops are short."""
+    for element in range(at + AHEAD, at + AHEAD + length, CACHE_LINE // array.itemsize):
+        prefetch(array, element)
 
 
 def vector_width(steps: Steps) -> int:

@@ -9,13 +9,16 @@ arithmetic, but costs less than gathering every tap would.
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint64
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from ...._engine.axes import FRACTIONAL
+from ...._engine.arrays.dtypes import INT64
+from ...._engine.arrays.views import Shape
+from ...._engine.axes import FRACTIONAL, FRACTIONAL_ERROR
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
@@ -57,7 +60,11 @@ class Level(NamedTuple):
 
 @functools.cache
 def _kernel(steps: Steps, read: Reader, write: Writer, taps: int, turns: bool) -> Pass:
-    merge, (get, put), reread = steps.merge, state_access(steps), state_reader(steps)
+    merge, (get, put), reread = (
+        steps.merge if turns else steps.merge_nonempty,
+        state_access(steps),
+        state_reader(steps),
+    )
     _empty = steps.empty
 
     @pass_kernel
@@ -120,52 +127,50 @@ def plan(problem: KernelProblem) -> Kernel | None:
     if problem.interleaved:
         return None
     windows, rank = problem.windows, problem.windows.rank
-    room = TILE
-    extents: list[int] = []
-    for count in (*windows.out_shape[::-1], problem.planes):
-        extents.insert(0, max(min(count, room if extents else MOST_COLUMNS), 1))
-        room //= count if extents[0] < count else extents[0]
-    firsts, counts = [], []
-    for number, (total, extent) in enumerate(
-        zip((problem.planes, *windows.out_shape), extents, strict=True)
-    ):
-        first = np.arange(0, total, extent).reshape(-1, *[1] * (3 - number)).view(PerTask)
-        firsts.append(first)
-        counts.append(np.minimum(extent, total - first))
-    # PyTorch orders a plane's samples as (W,), (W, H) or (T, H, W).
-    samples = (0, 1, 2) if rank == 3 else (0, rank - 1, 0)
-    levels = map(
-        Level, windows.shape, windows.out_shape, windows.kernel, samples, firsts[1:], counts[1:]
-    )
+    firsts, counts = _cut((problem.planes, *windows.out_shape))
+    planes = firsts[0], firsts[0] + counts[0]
+    samples = (0, 1, 2) if rank == 3 else (0, rank - 1, 0)  # as (W,), (W, H) or (T, H, W)
+    sizes = windows.shape, windows.out_shape, windows.kernel
+    levels = map(Level, *sizes, samples, firsts[1:], counts[1:])
 
     offsets = np.argwhere(np.ones(windows.kernel, bool)) @ problem.position_steps
     taps = len(offsets) if len(offsets) <= MOST_TAPS else MOST_TAPS - 1
     # The last turn is filled up with the last tap, which a maximum may meet any number of times.
     offsets = np.pad(offsets, (0, -len(offsets) % taps), "edge").reshape(-1, taps)
 
-    steps = steps_for(problem.reducer, needs_of(problem, 1))
-    width = windows.axes[-1]
-    line = states_buffer(
-        steps,
-        min(
-            (extents[-1] + 2) * (width.size // max(width.windows - 1, 1) + 1) + width.size // 2**18,
-            width.size,
-        ),
+    steps, width, columns = (
+        steps_for(problem.reducer, needs_of(problem, 1)),
+        windows.axes[-1],
+        int(counts[-1].max()),
     )
-    lefts = Operand(SCRATCH, np.dtype(np.int64), (extents[-1],), line.place(SCRATCH, 0))
-    read = value_reader(steps, problem.source)
-    write = result_writer(steps, problem.target, problem.with_indices, False)
-    arguments = (
+    longest_step = width.size // max(width.windows - 1, 1) + 1
+    rounding = 2 * math.ceil(width.size * FRACTIONAL_ERROR)
+    line = states_buffer(steps, min((columns + 2) * longest_step + rounding, width.size))
+    lefts = Operand(SCRATCH, INT64, (columns,), offset=line.place(SCRATCH, 0))
+    arrays = (
         call_buffer(problem, Kind.VALUES).argument(),
         call_operand(problem, "samples", 0)._replace(shape=(problem.planes, rank)),
         call_buffer(problem, Kind.RESULTS).argument(),
         line.argument(),
         lefts,
         offsets,
-        (firsts[0], firsts[0] + counts[0]),
-        *levels,
-        problem.numbers,
     )
-    call = Call(_kernel(steps, read, write, taps, len(offsets) > 1), arguments)
-    grid = tuple(first.size for first in firsts)
-    return launcher([call], grid, in_parallel(problem), lefts.offset + 8 * extents[-1])
+    read = value_reader(steps, problem.source)
+    write = result_writer(steps, problem.target, problem.with_indices, False)
+    kernel = _kernel(steps, read, write, taps, turns=len(offsets) > 1)
+    call = Call(kernel, (*arrays, planes, *levels, problem.numbers))
+    grid, scratch = tuple(first.size for first in firsts), lefts.offset + INT64.itemsize * columns
+    return launcher([call], grid, in_parallel(problem), scratch)
+
+
+def _cut(shape: Shape) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Cut the results into tiles. Along each axis, give their first results and their counts."""
+    firsts: list[np.ndarray] = []
+    counts, room = [], TILE
+    for faster_axes, size in enumerate(reversed(shape)):
+        extent = max(room, 1) if faster_axes else MOST_COLUMNS
+        first = np.arange(0, size, extent).reshape(-1, *[1] * faster_axes).view(PerTask)
+        firsts.append(first)
+        counts.append(np.minimum(extent, size - first))
+        room //= size
+    return firsts[::-1], counts[::-1]

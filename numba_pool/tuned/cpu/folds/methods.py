@@ -4,6 +4,7 @@ import enum
 import math
 from typing import NamedTuple
 
+from ...._engine.arrays.dtypes import FLOATS
 from ...._engine.axes import ADAPTIVE, PADDING, STRIDED, Axis
 from ...._engine.problem import KernelProblem
 from ..intrinsics import SQUARE
@@ -40,34 +41,39 @@ class Route(NamedTuple):
     rows_first
         Each row of a window is folded before the rows are merged, so that ties go to the first tap
         in row-major order. The other order is faster, since it shrinks the tile with long rows.
+    long
+        The level whose windows are too long for a tile, if there is one.
+    side_by_side
+        The tile's lanes are planes, so it is transposed before the first pass and after the last.
     """
 
     methods: list[Method]
     sideways: bool
     rows_first: bool
+    long: int | None
+    side_by_side: bool = False
 
 
 def choose(problem: KernelProblem, axes: list[Axis], positioned: bool, long: int | None) -> Route:
-    """`axes` are a tile's four. Along the `long` one, the windows are taken in blocks."""
-    rows_first = positioned or (problem.reduction.ordered and problem.source.kind not in "iub")
+    """`axes` are a tile's four. The fold's states are `positioned` if they carry a position."""
+    rows_first = positioned or (problem.reduction.ordered and problem.source in FLOATS)
     if problem.footprint is not None:
-        return Route([Method.SHIFTED] * LANES, False, rows_first)
+        return Route([Method.SHIFTED] * LANES, False, rows_first, long)
     methods = []
     for level, axis in enumerate(axes[:LANES]):
         row = math.prod(each.windows if rows_first else each.size for each in axes[level + 1 :])
         methods.append(Method.SLIDE if level == long else across_rows(axis, row))
-    bands = axes[LANES].size
-    if bands >= LONG_ROW or methods[WIDTH] is Method.NONE:
-        return Route(methods, False, rows_first)
-    if long == WIDTH:
-        return Route(methods, True, rows_first)
 
-    method = methods[WIDTH] = along_row(problem, axes[WIDTH], bands, positioned or not rows_first)
-    rows = math.prod(each.size if rows_first else each.windows for each in axes[:WIDTH])
-    fills_lanes = rows >= SQUARE // 2 or period(axes[WIDTH]) is not None
-    return Route(
-        methods, method is Method.SLIDE or (method is Method.ACROSS and fills_lanes), rows_first
-    )
+    bands, sideways = axes[LANES].size, False
+    if bands < LONG_ROW and methods[WIDTH] is not Method.NONE:
+        if long != WIDTH:
+            methods[WIDTH] = along_row(problem, axes[WIDTH], bands, positioned or not rows_first)
+        rows = math.prod(each.size if rows_first else each.windows for each in axes[:WIDTH])
+        fills_lanes = rows >= SQUARE // 2 or period(axes[WIDTH]) is not None
+        sideways = methods[WIDTH] is Method.SLIDE or (
+            methods[WIDTH] is Method.ACROSS and fills_lanes
+        )
+    return Route(methods, sideways, rows_first, long)
 
 
 def across_rows(axis: Axis, row: int) -> Method:

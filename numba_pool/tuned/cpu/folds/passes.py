@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...._engine.axes import ADAPTIVE, Axis
-from ...._engine.problem import KernelProblem
+from ...._engine.problem import OUTER, KernelProblem
 from ...steps import Steps
-from ..intrinsics import SQUARE
 from . import along, methods, shifted, sideways, tiling
 from .across import MOST_TAPS, across, every_stride
 from .buffers import Kind, Merge, vector_width
@@ -20,6 +19,7 @@ from .slide import slide
 from .tiles import DEPTH, HEIGHT, LANES, WIDTH, Cut, Dimension, advance, folds, round_up
 
 SMALL_WINDOW = 9  # taps, up to which `across` folds two levels at once
+MANY_PLANES = 12
 SMALL_PLANE = 2**12  # elements that a tile would need of each plane
 SHORT_ROW = 64  # elements
 # The bytes of scratch that all threads may have, however small the input. Long windows get less.
@@ -37,19 +37,50 @@ class Stage(NamedTuple):
 
 
 def plan(problem: KernelProblem, steps: Steps, stage: Stage) -> Callable[..., int]:
+    program, route = _cut_into_tiles(problem, steps, stage)
+    source, target = program.source_block(stage.source), program.target_block(stage.target)
+    source = _in_whole_vectors(program, route, source)
+    levels = [level for level in range(LANES) if route.methods[level] is not Method.NONE]
+    levels.sort(reverse=route.rows_first)
+
+    if route.side_by_side:
+        inputs, values = sideways.planes_as_lanes(program, source)
+        outputs, results = sideways.planes_as_lanes(program, target)
+        sideways.transpose(program, inputs, values)
+        _fold_levels(program, route, levels, values.block, results.block)
+        sideways.transpose(program, results, outputs)
+    elif stage.middles and (long := route.long) is not None:
+        block = fold_long(program, source, stage.middles, long, route.sideways and long == WIDTH)
+        _fold_levels(program, route, [level for level in levels if level != long], block, target)
+    elif problem.footprint is not None:
+        picked = problem.footprint.reshape([cut.axis.kernel for cut in program.cuts[:LANES]])
+        block = shifted.footprint(program, fetch(program, source), picked)
+        for level in levels:
+            block = every_stride(program, block, level, program.cuts[level])
+        across(program, block, {}, target)
+    else:
+        in_place = _reads_in_place(program, route, levels, source)
+        _fold_levels(program, route, levels, source if in_place else fetch(program, source), target)
+    input_bytes = problem.planes * math.prod(problem.windows.shape) * problem.source.itemsize
+    return program.launcher(max(2 * input_bytes, LONG_SCRATCH if stage.middles else SCRATCH))
+
+
+def _cut_into_tiles(problem: KernelProblem, steps: Steps, stage: Stage) -> tuple[Program, Route]:
+    """Choose a route and the tiles that suit it. Give a program for them that has no passes yet."""
     dimensions, others = tiling.tile_axes(stage.dimensions)
     axes, middles = [each.axis for each in dimensions], stage.middles
     long = [each.number for each in dimensions].index(middles.number) if middles else None
     route = methods.choose(problem, axes, steps.needs.positioned, long)
-    state_bytes = sum(dtype.itemsize for dtype in states_buffer(steps).dtypes if dtype)
+    state_bytes = sum(dtype.itemsize for dtype in states_buffer(steps).dtypes if dtype is not None)
 
-    side_by_side, stretches = _suits_side_by_side(problem, stage, axes, route), 1
-    if side_by_side:  # the planes change places with the lanes, which had one element
-        planes, spare = stage.dimensions[0], dimensions[LANES]
+    if _suits_side_by_side(problem, stage, axes, route):
+        # The planes change places with the lanes, which had one element.
+        planes, spare = stage.dimensions[OUTER], dimensions[LANES]
         dimensions = [spare if each is planes else each for each in dimensions[:LANES]] + [planes]
         axes, others = [each.axis for each in dimensions], []
         route = methods.choose(problem, axes, steps.needs.positioned, long)
-        extents = tiling.for_planes(axes, state_bytes)
+        route = route._replace(side_by_side=True)
+        extents, stretches = tiling.for_planes(axes, state_bytes), 1
     elif middles and long is not None:
         windows = middles.block // axes[long].stride
         extents, stretches = tiling.for_blocks(axes, route, state_bytes, long, windows)
@@ -58,38 +89,14 @@ def plan(problem: KernelProblem, steps: Steps, stage: Stage) -> Callable[..., in
         may_stretch = stage.source.kind is Kind.VALUES or axes[WIDTH].kind != ADAPTIVE
         extents, stretches = tiling.for_route(axes, route, state_bytes, may_stretch)
 
-    padded = [method not in (Method.ACROSS, Method.REDUCE) for method in route.methods] + [False]
+    # Only the passes that take their windows from a table can cut them short.
+    padded = [method not in (Method.ACROSS, Method.REDUCE) for method in route.methods]
     padded[WIDTH] |= stretches > 1
     if middles:  # they were folded for every position, and the tile must have the same
-        padded = [*map(methods.has_whole_windows, axes[:LANES]), False]
-    cuts = list(map(Cut, dimensions, extents, padded))
+        padded = list(map(methods.has_whole_windows, axes[:LANES]))
+    cuts = list(map(Cut, dimensions, extents, [*padded, False]))
     other_cuts = [Cut(each, 1) for each in others if each.axis.windows > 1]
-    program = Program(problem, steps, stage.merge, cuts, other_cuts, stretches)
-    source, target = program.source_block(stage.source), program.target_block(stage.target)
-    source = _in_whole_vectors(program, route, source)
-
-    levels = [level for level in range(LANES) if route.methods[level] is not Method.NONE]
-    levels = [level for level in sorted(levels, reverse=route.rows_first) if level != long]
-    if side_by_side:
-        inputs, values = sideways.planes_as_lanes(program, source)
-        outputs, results = sideways.planes_as_lanes(program, target)
-        sideways.transpose(program, inputs, values)
-        _fold_levels(program, route, levels, values.block, results.block)
-        sideways.transpose(program, results, outputs)
-    elif middles and long is not None:
-        block = fold_long(program, source, middles, long, route.sideways and long == WIDTH)
-        _fold_levels(program, route, levels, block, target)
-    elif problem.footprint is not None:
-        picked = problem.footprint.reshape([axis.kernel for axis in axes[:LANES]])
-        block = shifted.footprint(program, fetch(program, source), picked)
-        for level in levels:
-            block = every_stride(program, block, level, cuts[level])
-        across(program, block, {}, target)
-    else:
-        in_place = _reads_in_place(program, route, levels, source)
-        _fold_levels(program, route, levels, source if in_place else fetch(program, source), target)
-    input_bytes = problem.planes * math.prod(problem.windows.shape) * problem.source.itemsize
-    return program.launcher(max(2 * input_bytes, LONG_SCRATCH if middles else SCRATCH))
+    return Program(problem, steps, stage.merge, cuts, other_cuts, stretches), route
 
 
 def _is_plain(problem: KernelProblem) -> bool:
@@ -102,7 +109,7 @@ def _suits_side_by_side(
 ) -> bool:
     """Tell whether there are many small planes that need no `load`, and have no better pass."""
     is_whole_call = (stage.source.kind, stage.target.kind) == (Kind.VALUES, Kind.RESULTS)
-    are_many = problem.planes == problem.outer >= SQUARE - SQUARE // 4
+    are_many = problem.planes == problem.outer >= MANY_PLANES
     if not (is_whole_call and are_many and _is_plain(problem)) or problem.has_border:
         return False
     rows = axes[DEPTH].span * axes[HEIGHT].size if folds(axes[DEPTH]) else axes[HEIGHT].span
@@ -150,9 +157,8 @@ def _fold_levels(
         if level == WIDTH and route.sideways:
             block = _fold_sideways(program, method, block)
         elif method is Method.ACROSS:
-            block = across(
-                program, block, {each: cuts[each].table(by_area) for each in taken}, last
-            )
+            tables = {each: cuts[each].table(by_area) for each in taken}
+            block = across(program, block, tables, last)
         elif method is Method.ALONG:
             block = along.along(program, block, HEIGHT in taken, last)
         elif method is Method.REDUCE:
@@ -167,11 +173,8 @@ def _fold_levels(
 
 def _at_once(program: Program, route: Route, levels: list[int]) -> bool:
     """Tell whether one pass should fold two levels. That repeats merges, so they must be cheap."""
-    if (
-        set(levels) != {HEIGHT, WIDTH}
-        or route.sideways
-        or route.methods[HEIGHT] is not Method.ACROSS
-    ):
+    is_last_two = set(levels) == {HEIGHT, WIDTH}
+    if not is_last_two or route.sideways or route.methods[HEIGHT] is not Method.ACROSS:
         return False
     rows, columns = program.cuts[HEIGHT].axis, program.cuts[WIDTH].axis
     if len(program.steps.empty[0]) > 1 or program.problem.reduction.by_area:
@@ -189,9 +192,8 @@ def _fold_sideways(program: Program, method: Method, block: Block) -> Block:
     turned = sideways.rows_to_lanes(program, block, step, stretch.room)
     turned = turned.resized(WIDTH, stretch.room, stretch.span)
     if method is Method.SLIDE:
-        turned = every_stride(
-            program, slide(program, turned, WIDTH, stretch.axis.kernel), WIDTH, stretch
-        )
+        turned = slide(program, turned, WIDTH, stretch.axis.kernel)
+        turned = every_stride(program, turned, WIDTH, stretch)
     else:
         turned = across(program, turned, {WIDTH: stretch.table(program.problem.reduction.by_area)})
     return sideways.lanes_to_rows(program, turned, block)

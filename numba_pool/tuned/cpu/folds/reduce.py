@@ -22,11 +22,9 @@ from numba.extending import register_jitable
 
 from ...._engine.reduction import Numbers
 from ...steps import Steps
-from ..intrinsics import masked_simd_range, prefetch, simd_range
-from ..threads import CACHE_LINE
-from .across import AHEAD
+from ..intrinsics import masked_simd_range, simd_range
 from .along import Level, levels_of
-from .buffers import Pass, Reader, States, pass_kernel, state_access
+from .buffers import Pass, Reader, States, pass_kernel, prefetch_ahead, state_access
 from .program import Bits, Block, Program
 from .tiles import LANES, WIDTH
 
@@ -107,11 +105,8 @@ def _kernels(steps: Steps, read: Reader, additive: bool) -> tuple[Pass, Pass]:
                 for column in range(columns.used):
                     listed = windows[uint64(first_window + column)]
                     at, position = row_at + listed.start, corner + listed.start * step
-                    if listed.taps < SHORT_WINDOW:  # the processor does not prefetch short loops
-                        for ahead in range(
-                            AHEAD, AHEAD + listed.taps, CACHE_LINE // upcoming.itemsize
-                        ):
-                            prefetch(upcoming, at + ahead)
+                    if listed.taps < SHORT_WINDOW:
+                        prefetch_ahead(upcoming, at, listed.taps)
                     window = Window(at, listed.taps, position, step, to + column * stripe, stripe)
                     fold_window(source, target, window, numbers)
 

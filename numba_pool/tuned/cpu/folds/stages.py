@@ -56,10 +56,8 @@ def plan(problem: KernelProblem) -> Kernel:
 def _joined_axes(problem: KernelProblem) -> tuple[list[Axis], list[int]]:
     """Give the seven axes and their steps of position. Neighbours that are folded whole are one."""
     axes, steps = problem.seven_axes()[0], [0] * 7
-    for number, axis, step in zip(
-        POOLED, problem.windows.axes, problem.position_steps, strict=True
-    ):
-        axes[number], steps[number] = axis, step  # with its bounds as an array, if it lists them
+    axes[DEPTH::2] = problem.windows.axes  # with the bounds of listed windows as arrays
+    steps[DEPTH::2] = problem.position_steps
     if problem.reduction.second or problem.footprint is not None:
         return axes, steps
     for number in HEIGHT, DEPTH:
@@ -143,6 +141,7 @@ class _Stages:
             self.launch(axes, asked, source, target)
 
     def add_middles(self, axes: list[Axis], source: Buffer, number: int) -> Middles:
+        """Add the stages that fold the middles of the long windows along one axis."""
         axis = axes[number]
         # Longer blocks have fewer middles to fold, but need larger tiles.
         alone = sum(map(folds, axes)) == 1
@@ -173,19 +172,15 @@ class _Stages:
         middles: Middles | None = None,
     ) -> None:
         problem, steps = self.problem, self.steps
-        pitches = (
-            pitches_of([axis.size for axis in axes]),
-            pitches_of([axis.windows for axis in axes]),
-        )
-        described = range(7), axes, asked, *pitches, self.position_steps, problem.broadcast
+        pitches = pitches_of([axis.size for axis in axes])
+        out_pitches = pitches_of([axis.windows for axis in axes])
+        position_steps = self.position_steps
+        described = range(7), axes, asked, pitches, out_pitches, position_steps, problem.broadcast
         # Positions settle ties when the passes do not meet the taps in the caller's order.
-        spanned = [
-            step for step, axis in zip(self.position_steps, asked, strict=True) if axis.kernel > 1
-        ]
-        in_order = spanned == sorted(spanned, reverse=True) and problem.footprint is None
-        in_order = (
-            in_order and len(self.launches) == 0 and middles is None and target.kind is Kind.RESULTS
-        )
+        spanned = [position_steps[number] for number in POOLED if asked[number].kernel > 1]
+        is_row_major = spanned == sorted(spanned, reverse=True)
+        is_only_stage = target.kind is Kind.RESULTS and not self.launches
+        in_order = is_row_major and is_only_stage and problem.footprint is None
         merge = steps.merge if in_order else steps.merge_any_order
         stage = Stage(list(map(Dimension, *described)), source, target, merge, middles)
         self.launches.append(passes.plan(problem, steps, stage))
@@ -211,10 +206,9 @@ def _split(axes: list[Axis], asked: list[Axis]) -> tuple[list[Axis], list[Axis],
 
     The pieces follow the order of memory, so the taps are still merged in that order.
     """
-    size = min(axes[INNER].size, PIECE // 64)
-    if size * math.prod(axis.most_taps for axis in axes) < HUGE and not any(
-        map(_shares_pieces, axes)
-    ):
+    size = min(axes[INNER].size, PIECE // 64)  # elements in a piece so far
+    is_huge = size * math.prod(axis.most_taps for axis in axes) >= HUGE
+    if not (is_huge or any(map(_shares_pieces, axes))):
         return None
     first, first_asked, second, shrinking = list(axes), list(asked), list(axes), 1.0
     for number in reversed(POOLED):

@@ -161,7 +161,7 @@ class Cut:
     def count_taps(self, count_padding: bool) -> tuple[np.ndarray, Varying]:
         """Count the taps of each distinct tile's windows, in a row. Also give each tile's row."""
         asked = self.dimension.asked
-        if not folds(asked):
+        if not (folds(asked) or asked.before or asked.after):
             return np.ones((1, self.extent)), 0
         if count_padding:
             asked = asked.with_padding()

@@ -41,12 +41,9 @@ def for_planes(axes: list[Axis], state_bytes: int) -> list[int]:
 
 
 def for_route(
-    axes: list[Axis], route: Route, state_bytes: int, may_stretch: bool, whole: int | None = None
+    axes: list[Axis], route: Route, state_bytes: int, may_stretch: bool
 ) -> tuple[list[int], int]:
-    """Give the extents of a tile, and the number of stretches that its rows are cut into.
-
-    A tile takes all of the `whole` level.
-    """
+    """Give the extents of a tile, and the number of stretches that its rows are cut into."""
     keeps_halo = Method.SLIDE in route.methods or Method.SHIFTED in route.methods
     is_large = keeps_halo and max(axis.span for axis in axes) >= 8
     lanes = min(axes[LANES].size, FEW_LANES if is_large else MOST_LANES)
@@ -56,8 +53,8 @@ def for_route(
         least[DEPTH] = math.ceil(SQUARE / axes[HEIGHT].windows)
     if route.methods[HEIGHT] is Method.SHIFTED:  # its passes all run over the halo too
         least[HEIGHT] = max(least[HEIGHT], 3 * axes[HEIGHT].span)
-    if whole is not None:
-        least[whole] = axes[whole].windows
+    if route.long is not None:  # see `for_blocks`
+        least[route.long] = axes[route.long].windows
     extents = _extents(axes, least, state_bytes)
 
     multiples = [
@@ -83,7 +80,7 @@ def for_blocks(
     short = [*axes[:long], Axis(STRIDED, block, block, 1), *axes[long + 1 :]]
     if long == WIDTH and route.sideways:  # this level is folded first, so all rows are still there
         route = route._replace(rows_first=True)
-    extents, stretches = for_route(short, route, state_bytes, axes[WIDTH].kind != ADAPTIVE, long)
+    extents, stretches = for_route(short, route, state_bytes, axes[WIDTH].kind != ADAPTIVE)
     extents[long] = block * (stretches if long == WIDTH else 1)
     return extents, stretches
 
