@@ -60,6 +60,7 @@ def queue_of_variables(data, mask):
     "holder",
     [astropy_masked, astropy_image, rows, elements, Variable, queue_of_variables, Interface],
 )
+@pytest.mark.slow
 def test_an_array_is_refused_if_an_element_is_masked(holder):
     values, indices = np.array([[1.0, -999], [3, 4]]), np.array([[0, 2], [1, 3]])
     samples, edges = np.array([[0.5], [0.5]]), np.array([[0, 2], [0, 1]])
@@ -93,6 +94,7 @@ def test_a_masked_out_and_a_masked_chunk_are_refused():
 
 
 @pytest.mark.parametrize("case", ONE_EACH, ids=str)
+@pytest.mark.slow
 def test_an_array_that_offers_only_dlpack(case):
     for direction in DIRECTIONS:
         name, arguments = case.call(direction)
@@ -231,6 +233,7 @@ def test_edges_are_checked_across_the_pieces_that_are_read(count):
 
 
 @pytest.mark.parametrize("dtype", ["f2", ">f4"])
+@pytest.mark.slow
 def test_a_memory_error_quotes_the_callers_shape(dtype):
     x = np.broadcast_to(np.zeros((), dtype), (3, 2**25, 2**25))
     with pytest.raises(MemoryError, match=r"array of shape \(3, 33554432, 33554432\) does not"):

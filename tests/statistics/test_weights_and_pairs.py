@@ -13,7 +13,7 @@ from numba_pool import moving, reduce_windows
 
 nan = np.nan
 EVERYWHERE = [
-    pytest.param(backend, kind, marks=[pytest.mark.slow] * (backend != CPU_REFERENCE))
+    (backend, kind)
     for backend in BACKENDS
     for kind in PAIRED_KINDS
     if backend.device == "cpu" or kind.missing != "mask"
@@ -22,6 +22,7 @@ EVERYWHERE = [
 
 @both_functions
 @pytest.mark.parametrize(("backend", "kind"), EVERYWHERE, ids=str)
+@pytest.mark.slow
 def test_drawn_calls(backend, kind, function):
     def test(draw):
         array, arguments = DRAW[function](draw, kind, 12 if backend.simulated else 60)

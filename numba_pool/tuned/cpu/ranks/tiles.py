@@ -188,7 +188,8 @@ def tile_reader(
         along, bands, totals, flags = tile.axes[-2], tile.axes[-1].slots, tile.totals[0], tile.flags
         step = np.uint64(1 if contiguous else along.step * along.input_pitch)
         totals.has_holes, slot = False, 0
-        flags[: totals.slots] = VALID
+        for index in simd_range(totals.slots):
+            flags[index] = VALID
         while slot < along.slots:
             column, length = _find_run(slot, along, table)
             for row in range(totals.input_rows):
