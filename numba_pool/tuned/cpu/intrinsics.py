@@ -213,18 +213,19 @@ def count_bits(typing, word):
 
 
 @intrinsic
-def prefetch(typing, array, index):
-    """Start to bring an element into cache. Nothing happens if the index is out of bounds."""
+def prefetch(typing, array, index, ahead):
+    """Start to load the memory some bytes `ahead` of an element. It may be out of bounds."""
 
     def emit(context, builder, signature, arguments):
         data = context.make_array(array)(context, builder, arguments[0]).data
         pointer = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        pointer = builder.gep(pointer, [arguments[2]])
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
         to_read, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
         function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
         builder.call(function, [pointer, to_read, keep_close, as_data])
 
-    return types.void(array, types.int64), emit
+    return types.void(array, types.int64, types.int64), emit
 
 
 SQUARE = 16  # the side of the largest square that is transposed in registers

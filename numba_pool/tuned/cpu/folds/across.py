@@ -27,7 +27,6 @@ from ....reducers import larger, smaller
 from ...steps import Steps
 from ..intrinsics import unrolled_range
 from .buffers import (
-    AHEAD,
     Kind,
     Merge,
     Pass,
@@ -44,6 +43,7 @@ from .tiles import LANES, WIDTH, Cut, Table, Varying, advance, evenly_spaced
 
 MOST_TAPS = 4  # in one turn
 LARGE_INPUT = 2**22  # elements, which are unlikely to be in cache
+LONGEST_PREFETCHED = 1024  # elements in a row, beyond which the processor prefetches by itself
 FEW_TABLES = 3  # for the first tile, the last, and those between
 
 
@@ -142,9 +142,10 @@ def _kernel(
                 first_weight, last_weight = window.first_weight, window.last_weight
                 count = counting(factor * inner.factors[uint64(inner.first_factor + c)])
                 to = uint64(line_to + c * inner.out_pitch)
-                for j in unrolled_range(rows):
-                    at = line_at + (top + j) * middle.pitch + left * inner.pitch
-                    prefetch_ahead(upcoming, at, row.prefetched)
+                if row.prefetched:
+                    for y in range(top, top + rows):
+                        at = line_at + y * middle.pitch + left * inner.pitch
+                        prefetch_ahead(upcoming, at, row.prefetched)
 
                 for turn in range((max(width, 1) + taps - 1) // taps if turns else 1):
                     for i in row_range(row.length):
@@ -220,7 +221,7 @@ def every_stride(program: Program, source: Block, level: int, cut: Cut) -> Block
 def _prefetched(source: Block, tables: dict[int, Table], program: Program) -> int:
     """Count the elements to prefetch for each window, if they are short rows of a large input."""
     large = source.buffer.kind is Kind.VALUES and source.buffer.length >= LARGE_INPUT
-    if not large or WIDTH not in tables or source.pitches[WIDTH] > AHEAD:
+    if not large or WIDTH not in tables or source.pitches[WIDTH] > LONGEST_PREFETCHED:
         return 0
     return min(math.ceil(advance(program.cuts[WIDTH].axis)), MOST_TAPS) * source.pitches[WIDTH]
 

@@ -23,7 +23,7 @@ from ...steps import State, Steps
 from ..intrinsics import VECTOR_BYTES, loader, prefetch, storer, vector_range
 from ..threads import CACHE_LINE
 
-AHEAD = 1024  # elements, by which prefetching leads
+AHEAD = 4096  # bytes, by which prefetching leads
 
 # Passes allocate nothing, and reference counts in a loop would keep it from being vectorised.
 pass_kernel = functools.partial(njit, _nrt=False)
@@ -57,8 +57,8 @@ class Results(NamedTuple):
 @register_jitable
 def prefetch_ahead(array: np.ndarray, at: int, length: int) -> None:
     """Ask for elements that lie some way ahead. The processor does not, if loops are short."""
-    for element in range(at + AHEAD, at + AHEAD + length, CACHE_LINE // array.itemsize):
-        prefetch(array, element)
+    for line in range((length * array.itemsize + CACHE_LINE - 1) // CACHE_LINE):
+        prefetch(array, at, AHEAD + line * CACHE_LINE)
 
 
 def vector_width(steps: Steps) -> int:

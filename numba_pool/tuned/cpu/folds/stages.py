@@ -145,7 +145,7 @@ class _Stages:
         axis = axes[number]
         # Longer blocks have fewer middles to fold, but need larger tiles.
         alone = sum(map(folds, axes)) == 1
-        block = min(math.isqrt(axis.kernel) * (8 if alone else 2), axis.kernel // 2)
+        block = min(math.isqrt(axis.kernel) * (4 if alone else 2), axis.kernel // 2)
         block = round_up(block, axis.stride)
         blocks = -(-((axis.windows - 1) * axis.stride + 1) // block)
         middles = list(map(_each_position, axes))

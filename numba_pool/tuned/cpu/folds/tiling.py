@@ -12,7 +12,8 @@ TILE_BYTES = 2**16  # of states, when the windows ask for no more
 HALO_BYTES = 2**18  # to which a tile grows so that neighbouring tiles repeat less work
 LEAST_ROW = 512  # elements. The processor only prefetches rows that are long enough.
 MOST_LANES, FEW_LANES = 2048, 64
-PLANES = 2 * SQUARE  # that lie side by side
+PLANES = 4 * SQUARE  # that lie side by side, or half as many if their rows are long
+LONG_PLANE_ROW = 100  # elements
 
 
 def tile_axes(dimensions: list[Dimension]) -> tuple[list[Dimension], list[Dimension]]:
@@ -33,7 +34,7 @@ def tile_axes(dimensions: list[Dimension]) -> tuple[list[Dimension], list[Dimens
 
 def for_planes(axes: list[Axis], state_bytes: int) -> list[int]:
     """Give the extents of a tile whose lanes are planes. It must take one piece of each."""
-    planes = _evened(axes[LANES], PLANES, SQUARE)
+    planes = _evened(axes[LANES], PLANES if axes[WIDTH].size < LONG_PLANE_ROW else PLANES // 2, SQUARE)
     height = axes[HEIGHT].windows if folds(axes[DEPTH]) else 1
     least = 1, height, axes[WIDTH].windows
     extents = _extents(axes[:LANES], least, state_bytes * planes)
