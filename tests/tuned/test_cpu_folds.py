@@ -57,6 +57,8 @@ MAXIMA = [
     ("slide", pool.max_pool2d, (2, 150, 90), ((13, 6), 1, (6, 2)), {}),
     ("reduce", pool.adaptive_max_pool1d, (3, 30_011), (71,), {}),
     ("reduce", pool.adaptive_max_pool2d, (2, 401, 403), (1,), {}),
+    ("across", pool.max_pool2d, (2, 300, 400), ((130, 140), 17, 9), {}),
+    ("slide", pool.max_pool1d, (1, 20_100), (20_000, 1), {}),
     ("fold_then_pick", pool.fractional_max_pool2d, (5, 71, 1700), (2, (50, 1201)), {"rng": 1}),
     ("fold_then_pick", pool.fractional_max_pool3d, (5, 9, 20, 31), (3, (4, 9, 20)), {"rng": 2}),
 ]
@@ -85,6 +87,7 @@ AVERAGES = [
     ("along", pool.avg_pool2d, (1, 300, 210, 3), (2,), LAST),
     ("reduce", pool.adaptive_avg_pool2d, (700, 7, 7), (1,), {}),
     ("reduce", pool.avg_pool1d, (3, 30_011), (300,), {"ceil_mode": True}),
+    ("across", pool.avg_pool2d, (2, 300, 400), ((130, 140), 17, 9), {"count_include_pad": False}),
     ("slide", pool.avg_pool2d, (2, 150, 90), ((17, 20), (2, 1), (6, 2)), {}),
 ]
 

@@ -40,8 +40,10 @@ def _transposer(side: int) -> Callable[..., None]:
     ) -> None:
         """The source's rows start at `reads`, and its columns go to `writes`."""
         if min(rows, columns) >= side:
-            for top in range(0, rows, side):
-                for left in range(0, columns, side):
+            # Squares follow the longer side, so that memory is read or written in a few long runs.
+            for short in range(0, min(rows, columns), side):
+                for long in range(0, max(rows, columns), side):
+                    top, left = (short, long) if rows <= columns else (long, short)
                     # The last square overlaps its neighbour, so that it stays inside the tile.
                     row, column = min(top, rows - side), min(left, columns - side)
                     reading = source, source_start + column, reads, row

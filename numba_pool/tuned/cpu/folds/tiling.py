@@ -34,7 +34,9 @@ def tile_axes(dimensions: list[Dimension]) -> tuple[list[Dimension], list[Dimens
 
 def for_planes(axes: list[Axis], state_bytes: int) -> list[int]:
     """Give the extents of a tile whose lanes are planes. It must take one piece of each."""
-    planes = _evened(axes[LANES], PLANES if axes[WIDTH].size < LONG_PLANE_ROW else PLANES // 2, SQUARE)
+    planes = _evened(
+        axes[LANES], PLANES if axes[WIDTH].size < LONG_PLANE_ROW else PLANES // 2, SQUARE
+    )
     height = axes[HEIGHT].windows if folds(axes[DEPTH]) else 1
     least = 1, height, axes[WIDTH].windows
     extents = _extents(axes[:LANES], least, state_bytes * planes)
