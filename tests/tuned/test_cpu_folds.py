@@ -60,6 +60,7 @@ MAXIMA = [
     ("across", pool.max_pool2d, (2, 300, 400), ((130, 140), 17, 9), {}),
     ("slide", pool.max_pool1d, (1, 20_100), (20_000, 1), {}),
     ("fold_then_pick", pool.fractional_max_pool2d, (5, 71, 1700), (2, (50, 1201)), {"rng": 1}),
+    ("fold_then_pick", pool.fractional_max_pool2d, (3, 60, 1500), (7, (9, 1100)), {"rng": 3}),
     ("fold_then_pick", pool.fractional_max_pool3d, (5, 9, 20, 31), (3, (4, 9, 20)), {"rng": 2}),
 ]
 

@@ -5,7 +5,8 @@
     picked        ab      cd  de      fg           one gather for each result
 
 Each plane has windows of its own, at uneven steps. Folding where no window starts wastes a little
-arithmetic, but costs less than gathering every tap would.
+arithmetic, but costs less than gathering every tap would. For wide windows it would waste a lot, so
+only their rows are merged everywhere, and their columns as they are picked.
 """
 
 import functools
@@ -24,7 +25,7 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....intervals import fractional_start
 from ...steps import Steps, needs_of, steps_for
-from ..intrinsics import masked_simd_range, unrolled_range
+from ..intrinsics import simd_range, unrolled_range, vector_range
 from ..threads import SCRATCH, Call, Operand, PerTask, in_parallel, launcher
 from .buffers import (
     Kind,
@@ -38,11 +39,14 @@ from .buffers import (
     state_access,
     state_reader,
     value_reader,
+    vector_width,
 )
 from .program import call_buffer, call_operand, states_buffer
 from .tiles import Varying
 
 MOST_TAPS = 9  # in one turn
+WIDE = 5  # columns in a window
+MOST_UNROLLED = 32
 TILE = 2**13  # results
 MOST_COLUMNS = 2**10
 
@@ -59,13 +63,18 @@ class Level(NamedTuple):
 
 
 @functools.cache
-def _kernel(steps: Steps, read: Reader, write: Writer, taps: int, turns: bool) -> Pass:
+def _kernel(
+    steps: Steps, read: Reader, write: Writer, taps: int, turns: bool, columns: int
+) -> Pass:
     merge, (get, put), reread = (
         steps.merge if turns else steps.merge_nonempty,
         state_access(steps),
         state_reader(steps),
     )
-    _empty = steps.empty
+    """`taps` are merged everywhere in each turn, and `columns` as each window is picked."""
+    column_range = unrolled_range if columns <= MOST_UNROLLED else range
+    merge_columns = steps.merge_any_order
+    _empty, line_range = steps.empty, vector_range(vector_width(steps), masked=True)
 
     @pass_kernel
     def fold_then_pick(
@@ -84,10 +93,10 @@ def _kernel(steps: Steps, read: Reader, write: Writer, taps: int, turns: bool) -
         """`offsets` has a row of taps for each turn. `line` and `lefts` are scratch."""
         for plane in range(planes[0], planes[1]):
             sample = samples[plane, width.sample]
-            for i in masked_simd_range(width.used):
+            for i in simd_range(width.used):
                 index = width.first + int64(i)
                 lefts[i] = fractional_start(index, sample, width.size, width.windows, width.kernel)
-            left, right = lefts[0], lefts[width.used - 1]
+            left, right = lefts[0], lefts[width.used - 1] + columns - 1
 
             for slab in range(depth.first, depth.first + depth.used):
                 sample = samples[plane, depth.sample]
@@ -100,7 +109,7 @@ def _kernel(steps: Steps, read: Reader, write: Writer, taps: int, turns: bool) -
 
                     for turn in range(len(offsets) if turns else 1):
                         shifts = to_fixed_tuple(offsets[turn], taps)
-                        for i in masked_simd_range(right - left + 1):
+                        for i in line_range(right - left + 1):
                             state = reread(line, i, 0, turn > 0, numbers) if turns else _empty
                             for tap in unrolled_range(taps):
                                 position = corner + shifts[tap] + int64(i)
@@ -111,8 +120,11 @@ def _kernel(steps: Steps, read: Reader, write: Writer, taps: int, turns: bool) -
                             put(line, i, state)
 
                     to = ((plane * depth.windows + slab) * height.windows + row) * width.windows
-                    for i in masked_simd_range(width.used):
-                        state = get(line, uint64(lefts[i] - left))
+                    for i in simd_range(width.used):
+                        first = uint64(lefts[i] - left)
+                        state = get(line, first)
+                        for column in column_range(columns - 1):
+                            state = merge_columns(state, get(line, first + uint64(column + 1)))
                         write(results, uint64(to + width.first) + i, state, 1, numbers)
 
     return fold_then_pick
@@ -133,19 +145,20 @@ def plan(problem: KernelProblem) -> Kernel | None:
     sizes = windows.shape, windows.out_shape, windows.kernel
     levels = map(Level, *sizes, samples, firsts[1:], counts[1:])
 
-    offsets = np.argwhere(np.ones(windows.kernel, bool)) @ problem.position_steps
+    width, columns = windows.axes[-1], int(counts[-1].max())
+    wide = width.kernel >= WIDE
+    everywhere = *windows.kernel[:-1], 1 if wide else width.kernel
+    offsets = np.argwhere(np.ones(everywhere, bool)) @ problem.position_steps
     taps = len(offsets) if len(offsets) <= MOST_TAPS else MOST_TAPS - 1
     # The last turn is filled up with the last tap, which a maximum may meet any number of times.
     offsets = np.pad(offsets, (0, -len(offsets) % taps), "edge").reshape(-1, taps)
 
-    steps, width, columns = (
-        steps_for(problem.reducer, needs_of(problem, 1)),
-        windows.axes[-1],
-        int(counts[-1].max()),
-    )
+    steps = steps_for(problem.reducer, needs_of(problem, 1, in_order=not wide))
     longest_step = width.size // max(width.windows - 1, 1) + 1
     rounding = 2 * math.ceil(width.size * FRACTIONAL_ERROR)
-    line = states_buffer(steps, min((columns + 2) * longest_step + rounding, width.size))
+    line = states_buffer(
+        steps, min((columns + 2) * longest_step + rounding + width.kernel, width.size)
+    )
     lefts = Operand(SCRATCH, INT64, (columns,), offset=line.place(SCRATCH, 0))
     arrays = (
         call_buffer(problem, Kind.VALUES).argument(),
@@ -157,7 +170,9 @@ def plan(problem: KernelProblem) -> Kernel | None:
     )
     read = value_reader(steps, problem.source)
     write = result_writer(steps, problem.target, problem.with_indices, False)
-    kernel = _kernel(steps, read, write, taps, turns=len(offsets) > 1)
+    kernel = _kernel(
+        steps, read, write, taps, turns=len(offsets) > 1, columns=width.kernel if wide else 1
+    )
     call = Call(kernel, (*arrays, planes, *levels, problem.numbers))
     grid, scratch = tuple(first.size for first in firsts), lefts.offset + INT64.itemsize * columns
     return launcher([call], grid, in_parallel(problem), scratch)

@@ -21,7 +21,7 @@ from .tiles import DEPTH, HEIGHT, LANES, WIDTH, Cut, Dimension, advance, folds, 
 SMALL_WINDOW = 9  # taps, up to which `across` folds two levels at once
 MANY_PLANES = 12
 SMALL_PLANE = 2**12  # elements that a tile would need of each plane
-SHORT_ROW = 64  # elements
+SHORT_ROW = 48  # elements
 # The bytes of scratch that all threads may have, however small the input. Long windows get less.
 SCRATCH, LONG_SCRATCH = 2**28, 2**23
 
@@ -130,10 +130,12 @@ def _in_whole_vectors(program: Program, route: Route, source: Block) -> Block:
 
 def _reads_in_place(program: Program, route: Route, levels: list[int], source: Block) -> bool:
     """Tell whether the first pass can read the source itself, without a `fetch`."""
-    if not levels or any(cut.sticks_out for cut in program.cuts):
+    if any(cut.sticks_out for cut in program.cuts):
         return False
     if source.buffer.kind is Kind.VALUES and not _is_plain(program.problem):
         return False
+    if not levels:  # the one pass only finishes
+        return not program.steps.needs.positioned
     first = levels[0]
     if first == WIDTH and route.sideways:
         return False
