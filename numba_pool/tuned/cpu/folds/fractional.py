@@ -25,7 +25,7 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....intervals import fractional_start
 from ...steps import Steps, needs_of, steps_for
-from ..intrinsics import simd_range, unrolled_range, vector_range
+from ..intrinsics import unrolled_range, vector_range
 from ..threads import SCRATCH, Call, Operand, PerTask, in_parallel, launcher
 from .buffers import (
     Kind,
@@ -93,7 +93,7 @@ def _kernel(
         """`offsets` has a row of taps for each turn. `line` and `lefts` are scratch."""
         for plane in range(planes[0], planes[1]):
             sample = samples[plane, width.sample]
-            for i in simd_range(width.used):
+            for i in range(uint64(width.used)):
                 index = width.first + int64(i)
                 lefts[i] = fractional_start(index, sample, width.size, width.windows, width.kernel)
             left, right = lefts[0], lefts[width.used - 1] + columns - 1
@@ -120,7 +120,7 @@ def _kernel(
                             put(line, i, state)
 
                     to = ((plane * depth.windows + slab) * height.windows + row) * width.windows
-                    for i in simd_range(width.used):
+                    for i in range(uint64(width.used)):
                         first = uint64(lefts[i] - left)
                         state = get(line, first)
                         for column in column_range(columns - 1):
