@@ -25,7 +25,7 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....intervals import fractional_start
 from ...steps import Steps, needs_of, steps_for
-from ..intrinsics import unrolled_range, vector_range
+from ..intrinsics import simd_range, unrolled_range, vector_range
 from ..threads import SCRATCH, Call, Operand, PerTask, in_parallel, launcher
 from .buffers import (
     Kind,
@@ -73,6 +73,7 @@ def _kernel(
     )
     """`taps` are merged everywhere in each turn, and `columns` as each window is picked."""
     column_range = unrolled_range if columns <= MOST_UNROLLED else range
+    pick_range = simd_range if columns > 1 else range  # for one load, a gather may not pay
     merge_columns = steps.merge_any_order
     _empty, line_range = steps.empty, vector_range(vector_width(steps), masked=True)
 
@@ -120,7 +121,7 @@ def _kernel(
                             put(line, i, state)
 
                     to = ((plane * depth.windows + slab) * height.windows + row) * width.windows
-                    for i in range(uint64(width.used)):
+                    for i in pick_range(uint64(width.used)):
                         first = uint64(lefts[i] - left)
                         state = get(line, first)
                         for column in column_range(columns - 1):
