@@ -25,16 +25,17 @@ from .._engine.arrays.dtypes import INT64
 from .._engine.arrays.rounding import converter, stored
 from .._engine.arrays.transfer import upload
 from .._engine.arrays.views import View, packed
-from .._engine.axes import Axes, count_taps, window
-from .._engine.devices import cpu
+from .._engine.axes import STRIDED, Axes, Axis, count_taps, window
 from .._engine.devices.cuda import Kernel as CudaKernel
 from .._engine.devices.cuda import cuda
 from .._engine.devices.gpu import Prepared
 from .._engine.problem import KernelProblem
 from .._engine.run import Kernel
 from ..intervals import Triple
+from .cpu.threads import runner
 
 REASON = "each position is then counted from its own window's first tap"
+TASK = 2**13  # results that a thread of the CPU numbers at a time
 
 
 class Layout(NamedTuple):
@@ -51,6 +52,11 @@ class Layout(NamedTuple):
 
 
 @register_jitable
+def pixels_per_task(channels: int) -> int:
+    return max(TASK // channels, 1)
+
+
+@register_jitable
 def window_index(point: int, layout: Layout, axis: int) -> int:
     return point // layout.pitches[axis] % layout.axes[axis].windows
 
@@ -59,6 +65,15 @@ def window_index(point: int, layout: Layout, axis: int) -> int:
 def first_position(index: int, axis: int, layout: Layout, table: np.ndarray) -> int:
     """Give what one axis adds to the position of a window's first tap."""
     return window(index, layout.axes[axis], table)[0] * layout.steps[axis]
+
+
+@register_jitable
+def alike_windows(index: int, axis: Axis, table: np.ndarray) -> int:
+    """Count the windows, from this one on, that are whole and evenly spaced. Give at least 1."""
+    if axis.kind != STRIDED or count_taps(index, axis, table) < axis.kernel:
+        return 1
+    room = axis.size - window(index, axis, table)[1]
+    return min(max(room // axis.stride + 1, 1), axis.windows - index)
 
 
 @register_jitable
@@ -83,25 +98,35 @@ def _twins(convert: Callable[..., int]) -> tuple[Kernel, CudaKernel]:
 
     @njit(_nrt=False)  # counting references to the tables would take most of the time
     def number_winners_cpu(
+        task: int,
         winners: np.ndarray,
         output: np.ndarray,
         table: np.ndarray,
         picked: np.ndarray,
         layout: Layout,
+        full: int,
     ) -> None:
-        inner, zero = layout.pitches[2], output.dtype.type(0)
-        columns = layout.axes[2].windows
-        for start in range(0, len(output), columns * inner):
-            depth, row = window_index(start, layout, 0), window_index(start, layout, 1)
-            corner = first_position(depth, 0, layout, table) + first_position(row, 1, layout, table)
-            for column in range(columns):
-                first = layout.origin + corner + first_position(column, 2, layout, table)
-                for channel in range(inner):
+        """In a window of `full` taps, a difference of positions always counts taps."""
+        inner, width, zero = layout.pitches[2], layout.axes[2], output.dtype.type(0)
+        per_task, step = pixels_per_task(inner), width.stride * layout.steps[2]
+        pixel, stop = task * per_task, min((task + 1) * per_task, len(output) // inner)
+        while pixel < stop:
+            start, first, taps, index = pixel * inner, layout.origin, 1, (0, 0, 0)
+            for axis in range(3):
+                along = window_index(start, layout, axis)
+                index = index[1], index[2], along
+                first += first_position(along, axis, layout, table)
+                taps *= count_taps(along, layout.axes[axis], table)
+            run = min(alike_windows(index[2], width, table), stop - pixel)
+            counts_taps = layout.counts_taps or taps == full
+            for channel in range(inner):
+                for column in range(run):
                     point = np.uint64(start + column * inner + channel)
-                    number = -1 if winners[point] < 0 else winners[point] - first
-                    if number > 0 and not layout.counts_taps:
-                        number = taps_before(number, (depth, row, column), layout, table, picked)
+                    number = -1 if winners[point] < 0 else winners[point] - first - column * step
+                    if not counts_taps and number > 0:
+                        number = taps_before(number, index, layout, table, picked)
                     output[point] = convert(number, zero)
+            pixel += run
 
     @cuda.jit
     def number_winners_cuda(
@@ -150,6 +175,9 @@ def numbering(find_winners: Kernel, problem: KernelProblem) -> Kernel:
     on_cpu, on_gpu = _twins(converter(problem.target))
     size = problem.planes * math.prod(out_shape)
     prepared = Prepared(on_gpu, *launch.grid_stride(size), (layout,), False, REASON)
+    tasks = math.ceil(size / problem.inner / pixels_per_task(problem.inner))
+    full = math.prod(windows.kernel) if solid else -1
+    in_tasks = runner(problem, on_cpu, tasks, table, picked, layout, full)
 
     def run(*views: View) -> None:
         output, place = views[at].flat().view(target), views[0].place
@@ -158,6 +186,6 @@ def numbering(find_winners: Kernel, problem: KernelProblem) -> Kernel:
         if problem.on_gpu:
             prepared(winners, output, upload(place, table), upload(place, picked))
         else:
-            cpu.run(on_cpu, (winners.numpy(), output.numpy(), table, picked, layout), False)
+            in_tasks(winners, output)
 
     return run
