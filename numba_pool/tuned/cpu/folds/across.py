@@ -218,10 +218,17 @@ def every_stride(program: Program, source: Block, level: int, cut: Cut) -> Block
     return across(program, source, {level: evenly_spaced(cut.extent, cut.used, cut.axis.stride)})
 
 
+def is_large_input(source: Block) -> bool:
+    return source.buffer.kind is Kind.VALUES and source.buffer.length >= LARGE_INPUT
+
+
 def _prefetched(source: Block, tables: dict[int, Table], program: Program) -> int:
     """Count the elements to prefetch for each window, if they are short rows of a large input."""
-    large = source.buffer.kind is Kind.VALUES and source.buffer.length >= LARGE_INPUT
-    if not large or WIDTH not in tables or source.pitches[WIDTH] > LONGEST_PREFETCHED:
+    if (
+        not is_large_input(source)
+        or WIDTH not in tables
+        or source.pitches[WIDTH] > LONGEST_PREFETCHED
+    ):
         return 0
     return min(math.ceil(advance(program.cuts[WIDTH].axis)), MOST_TAPS) * source.pitches[WIDTH]
 

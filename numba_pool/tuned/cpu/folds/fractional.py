@@ -66,12 +66,9 @@ class Level(NamedTuple):
 def _kernel(
     steps: Steps, read: Reader, write: Writer, taps: int, turns: bool, columns: int
 ) -> Pass:
-    merge, (get, put), reread = (
-        steps.merge if turns else steps.merge_nonempty,
-        state_access(steps),
-        state_reader(steps),
-    )
     """`taps` are merged everywhere in each turn, and `columns` as each window is picked."""
+    merge = steps.merge if turns else steps.merge_nonempty
+    (get, put), reread = state_access(steps), state_reader(steps)
     column_range = unrolled_range if columns <= MOST_UNROLLED else range
     pick_range = simd_range if columns > 1 else range  # for one load, a gather may not pay
     merge_columns = steps.merge_any_order

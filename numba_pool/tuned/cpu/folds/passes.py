@@ -8,7 +8,7 @@ from ...._engine.axes import ADAPTIVE, Axis
 from ...._engine.problem import OUTER, KernelProblem
 from ...steps import Steps
 from . import along, methods, shifted, sideways, tiling
-from .across import MOST_TAPS, across, every_stride
+from .across import MOST_TAPS, across, every_stride, is_large_input
 from .buffers import Kind, Merge, vector_width
 from .load import fetch
 from .long_windows import Middles, fold_long
@@ -19,6 +19,7 @@ from .slide import slide
 from .tiles import DEPTH, HEIGHT, LANES, WIDTH, Cut, Dimension, advance, folds, round_up
 
 SMALL_WINDOW = 9  # taps, up to which `across` folds two levels at once
+TINY_WINDOW = 4  # the same, for windows that share their rows
 MANY_PLANES = 12
 SMALL_PLANE = 2**12  # elements that a tile would need of each plane
 SHORT_ROW = 48  # elements
@@ -153,7 +154,7 @@ def _fold_levels(
     """Fold these levels in turn. The last pass writes the target, or else one more follows it."""
     cuts, by_area = program.cuts, program.problem.reduction.by_area
     while levels:
-        taken = levels[:2] if _at_once(program, route, levels[:2]) else levels[:1]
+        taken = levels[:2] if _at_once(program, route, levels[:2], block) else levels[:1]
         levels, level = levels[len(taken) :], max(taken)
         method, cut, last = route.methods[level], cuts[level], None if levels else target
         if level == WIDTH and route.sideways:
@@ -173,7 +174,7 @@ def _fold_levels(
         across(program, block, {}, target)
 
 
-def _at_once(program: Program, route: Route, levels: list[int]) -> bool:
+def _at_once(program: Program, route: Route, levels: list[int], source: Block) -> bool:
     """Tell whether one pass should fold two levels. That repeats merges, so they must be cheap."""
     is_last_two = set(levels) == {HEIGHT, WIDTH}
     if not is_last_two or route.sideways or route.methods[HEIGHT] is not Method.ACROSS:
@@ -184,7 +185,12 @@ def _at_once(program: Program, route: Route, levels: list[int]) -> bool:
     taps = rows.most_taps, columns.most_taps
     if route.methods[WIDTH] is Method.ALONG:
         return along.takes_rows(rows) and math.prod(taps) <= SMALL_WINDOW
-    is_small = max(taps) <= MOST_TAPS and math.prod(taps) <= SMALL_WINDOW
+    # Two passes fold a row only once, however many windows share it. That saves less time if a
+    # merge is just an addition, or if the loop has to wait for memory anyway.
+    is_cheap = program.problem.reducer.additive or is_large_input(source)
+    shares_rows = rows.most_taps >= advance(rows) * (2 if is_cheap else 1.5)
+    most = TINY_WINDOW if shares_rows else SMALL_WINDOW
+    is_small = max(taps) <= MOST_TAPS and math.prod(taps) <= most
     return route.methods[WIDTH] is Method.ACROSS and is_small
 
 

@@ -10,7 +10,7 @@ from .tiles import DEPTH, HEIGHT, LANES, WIDTH, Dimension, advance, folds, round
 
 TILE_BYTES = 2**16  # of states, when the windows ask for no more
 HALO_BYTES = 2**18  # to which a tile grows so that neighbouring tiles repeat less work
-LEAST_ROW = 512  # elements. The processor only prefetches rows that are long enough.
+LEAST_ROW = 2048  # elements. The processor only prefetches rows that are long enough.
 MOST_LANES, FEW_LANES = 2048, 64
 PLANES = 4 * SQUARE  # that lie side by side, or half as many if their rows are long
 LONG_PLANE_ROW = 100  # elements
