@@ -80,7 +80,7 @@ def across_rows(axis: Axis, row: int) -> Method:
     """Choose for an axis along which `row` neighbouring elements share each window."""
     if not folds(axis):
         return Method.NONE
-    is_short = row < (2 * SQUARE if is_crowded(axis) else LONG_ROW)
+    is_short = row < (2 * SQUARE if is_crowded(axis) else SQUARE)
     if is_short and has_whole_windows(axis) and axis.stride == 1:
         return Method.SHIFTED
     if is_crowded(axis):

@@ -79,8 +79,8 @@ def _cut_into_tiles(problem: KernelProblem, steps: Steps, stage: Stage) -> tuple
         planes, spare = stage.dimensions[OUTER], dimensions[LANES]
         dimensions = [spare if each is planes else each for each in dimensions[:LANES]] + [planes]
         axes, others = [each.axis for each in dimensions], []
-        route = methods.choose(problem, axes, steps.needs.positioned, long)
-        route = route._replace(side_by_side=True)
+        chosen = [Method.ACROSS if folds(axis) else Method.NONE for axis in axes[:LANES]]
+        route = route._replace(methods=chosen, sideways=False, side_by_side=True)
         extents, stretches = tiling.for_planes(axes, state_bytes), 1
     elif middles and long is not None:
         windows = middles.block // axes[long].stride
