@@ -7,9 +7,11 @@ which is checked against the reference kernel.
 import weakref
 
 import numpy as np
+import oracle
 import pytest
 import reduce_oracle
 from backends import CUDA_REFERENCE, CUDA_TUNED, SIMULATED
+from cases import call
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tuned_checks import assert_close, assert_same_bits, awkward, compare
@@ -283,3 +285,25 @@ def test_any_windows_on_any_axes(call):
     result, names = run_on(CUDA_TUNED, function, x, reducer, **arguments)
     assert any(name.startswith("tuned.") for name in names)
     assert_agrees(result, getattr(reduce_oracle, function.__name__)(x, reducer, **arguments))
+
+
+@pytest.mark.parametrize("divisor", [None, 5])
+@pytest.mark.parametrize("count_padding", [False, True])
+@pytest.mark.parametrize(
+    ("rank", "kernel", "stride", "padding"), [(1, 2, 1, 1), (1, 8, 2, 3), (2, 4, 1, (2, 1))]
+)
+def test_dilated_averages_divide_by_what_was_asked(
+    rank, kernel, stride, padding, count_padding, divisor
+):
+    name = f"avg_pool{rank}d"
+    arguments = {
+        "input": np.random.default_rng(0).random((1, 1, 9, 24)[-rank - 1 :]),
+        "kernel_size": kernel,
+        "stride": stride,
+        "padding": padding,
+        "dilation": 2,
+        "ceil_mode": True,
+        "count_include_pad": count_padding,
+        "divisor_override": divisor,
+    }
+    assert_close(call(CUDA_TUNED, name, arguments), call(oracle, name, arguments))

@@ -21,6 +21,7 @@ from ...._engine.axes import PADDING, STRIDED, Axis, strided_axis, unpooled_axis
 from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ...steps import needs_of
+from ..counts import plan_counts
 from ..dimensions import (
     Dimension,
     dense_dimensions,
@@ -45,6 +46,8 @@ def applies(problem: KernelProblem) -> bool:
     axes = [dimensions[number].axis for number in pooled_among(dimensions)]
     if not axes or any(axis.kind != STRIDED for axis in axes):
         return False
+    if problem.reduction.count_padding and _states_must_count(problem):  # they count no padding
+        return False
     overlap = math.prod(min(a.kernel / stride_in_taps(a), a.windows / a.period) for a in axes)
     least = LEAST_OVERLAP_WITH_INDICES if problem.with_indices else LEAST_OVERLAP
     if len(axes) == 1 and axes[0].stride == 1:  # one pass costs nothing more
@@ -60,7 +63,7 @@ def plan(problem: KernelProblem) -> Kernel:
     # The totals keep every chain of merges short, however long the window.
     depth = max(min(a.kernel, LONG_CORE * max(stride_in_taps(a), SEGMENT)) for a in axes)
     needs = needs_of(problem, depth)
-    if any(axis.dilation > 1 for axis in axes):  # `strided_taps` cannot count such windows
+    if _states_must_count(problem):
         needs = needs._replace(counted=True)
 
     # The fastest axis goes first, which settles ties in row-major order. That pass reads the
@@ -92,6 +95,11 @@ def plan(problem: KernelProblem) -> Kernel:
         passes[-1](*source, *arrays[sources:])
 
     return run
+
+
+def _states_must_count(problem: KernelProblem) -> bool:
+    """Tell whether dilated windows differ in their counts, which `strided_taps` cannot give."""
+    return any(axis.kernel > 1 and axis.dilation > 1 for axis in plan_counts(problem).axes)
 
 
 def _over_states(shape: Sequence[int], along: int, axis: Axis) -> list[Dimension]:
