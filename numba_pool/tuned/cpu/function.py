@@ -50,8 +50,6 @@ def locate_windows(tile: Tile, table: np.ndarray, spans: np.ndarray) -> None:
 
 @register_jitable(_nrt=False)
 def _count_valid(tile: Tile, start: int, shape: Triple) -> int:
-    if not tile.totals[0].has_holes:
-        return shape[0] * shape[1] * shape[2]
     count = 0
     for slab in range(shape[0]):
         for row in range(shape[1]):
@@ -59,6 +57,12 @@ def _count_valid(tile: Tile, start: int, shape: Triple) -> int:
             for column in range(shape[2]):
                 count += 1 if tile.flags[np.uint64(first + column)] == VALID else 0
     return count
+
+
+@register_jitable(_nrt=True)
+def _view(values: np.ndarray, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
+    """`as_strided` only compiles with reference counts, which would slow the loop that calls it."""
+    return as_strided(values, shape, strides)
 
 
 @functools.lru_cache(FUNCTIONS)
@@ -74,7 +78,7 @@ def _kernel(
     slow, middle, fast = scan
     spare_axes = 3 - rank
 
-    @njit
+    @njit(_nrt=False)
     def function_of_each_window(
         tile: Tile,
         values: np.ndarray,
@@ -90,6 +94,7 @@ def _kernel(
         size, fill, least = values.itemsize, output.dtype.type(numbers.fill), numbers.least
         steps, output_step = (depth.pitch * size, height.pitch * size, size), width.output_step
         strides = steps[slow], steps[middle], steps[fast]
+        must_count = least > 0 and tile.totals[0].has_holes
         for row in range(tile.totals[0].output_rows):
             plane, line = divmod(row, depth.count * height.count)
             slab, line = divmod(line, height.count)
@@ -105,9 +110,11 @@ def _kernel(
                     view = picked
                 else:
                     box = deep, high, spans[2, column, 1]
-                    valid = _count_valid(tile, np.int64(start), box) if least else 0
+                    valid = box[0] * box[1] * box[2]
+                    if must_count:
+                        valid = _count_valid(tile, np.int64(start), box)
                     shape = box[slow], box[middle], box[fast]
-                    view = as_strided(values[start:], shape[spare_axes:], strides[spare_axes:])
+                    view = _view(values[start:], shape[spare_axes:], strides[spare_axes:])
 
                 result, is_missing = fill, valid < least
                 if not is_missing:
