@@ -236,6 +236,13 @@ def test_results_do_not_depend_on_the_threads():
 def test_a_mean_of_huge_values_is_finite(size):
     x = np.full((128, 128), 9.97e36, np.float32)
     np.testing.assert_allclose(run_tuned(reduce_windows, x, "mean", size)[0], x[0, 0], rtol=1e-6)
+    row = np.full(4 * size, 1.75 * 2.0**127, np.float32)  # its multiples need no rounding
+    assert run_tuned(reduce_windows, row, "mean", 4 * size)[0] == row[0]
+
+
+@pytest.mark.parametrize("size", [2, 8, 32, 128])
+def test_a_sum_in_vector_lanes_rounds_little(size):
+    """Only optimised code has the lanes. One chain of additions would round more."""
     row = np.full(4 * size, 3e38, np.float32)
     np.testing.assert_allclose(
         run_tuned(reduce_windows, row, "mean", 4 * size)[0], row[0], rtol=1e-6
