@@ -1,7 +1,9 @@
 """The CPU's tuned backward passes and unpooling, against the reference kernels."""
 
 import functools
+import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 from backends import CPU_TUNED
@@ -135,3 +137,16 @@ def test_lp_pooling_is_right_near_overflow_and_underflow(power, value, length):
     x, gradient = np.full(length, value, np.float32), np.ones(length // 2, np.float32)
     found = CPU_TUNED.lp_pool1d_backward(gradient, x, power, 2)
     np.testing.assert_allclose(found, 2 ** (1 / power - 1), 1e-6)
+
+
+@pytest.mark.parametrize("block", [(1024, 2048), (128, 128), (1, 4096), (2048, 1)])
+def test_the_gradient_of_large_windows_needs_little_memory(block):
+    shape = 2048, 4096
+    grad_output = np.random.default_rng(0).random(np.floor_divide(shape, block), np.float32)
+    out = numba_pool.avg_pool2d_backward(grad_output, shape, block, divisor_override=1)
+    tracemalloc.start()
+    out = numba_pool.avg_pool2d_backward(grad_output, shape, block, divisor_override=1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak - out.nbytes < 3 * 2**20 * numba.get_num_threads()
+    np.testing.assert_array_equal(out, grad_output.repeat(block[0], 0).repeat(block[1], 1))

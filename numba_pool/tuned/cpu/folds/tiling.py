@@ -12,6 +12,7 @@ TILE_BYTES = 2**16  # of states, when the windows ask for no more
 HALO_BYTES = 2**18  # to which a tile grows so that neighbouring tiles repeat less work
 LEAST_ROW = 2048  # elements. The processor only prefetches rows that are long enough.
 MOST_LANES, FEW_LANES = 2048, 64
+MOST_RESULTS = 4  # for one element along an axis. Beyond that, the results set the size of a tile.
 PLANES = 4 * SQUARE  # that lie side by side, or half as many if their rows are long
 LONG_PLANE_ROW = 100  # elements
 
@@ -50,9 +51,9 @@ def for_route(
     keeps_halo = Method.SLIDE in route.methods or Method.SHIFTED in route.methods
     is_large = keeps_halo and max(axis.span for axis in axes) >= 8
     lanes = min(axes[LANES].size, FEW_LANES if is_large else MOST_LANES)
-    least = [1, 1, math.ceil(LEAST_ROW / lanes / advance(axes[WIDTH])), lanes]
+    least = [1, 1, math.ceil(LEAST_ROW / lanes / _pace(axes[WIDTH])), lanes]
     if route.sideways:  # there must be rows enough to fill a vector
-        least[HEIGHT] = math.ceil(SQUARE / advance(axes[HEIGHT])) if route.rows_first else SQUARE
+        least[HEIGHT] = math.ceil(SQUARE / _pace(axes[HEIGHT])) if route.rows_first else SQUARE
         least[DEPTH] = math.ceil(SQUARE / axes[HEIGHT].windows)
     if route.methods[HEIGHT] is Method.SHIFTED:  # its passes all run over the halo too
         least[HEIGHT] = max(least[HEIGHT], 3 * axes[HEIGHT].span)
@@ -92,7 +93,7 @@ def _extents(axes: Sequence[Axis], least: Sequence[int], state_bytes: int) -> li
     """Give the number of windows in a tile along each of its axes, which is at `least` so many."""
     # Tiles overlap by a halo, which both of them read. The larger a tile, the less that matters.
     for ratio in 8, 4, 2, 1:
-        halos = [math.ceil(ratio * (axis.span / advance(axis) - 1)) for axis in axes]
+        halos = [math.ceil(ratio * (axis.span / _pace(axis) - 1)) for axis in axes]
         wanted = map(max, halos, least)
         extents = [min(extent, axis.windows) for extent, axis in zip(wanted, axes, strict=True)]
         if _volume(axes, extents) * state_bytes <= HALO_BYTES:
@@ -100,21 +101,27 @@ def _extents(axes: Sequence[Axis], least: Sequence[int], state_bytes: int) -> li
     # Then fill the cache, in the order of memory.
     for level, axis in reversed(list(enumerate(axes))):
         others = _volume(axes, extents) // _reach(axis, extents[level])
-        fitting = int((TILE_BYTES // state_bytes // others - axis.span) / advance(axis)) + 1
+        fitting = int((TILE_BYTES // state_bytes // others - axis.span) / _pace(axis)) + 1
         extents[level] = min(max(extents[level], fitting), axis.windows)
         if extents[level] < axis.windows:
             break
     return extents
 
 
+def _pace(axis: Axis) -> float:
+    """Give the room that one more window takes: its new elements, or its share for its result."""
+    return max(advance(axis), 1 / MOST_RESULTS)
+
+
 def _volume(axes: Sequence[Axis], extents: Sequence[int]) -> int:
-    """Count the elements that a tile reads."""
+    """Count the elements that a tile reads, or more if they give it very many results."""
     return math.prod(map(_reach, axes, extents))
 
 
 def _reach(axis: Axis, windows: int) -> int:
     span = span_of(axis, windows)
-    return max(span if has_whole_windows(axis) else min(span, axis.size), 1)
+    read = span if has_whole_windows(axis) else min(span, axis.size)
+    return max(read, math.ceil(windows / MOST_RESULTS), 1)
 
 
 def _evened(axis: Axis, extent: int, multiple: int = 1) -> int:
