@@ -13,6 +13,7 @@ HALO_BYTES = 2**18  # to which a tile grows so that neighbouring tiles repeat le
 LEAST_ROW = 2048  # elements. The processor only prefetches rows that are long enough.
 MOST_LANES, FEW_LANES = 2048, 64
 MOST_RESULTS = 4  # for one element along an axis. Beyond that, the results set the size of a tile.
+MOST_TILES = 2**20  # along an axis whose results set the size of a tile
 PLANES = 4 * SQUARE  # that lie side by side, or half as many if their rows are long
 LONG_PLANE_ROW = 100  # elements
 
@@ -110,7 +111,12 @@ def _extents(axes: Sequence[Axis], least: Sequence[int], state_bytes: int) -> li
 
 def _pace(axis: Axis) -> float:
     """Give the room that one more window takes: its new elements, or its share for its result."""
-    return max(advance(axis), 1 / MOST_RESULTS)
+    return max(advance(axis), _room_for_a_result(axis))
+
+
+def _room_for_a_result(axis: Axis) -> float:
+    """Tiles grow along a huge axis. Or listing them could fill memory before a call is refused."""
+    return min(1 / MOST_RESULTS, MOST_TILES / axis.windows)
 
 
 def _volume(axes: Sequence[Axis], extents: Sequence[int]) -> int:
@@ -121,7 +127,7 @@ def _volume(axes: Sequence[Axis], extents: Sequence[int]) -> int:
 def _reach(axis: Axis, windows: int) -> int:
     span = span_of(axis, windows)
     read = span if has_whole_windows(axis) else min(span, axis.size)
-    return max(read, math.ceil(windows / MOST_RESULTS), 1)
+    return max(read, math.ceil(windows * _room_for_a_result(axis)), 1)
 
 
 def _evened(axis: Axis, extent: int, multiple: int = 1) -> int:
