@@ -49,14 +49,19 @@ def call(
         _warn(request.warning)
         return graph.pool_lazily(call, request, lazy, extra)
 
-    inputs = list(map(describe, names, arrays))
-    together = len(inputs) == 1 or (len(inputs) == 2 and inputs[0][0] is inputs[1][0])
-    targets = () if together and out is None else _targets(names, inputs, extra, out)
-
     choice = choice or settings.choice
     key: tuple[Hashable, ...] = caller, choice
-    for _, _, _, description in [*inputs, *targets] if targets else inputs:
-        key += description
+    inputs: list[Found] = []
+    for array in arrays:  # which for one or two is much quicker than `map` or `zip`
+        found = describe(names[len(inputs)], array)
+        inputs.append(found)
+        key += found[3]
+    targets: Sequence[Found] = ()
+    if out is not None or inputs[0][0] is not found[0] or len(inputs) > 2:
+        targets = _targets(names, inputs, extra, out)
+        for target in targets:
+            key += target[3]
+
     planned = memo.recall(key, arguments)
     if planned is None:
         planned = _new_plan(read, choice, dict(zip(names, inputs, strict=True)), targets)

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +12,7 @@ from .._engine.arrays import masks, outs
 from .._engine.arrays.libraries import USE_AUTOGRAD, USE_FORWARD_MODE, Array, Described, adopt
 from .._engine.arrays.metadata import check_opaque, has_palette
 from .._engine.arrays.views import Spec
-from .._engine.call import call as call_engine
-from .._engine.call import is_lazy
+from .._engine.call import call, is_lazy
 from .._engine.errors import Refusal, show
 from .._engine.layout import Planes, triple
 from .._engine.memo import Bulky
@@ -29,64 +30,91 @@ from .reference import ANY_REDUCER
 Placer = Callable[[Described, Arguments, Reducer], Placed]
 
 
-def call(
-    name: str,
-    array: Array,
-    place: Placer,
-    arguments: Arguments,
-    given: Statistic,
-    out: Array,
-    called: str = "array",
-) -> Array:
-    """Apply a statistic to the windows of an array, on behalf of the function `name`."""
-    arrays, own, args = {called: array}, None, None
-    if given.weights is not None or given.other is not None:
-        arrays |= _second_input(given)
-        given = given._replace(weights=None, other=None)
-    # A name is checked when the plan is made. Anything else must first become part of its key.
-    if type(given.reducer) is not str or given.dtype is not None:
-        reducer, given, args = resolved(given)
-        own = reducer if reducer.keyword == "args" else None
-        if given.dtype == "bfloat16" and not _has_bfloat16(array):
-            raise Refusal(TypeError, "dtype bfloat16 needs a tensor, or ml_dtypes to be imported")
-    if given.reducer == "mode" and has_palette(array):  # of colours or of labels alike
-        check_opaque(called, array)
-        arrays[called] = sys.modules["PIL.Image"].fromarray(np.asarray(array))
+class Call(NamedTuple):
+    """A call of `reduce_windows` or `moving`, apart from its array."""
 
-    def read(described: Mapping[str, Described]) -> Request:
-        return read_request(name, described, place, arguments, given, own)
+    name: str
+    place: Placer
+    arguments: Arguments  # those that `place` reads
+    statistic: Statistic
+    out: Array = None
+    called: str = "array"  # what an error message calls the array
 
-    may_be_masked = type(array) is not np.ndarray or len(arrays) > 1 or out is not None
-    inputs = _unmasked(arrays) if may_be_masked else arrays
-    target = None if out is None else _unmasked_out(out, inputs)
-    names = (*inputs,)
-    # Each `place` is always given the same arguments in the same order, so their values will do.
-    caller, key = (name, place, own, names), (*arguments.values(), *given)
-    if arguments.get("edges") is not None:
-        key = Bulky(key)
-    try:
-        result = call_engine(read, caller, key, names, inputs.values(), args, target)
-    except Refusal as refusal:
-        if refusal.hint in (USE_AUTOGRAD, USE_FORWARD_MODE):
-            refusal.hint = f"Use numba_pool.torch.{name} for gradients, or pass tensor.detach()."
-        raise
-    if type(result) is np.ndarray and out is None:  # which is usual, and should be quick
-        return result
-    if is_lazy(result):  # chunks that are shorter than a moving window have shared a task
-        return result.rechunk(array.chunks) if name == "moving" and is_lazy(array) else result
-    if "mask" not in inputs and out is None:
-        return result
+    @property
+    def moves(self) -> bool:
+        return self.name == "moving"
+
+    @property
+    def seconds(self) -> dict[str, Array]:
+        """The second input, by the name of its argument."""
+        given = {"weights": self.statistic.weights, "other": self.statistic.other}
+        return {name: array for name, array in given.items() if array is not None}
+
+    def changed(self, **fields: Any) -> "Call":
+        """Give the same call with other fields in its `statistic`."""
+        return self._replace(statistic=self.statistic._replace(**fields)) if fields else self
+
+    def on(self, array: Array) -> Array:
+        """Do the call on an array without labels."""
+        name, place, arguments, given, out, called = self
+        arrays, own, args, read = {called: array}, None, None, self.read
+        if given.weights is not None or given.other is not None:
+            if given.weights is not None and given.other is not None:
+                raise Refusal(TypeError, "give weights or other, not both")
+            arrays |= self.seconds
+            given = given._replace(weights=None, other=None)
+        # A name is checked when the plan is made. Anything else must first become part of its key.
+        if type(given.reducer) is not str or given.dtype is not None:
+            reducer, given, args = resolved(given)
+            own = reducer if reducer.keyword == "args" else None
+            read = partial(Call(name, place, arguments, given).read, own=own)
+            if given.dtype == "bfloat16" and not _has_bfloat16(array):
+                problem = "dtype bfloat16 needs a tensor, or ml_dtypes to be imported"
+                raise Refusal(TypeError, problem)
+        if given.reducer == "mode" and has_palette(array):  # of colours or of labels alike
+            check_opaque(called, array)
+            arrays[called] = sys.modules["PIL.Image"].fromarray(np.asarray(array))
+
+        may_be_masked = type(array) is not np.ndarray or len(arrays) > 1 or out is not None
+        inputs = _unmasked(arrays) if may_be_masked else arrays
+        target = None if out is None else _unmasked_out(out, inputs)
+        names = (*inputs,)
+        # Each `place` is always given the same arguments in the same order, so values will do.
+        caller, key = (name, place, own, names), (*arguments.values(), *given)
+        if arguments.get("edges") is not None:
+            key = Bulky(key)
+        try:
+            result = call(read, caller, key, names, inputs.values(), args, target)
+        except Refusal as refusal:
+            if refusal.hint in (USE_AUTOGRAD, USE_FORWARD_MODE):
+                differentiable = f"numba_pool.torch.{name}"
+                refusal.hint = f"Use {differentiable} for gradients, or pass tensor.detach()."
+            raise
+        if type(result) is np.ndarray and out is None:  # which is usual, and should be quick
+            return result
+        if is_lazy(result):  # chunks that are shorter than a moving window have shared a task
+            return result.rechunk(array.chunks) if self.moves and is_lazy(array) else result
+        return _with_mask(result, array, "mask" in inputs, out)
+
+    def read(self, arrays: Mapping[str, Described], own: Reducer | None = None) -> Request:
+        """Check the call against its `arrays`. `own` is the reducer, if it is the user's."""
+        called, first = next(iter(arrays.items()))
+        subject = self.name, called, first.spec.shape
+        try:
+            reducer = own or resolved(self.statistic)[0]
+            placed = self.place(first, self.arguments, reducer)
+            return _request(subject, arrays, placed, reducer, self.statistic)
+        except Refusal as refusal:
+            raise refusal.error(*subject) from None
+
+
+def _with_mask(result: Array, array: Array, masked: bool, out: Array) -> Array:
+    """Give what the caller gets. The `result` of a `masked` call is its values and their mask."""
     if out is None:
-        return masks.joined(array, *result)
+        return masks.joined(array, *result) if masked else result
     if masks.is_masked(out):
-        masks.put_mask(out, result[1] if "mask" in inputs else np.zeros(out.shape, bool))
+        masks.put_mask(out, result[1] if masked else np.zeros(out.shape, bool))
     return out
-
-
-def _second_input(given: Statistic) -> dict[str, Array]:
-    if given.weights is not None and given.other is not None:
-        raise Refusal(TypeError, "give weights or other, not both")
-    return {"other": given.other} if given.weights is None else {"weights": given.weights}
 
 
 def _has_bfloat16(array: Array) -> bool:
@@ -111,24 +139,6 @@ def _unmasked_out(out: Array, inputs: dict[str, Array]) -> Array:
     if masks.is_part(out):  # then its mask is written in place too
         outs.adopted(out._mask, {name: adopt(name, array) for name, array in inputs.items()})
     return out.data
-
-
-def read_request(
-    name: str,
-    arrays: Mapping[str, Described],
-    place: Placer,
-    arguments: Arguments,
-    given: Statistic,
-    own: Reducer | None = None,
-) -> Request:
-    """Check a call against its `arrays`. `own` is the reducer, if it is the user's."""
-    called, first = next(iter(arrays.items()))
-    subject = name, called, first.spec.shape
-    try:
-        reducer = own or resolved(given)[0]
-        return _request(subject, arrays, place(first, arguments, reducer), reducer, given)
-    except Refusal as refusal:
-        raise refusal.error(*subject) from None
 
 
 def _request(

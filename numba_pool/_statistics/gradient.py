@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from .._engine.arrays.dtypes import FLOAT64, FLOATS
 from .._engine.arrays.libraries import Array, Described
@@ -11,40 +10,31 @@ from .._engine.errors import Refusal
 from .._engine.operator import Job
 from .._engine.request import Reader, Request
 from .backward import FOLD_BACKWARD, RANK_BACKWARD, TERMS
-from .call import Placer, call, read_request
-from .reducer_arguments import Statistic
+from .call import Call
 from .slopes import AS_QUANTILE, DERIVATIVES, RANK, Finish
 
 
-def gradient(
-    name: str,
-    array: Array,
-    place: Placer,
-    arguments: dict[str, Any],
-    given: Statistic,
-    grad_output: Array,
-    result: Array = None,
-) -> Array:
-    """Give the gradient with respect to `array` of the `call` that has these arguments.
+def gradient(call: Call, array: Array, grad_output: Array, result: Array = None) -> Array:
+    """Give the gradient of ``call.on(array)`` with respect to `array`.
 
     The reducer must be one of `DERIVATIVES`, and there must be no `nodata`. For `keep_missing`,
     pass a `grad_output` that is 0 at the holes. A rank is computed again unless its `result` is
     given, in the array's own dtype.
     """
-    seconds = {"weights": given.weights, "other": given.other}
-    arrays = {"array": array} | {key: each for key, each in seconds.items() if each is not None}
-    given = given._replace(weights=None, other=None, dtype=None, keep_missing=False)
+    arrays = {"array": array} | call.seconds
+    call = call.changed(weights=None, other=None, dtype=None, keep_missing=False)
+    given = call.statistic
     derivative = DERIVATIVES[given.reducer]
 
     def read_forward(described: Mapping[str, Described]) -> Request:
-        return read_request(name, {key: described[key] for key in arrays}, place, arguments, given)
+        return call.read({key: described[key] for key in arrays})
 
     def read_backward(described: Mapping[str, Described]) -> Request:
         pooled = {key: each for key, each in described.items() if key not in arrays}
         return _backward_request(read_forward(described), given.reducer, pooled)
 
     def run(read: Reader, step: Hashable, inputs: dict[str, Array]) -> Array:
-        caller, key = (name, place, step, *inputs), (arguments, (*given,))
+        caller, key = (call.name, call.place, step, *inputs), (call.arguments, (*given,))
         return call_engine(read, caller, key, [*inputs], [*inputs.values()])
 
     def term(finish: Finish) -> Array:
@@ -54,7 +44,7 @@ def gradient(
     if derivative is not RANK:
         pooled |= zip(TERMS, map(term, derivative.finishes), strict=False)
     elif result is None:
-        pooled["result"] = call(name, array, place, arguments, given, None)
+        pooled["result"] = call.on(array)
     else:
         pooled["result"] = result
     return run(read_backward, "backward", arrays | pooled)

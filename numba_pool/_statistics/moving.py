@@ -35,9 +35,10 @@ from .._engine.axes import (
 from .._engine.checks import Size
 from .._engine.errors import Refusal, show
 from ..reducers import Fold, FoldReducer, Reducer, WindowFunction
+from .call import Call
 from .placement import Along, Arguments, Placed, pooled_axes
 from .reducer_arguments import Statistic
-from .wrappers import Call, apply
+from .wrappers import apply
 
 NAME = "moving"
 BORDERS = {"reflect": REFLECT, "mirror": MIRROR, "nearest": NEAREST, "wrap": WRAP}

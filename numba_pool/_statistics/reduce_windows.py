@@ -9,9 +9,10 @@ from .._engine.arrays.libraries import Array
 from .._engine.checks import OutputSize, Padding, Size
 from .._engine.placing import Edges
 from ..reducers import Fold
+from .call import Call
 from .placement import place_windows
 from .reducer_arguments import Statistic
-from .wrappers import Call, apply
+from .wrappers import apply
 
 NAME = "reduce_windows"
 

@@ -18,7 +18,7 @@ from .._engine.arrays.views import Shape, packed
 from .._engine.errors import Refusal
 from .._engine.layout import axis_order
 from .._engine.settings import settings
-from .._statistics.call import Placer, call, read_request
+from .._statistics.call import Call, Placer
 from .._statistics.gradient import gradient
 from .._statistics.moving import place_moving
 from .._statistics.placement import place_windows
@@ -41,14 +41,15 @@ class StatisticPool:
     def name(self, rank: int) -> str:
         return self.function
 
-    def arguments(self, options: Options, **more: Any) -> tuple[Options, Statistic]:
+    def call(self, options: Options, **more: Any) -> Call:
         """Sort an operator's parameters into the two groups that the package takes."""
         placing = {name: options[name] for name in self.placing}
         if (fractions := placing.pop("fractional_size", None)) is not None:
             placing["size"] = fractions
         if isinstance(footprint := placing.get("footprint"), Tensor) and footprint.is_cpu:
             placing["footprint"] = to_numpy("footprint", footprint)  # by which a plan can be found
-        return placing, Statistic(**{name: options[name] for name in self.reducing}, **more)
+        statistic = Statistic(**{name: options[name] for name in self.reducing}, **more)
+        return Call(self.function, self.place, placing, statistic)
 
     @hide_from_dynamo
     def run(self, setting: Setting, options: Options, tensors: Tensors, **more: Any) -> Tensor:
@@ -57,9 +58,8 @@ class StatisticPool:
         usual = settings.choice, settings.most_threads
         settings.choice, settings.most_threads = setting.kernels, torch.get_num_threads()
         try:
-            placing, statistic = self.arguments(options, other=other, weights=weights, **more)
-            common = self.function, input, self.place, placing, statistic
-            result = gradient(*common, *pooled) if pooled else call(*common, None)
+            call = self.call(options, other=other, weights=weights, **more)
+            result = gradient(call, input, *pooled) if pooled else call.on(input)
         except Refusal as refusal:
             raise refusal.error(self.function, "array", tuple(tensors[0].shape)) from None
         finally:
@@ -79,11 +79,11 @@ class StatisticPool:
             shape = tuple(tensor.shape) if is_known else (1,)
             arrays[name] = Described(packed(shape, torch_dtypes()[tensor.dtype]), on_gpu=False)
         if is_known:
-            request = read_request(self.function, arrays, self.place, *self.arguments(options))
+            request = self.call(options).read(arrays)
         else:
             one = dict.fromkeys(("align", "border", "cval", "footprint")) | {"size": 1, "axis": 0}
             statistic = Statistic(**{n: options[n] for n in ("reducer", "q", "ddof", "dtype")})
-            request = read_request(self.function, arrays, place_moving, one, statistic)
+            request = Call(self.function, place_moving, one, statistic).read(arrays)
         return getattr(torch, describe(request.results()["output"].dtype))
 
 

@@ -17,6 +17,7 @@ from torch_calls import PLACES, channels_last, distinct  # noqa: E402
 
 import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
+from numba_pool._statistics.call import Call  # noqa: E402
 from numba_pool._statistics.gradient import gradient  # noqa: E402
 from numba_pool._statistics.reducer_arguments import Statistic  # noqa: E402
 from numba_pool.torch import _statistic_operators  # noqa: E402
@@ -132,9 +133,9 @@ def check_in_simulator(backend, function, x, reducer, arguments):
         if name not in PLACING | {"cval"}
     }
     array, grad_output = backend.upload((x.detach().numpy(), grad_output.numpy()))
-    call, found = (function, array, pool.place, placing, Statistic(reducer, **given)), []
+    call, found = Call(function, pool.place, placing, Statistic(reducer, **given)), []
     with backend.active():
-        launches = numba_pool.explain(lambda: found.append(gradient(*call, grad_output)))
+        launches = numba_pool.explain(lambda: found.append(gradient(call, array, grad_output)))
     assert_close(torch.from_numpy(backend.download(found[0])), gradients[0], equal_nan=True)
     return " ".join(launch.kernel for launch in launches)
 

@@ -19,6 +19,7 @@ from numba_pool._engine.arrays import libraries as arrays
 from numba_pool._engine.arrays.dtypes import BFLOAT16
 from numba_pool._engine.devices import gpu as device
 from numba_pool._engine.devices.cuda import numba_cuda
+from numba_pool._statistics.call import Call
 from numba_pool._statistics.gradient import gradient
 from numba_pool._statistics.moving import place_moving
 from numba_pool._statistics.reducer_arguments import Statistic
@@ -246,7 +247,7 @@ def call_statistic_gradients(gpu):
         statistic = Statistic(reducer, channels > 1, other=x if reducer == "corr" else None)
         window = {"size": None, "footprint": np.eye(3)} if reducer == "min" else {"size": 5}
         with pool.use_kernels(choice):
-            gradient("moving", x, place_moving, moving | window, statistic, x, x)
+            gradient(Call("moving", place_moving, moving | window, statistic), x, x, x)
 
 
 def kernels_in_source():

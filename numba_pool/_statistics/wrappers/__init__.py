@@ -14,11 +14,10 @@ from ..._engine.arrays.columns import has_columns
 from ..._engine.arrays.libraries import Array
 from ..._engine.arrays.metadata import Wrapped, classes_of
 from ..._engine.errors import Refusal
+from ..call import Call
 from . import labelled, tables
 from .holders import take_off
-from .rule import Call, reduce
-
-__all__ = ["Call", "apply"]
+from .rule import reduce
 
 # The usual arguments, which say nothing about their numbers. A subclass of one of them may.
 _BARE = {"numpy.ndarray", "torch.Tensor", "cupy.ndarray", "dask.Array", "builtins.list"}

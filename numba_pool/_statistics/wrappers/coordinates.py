@@ -14,7 +14,7 @@ from ..._engine.arrays.libraries import Array
 from ..._engine.arrays.metadata import Wrapped
 from ..._engine.arrays.transfer import to_numpy
 from ..._engine.axes import ADAPTIVE, STRIDED, Axis
-from ..call import call
+from ..call import Call
 from ..placement import Along, as_placed
 from ..reducer_arguments import Statistic
 from .dimensions import holds_times
@@ -163,10 +163,8 @@ def _interpolated(labels: Array, number: int, axis: Axis) -> Array:
 
 
 def _reduce(labels: Array, reducer: str, along: Along) -> Array:
-    statistic = Statistic(reducer, skipna=True)
-    return held(
-        call("reduce_windows", labels, as_placed, {"along": along}, statistic, None), labels
-    )
+    call = Call("reduce_windows", as_placed, {"along": along}, Statistic(reducer, skipna=True))
+    return held(call.on(labels), labels)
 
 
 def _mean(labels: Array, along: Along, dtype: np.dtype) -> Array:

@@ -12,12 +12,13 @@ from ..._engine.arrays.metadata import Wrapped, classes_of, is_a
 from ..._engine.axes import Axis
 from ..._engine.errors import Refusal
 from ...reducers import WindowFunction
+from ..call import Call
 from ..placement import Arguments
 from ..reducer_arguments import resolved
 from .coordinates import GRID_ATTRIBUTES, changed_dimensions, drop_stale_transform, held, relabelled
 from .dimensions import Dimensions, by_number, matched, named_in, position, windows_by_name
 from .holders import take_off
-from .rule import Call, reduce
+from .rule import reduce
 
 Route = Callable[[Wrapped, Call], Wrapped]
 

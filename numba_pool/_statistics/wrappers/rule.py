@@ -12,9 +12,8 @@ from ..._engine.arrays.metadata import Attributes, Wrapped, unit_of
 from ..._engine.call import is_lazy
 from ..._engine.errors import Refusal
 from ...reducers import NAMED
-from ..call import Placer, call
-from ..placement import Arguments
-from ..reducer_arguments import Statistic, name_of, with_article
+from ..call import Call
+from ..reducer_arguments import name_of, with_article
 from ..reduction import writes_nodata
 from .holders import Bare, has_mask, masks_for, take_off, with_unit, without_unit
 
@@ -32,36 +31,6 @@ _THESE_VALUES = re.compile(r"actual_(range|min|max)|STATISTICS_.*|_Unsigned")
 _CATEGORIES = re.compile(r"flag_(values|masks|meanings)")
 _RANGE = re.compile(r"valid_(range|min|max)|scale_factor|add_offset|scales|offsets|calendar")
 _UNIT = re.compile(r"(GRIB_)?units?|units_metadata|standard_name")
-
-
-class Call(NamedTuple):
-    """A call of `reduce_windows` or `moving`, apart from its array."""
-
-    name: str
-    place: Placer
-    arguments: Arguments  # those that `place` reads
-    statistic: Statistic
-    out: Wrapped = None
-    called: str = "array"  # what an error message calls the array
-
-    @property
-    def moves(self) -> bool:
-        return self.name == "moving"
-
-    @property
-    def seconds(self) -> dict[str, Wrapped]:
-        """The second input, by the name of its argument."""
-        given = {"weights": self.statistic.weights, "other": self.statistic.other}
-        return {name: array for name, array in given.items() if array is not None}
-
-    def changed(self, **fields: Any) -> "Call":
-        """Give the same call with other fields in its `statistic`."""
-        return self._replace(statistic=self.statistic._replace(**fields)) if fields else self
-
-    def on(self, array: Array) -> Array:
-        """Do the call on a bare array."""
-        arguments, statistic = self.arguments, self.statistic
-        return call(self.name, array, self.place, arguments, statistic, self.out, self.called)
 
 
 class Reduced(NamedTuple):

@@ -11,11 +11,12 @@ from ..._engine.arrays.masks import is_masked
 from ..._engine.arrays.metadata import Attributes, Wrapped, is_a
 from ..._engine.call import is_lazy
 from ..._engine.errors import Refusal, show
+from ..call import Call
 from ..placement import Arguments, check_columns, read_axes
 from ..reducer_arguments import name_of
 from .dimensions import ALIGN_LABELS, needs_align
 from .holders import Bare, take_off
-from .rule import POSITIONS, SELECTS, Call, Reduced, reduce
+from .rule import POSITIONS, SELECTS, Reduced, reduce
 
 _AXES = {"index": 0, "rows": 0, "columns": 1}
 

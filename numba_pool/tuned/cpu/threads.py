@@ -42,6 +42,7 @@ MOST_ARRAYS = 7  # in one launch
 SCRATCH = -1  # in place of an array's number: the memory that each thread has to itself
 
 _NO_ARRAY = -2
+_NO_ADDRESSES = (0,) * MOST_ARRAYS
 _WORD = ir.IntType(64)
 _ENTRY = types.int64, [types.int64]  # every kernel is entered with the address of its words
 
@@ -115,11 +116,12 @@ def launcher(
     def run(*views: View) -> int:
         nonlocal program
         program = program or _assemble(calls, grid)  # not sooner, since planning compiles nothing
-        addresses = [0] * MOST_ARRAYS
-        for number, view in enumerate(views):
-            addresses[number] = view.pointer
-        threads = min(most_threads, settings.most_threads)
-        arguments = *program, tuple(addresses), scratch, threads, 0, threads
+        addresses: Shape = ()
+        for view in views:
+            addresses += (view.pointer,)
+        addresses += _NO_ADDRESSES[len(views) :]
+        threads = min(most_threads, settings.most_threads) if most_threads > 1 else 1
+        arguments = *program, addresses, scratch, threads, 0, threads
         return cpu.run(run_tasks, arguments, threads > 1, kernels)
 
     return run
@@ -128,6 +130,7 @@ def launcher(
 @njit(parallel=True)
 def run_tasks(
     template: np.ndarray,
+    pointers: np.ndarray,
     per_task: np.ndarray,
     addresses: tuple[int, ...],
     scratch: int,
@@ -141,32 +144,34 @@ def run_tasks(
     tasks, total, failures = len(per_task) - 1, 0, 0
     for share in prange(first, stop):
         own = share * tasks // shares, (share + 1) * tasks // shares
-        result = _run_share(template, per_task, addresses, memory[share - first], own, False)
+        words = memory[share - first]
+        result = _run_share(template, pointers, per_task, addresses, words, own, False)
         total += result
         failures += 1 if result < 0 else 0
     if failures:  # an exception cannot leave a parallel loop, so meet it again here
         own = first * tasks // shares, stop * tasks // shares
-        return _run_share(template, per_task, addresses, memory[0], own, True)
+        return _run_share(template, pointers, per_task, addresses, memory[0], own, True)
     return total
 
 
 @register_jitable(_nrt=False)
 def _run_share(
     template: np.ndarray,
+    pointers: np.ndarray,
     per_task: np.ndarray,
     addresses: tuple[int, ...],
     words: np.ndarray,
     tasks: tuple[int, int],
     raising: bool,
 ) -> int:
-    """`_assemble` describes the two tables."""
+    """`_assemble` describes the three tables."""
     start = np.int64(words.ctypes.data)
     scratch = (start + 8 * len(template) + CACHE_LINE) & -CACHE_LINE
     for word in range(len(template)):
-        value, array = template[word, 0], template[word, 1]
-        if array != _NO_ARRAY:
-            value += scratch if array == SCRATCH else addresses[array]
-        words[word] = value
+        words[word] = template[word]
+    for row in range(len(pointers)):
+        word, array = pointers[row, 0], pointers[row, 1]
+        words[word] += scratch if array == SCRATCH else addresses[array]
     total = 0
     for task in range(tasks[0], tasks[1]):
         for column in range(per_task.shape[1]):
@@ -202,12 +207,13 @@ class _Word(NamedTuple):
     array: int = _NO_ARRAY  # whose address is added to the value
 
 
-def _assemble(calls: Sequence[Call], grid: Shape) -> tuple[np.ndarray, np.ndarray]:
-    """Compile the kernels, and give the two tables from which a thread makes its words.
+def _assemble(calls: Sequence[Call], grid: Shape) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Compile the kernels, and give the three tables from which a thread makes its words.
 
-    The first has a row for each `_Word`. A call's words are their own number, the address of its
-    entry, that of its kernel, and its arguments. The second table has a row of values for each
-    task, and a last row that says which words they are for.
+    The first holds every word. A call's words are their own number, the address of its entry, that
+    of its kernel, and its arguments. The second lists the words that point into an array, each with
+    that array's number. The third has a row of values for each task, and a last row that says which
+    words they are for.
     """
     words: list[_Word] = []
     for kernel, arguments in calls:
@@ -222,8 +228,10 @@ def _assemble(calls: Sequence[Call], grid: Shape) -> tuple[np.ndarray, np.ndarra
     for column, number in enumerate(varying):
         per_task[:-1, column].reshape(grid)[...] = words[number].value
         per_task[-1, column], words[number] = number, _Word(0)
-    packed = (struct.pack("dq" if isinstance(word.value, float) else "qq", *word) for word in words)
-    return np.frombuffer(bytearray().join(packed), np.int64).reshape(-1, 2), per_task
+    kinds = "".join("d" if isinstance(word.value, float) else "q" for word in words)
+    template = np.frombuffer(bytearray(struct.pack(kinds, *(word.value for word in words))), "i8")
+    pointers = [(n, word.array) for n, word in enumerate(words) if word.array != _NO_ARRAY]
+    return template, np.array(pointers, np.int64).reshape(-1, 2), per_task
 
 
 def _spell(argument: object, words: list[_Word]) -> types.Type:
