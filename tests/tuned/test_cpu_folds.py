@@ -122,6 +122,24 @@ def test_weights_that_broadcast_and_taps_that_are_weighted():
         assert "across" in compare(assert_agrees, reduce_windows, x, "mean", **shrinking, **options)
 
 
+@pytest.mark.parametrize(
+    ("shape", "window"),
+    [
+        ((40_003,), {"size": 7}),
+        ((40_003,), {"size": 9}),
+        ((40_003,), {"size": 23, "ceil_mode": True}),
+        ((40_003,), {"size": 5, "stride": 7, "dilation": 3}),
+        ((3, 20_003), {"size": 100, "axis": 1}),
+        ((7, 61, 95), {"size": 18, "stride": 11, "axis": 2}),
+        ((900, 40, 3), {"size": 12, "axis": 1}),
+        ((301, 403), {"size": 13}),
+    ],
+    ids=str,
+)
+def test_blocks_of_middling_length(shape, window):
+    assert compare(assert_agrees, reduce_windows, awkward(shape, 1, finite=True), "std", **window)
+
+
 def _draw_and_compare(data, kind, longest):
     function = data.draw(st.sampled_from(list(DRAW)))
     array, arguments = DRAW[function](data.draw, kind, longest)

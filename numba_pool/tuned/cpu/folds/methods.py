@@ -15,7 +15,7 @@ LONG_ROW = 8  # elements, from which it pays to fold across rows
 CROWDED = 6  # windows that share an element, beyond which it pays to share their parts too
 # The taps up to which `shifted` beats a transpose and `slide`, for states of 1, 2 or more parts.
 LONGEST_RUNS = 1024, 16, 7
-WIDE_SUM, WIDE = 32, 64  # taps, from which a window is worth a loop of its own
+WIDE_SUM, WIDE = 32, 128  # taps, from which a window is worth a loop of its own
 PARTIAL_SUMS = 32  # that LLVM keeps in `reduce`
 LONGEST_PERIOD = 512  # elements
 
@@ -113,6 +113,11 @@ def merges_in_a_row(method: Method, axis: Axis) -> int:
     if method is Method.REDUCE:
         return axis.most_taps // PARTIAL_SUMS + PARTIAL_SUMS // 2
     return axis.most_taps if folds(axis) else 0
+
+
+def fills_a_square(axis: Axis) -> bool:
+    """Tell whether each window is long enough, and shares little enough, to become a lane."""
+    return has_whole_windows(axis) and SQUARE // 2 <= axis.span <= 2 * axis.stride <= 4 * axis.span
 
 
 def is_crowded(axis: Axis) -> bool:

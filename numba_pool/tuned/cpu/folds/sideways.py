@@ -8,7 +8,8 @@ a transpose, each row is a lane, and the passes that fold across rows take windo
     c0  c1  c2  c3  ...    --->    a2  b2  c2  d2
     d0  d1  d2  d3  ...            ...
 
-The rows are those of an image, or *stretches* of one long signal, or whole small planes.
+The rows are those of an image, or *stretches* of one long signal, or whole small planes. Where
+windows are long and hardly overlap, each stretch is a single window.
 """
 
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ import numpy as np
 
 from ..intrinsics import SQUARE
 from ..transpose import transposer
+from .buffers import Kind
 from .program import Bits, Block, Program
 from .tiles import DEPTH, HEIGHT, LANES, WIDTH, Varying, round_up
 
@@ -30,6 +32,22 @@ class Rows(NamedTuple):
     used: Varying
 
 
+def turns_values(program: Program, source: Block) -> bool:
+    """Tell whether a tile can be transposed before it is lifted, which moves far fewer bytes.
+
+    Each lane must be one window, and the lanes that a tile uses must be its first ones.
+    """
+    slabs, rows, columns = program.cuts[:LANES]
+    if source.buffer.kind is not Kind.VALUES or program.steps.needs.positioned:
+        return False
+    if not (columns.padded and program.stretches == columns.extent):
+        return False
+    is_first = (columns.tiles == 1 or rows.room == 1) and (
+        columns.tiles == rows.tiles == 1 or slabs.room == 1
+    )
+    return is_first and source.pitches[WIDTH] == source.shape[LANES]
+
+
 def rows_to_lanes(
     program: Program, source: Block, step: int, span: int, beside: Sequence[Block] = ()
 ) -> Block:
@@ -37,9 +55,13 @@ def rows_to_lanes(
     starts, bands = _stretch_starts(program, source, step), source.shape[LANES]
     lanes = round_up(len(starts), SQUARE)
     shape = 1, 1, span, bands * lanes
-    target = program.allocate(source._replace(shape=shape, extents=shape), [source, *beside])
+    kind, turned = source.buffer.kind, source._replace(shape=shape, extents=shape)
+    target = program.allocate(turned, [source, *beside], kind)
     starts = starts.take(np.arange(lanes), mode="clip")  # spare lanes repeat the last row
-    transpose(program, Rows(source, starts, lanes), _points(target, span * bands, lanes))
+    used = lanes
+    if kind is Kind.VALUES:  # the input has nothing beyond its last window
+        used = source.extents[DEPTH] * source.extents[HEIGHT] * program.cuts[WIDTH].used
+    transpose(program, Rows(source, starts, used), _points(target, span * bands, lanes))
     return target
 
 
@@ -55,7 +77,7 @@ def lanes_to_rows(program: Program, source: Block, original: Block) -> Block:
 
 
 def _stretch_starts(program: Program, block: Block, step: int) -> np.ndarray:
-    rows = np.arange(block.shape[DEPTH] * block.shape[HEIGHT]) * block.pitches[HEIGHT]
+    rows = np.add.outer(*(np.arange(block.shape[n]) * block.pitches[n] for n in (DEPTH, HEIGHT)))
     return np.add.outer(rows, np.arange(program.stretches) * step * block.pitches[WIDTH]).ravel()
 
 
