@@ -117,7 +117,7 @@ def with_holes(shape, seed):
         ("quantile", SEPARATE, "radix_selection"),
         ("mode", SMALL, "sorting_network"),
         ("mode", LARGE, "sliding_histogram"),
-        ("mode", SEPARATE, "hashed_counts"),
+        ("mode", SEPARATE, "counted_mode"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -162,6 +162,26 @@ def test_a_mode_that_leaves_at_every_move_is_found_again():
     result, kernels = run_tuned(ramp, "mode", {"size": 700, "stride": 1}, nodata=2)
     assert "sliding_histogram" in kernels
     assert_identical(result, ramp[:-699])  # all tie, so the smallest wins
+
+
+@pytest.mark.parametrize("reducer", ["median", "mode"])
+@pytest.mark.parametrize(
+    ("dtype", "labels"),
+    [
+        ("int8", [-128, -1, 0, 127]),
+        ("int64", range(-40, 900)),
+        ("int64", [-(2**63), 7, 2**40, 2**63 - 1]),
+        ("int64", range(0, 2**40, 2**27)),
+    ],
+    ids=["bytes", "close together", "a few far apart", "many far apart"],
+)
+def test_large_blocks_of_labels_agree_with_the_reference(reducer, dtype, labels):
+    generator = np.random.default_rng(0)
+    data = generator.choice(np.array(labels, dtype), (5, 12_000))
+    mask = generator.random(data.shape) < np.array([[0], [0], [0.3], [0.999], [1]])
+    windows = {"size": 3000, "axis": 1} | BLOCKS
+    kernels = compare_with_reference(np.ma.array(data, mask=mask), reducer, windows, dtype=dtype)
+    assert kernels & {"radix_selection", "counted_mode"}
 
 
 def test_small_medians_of_long_rows_are_stored_at_once():

@@ -26,6 +26,7 @@ from ...._engine.run import Kernel
 from ....reducers import Rank
 from ...exchanges import exchanges
 from ..intrinsics import simd_range
+from ..threads import in_parallel
 from . import tiling
 from .keys import Found, Position, Proposal, finish, keys_for, read_keys
 from .passes import TilePasses
@@ -201,7 +202,11 @@ def propose(problem: KernelProblem) -> Proposal | None:
     if (taps := tiling.count_taps(problem, axes)) > MOST_TAPS:
         return None
     stores = taps * (3 + math.log2(taps) ** 2 / 2) * (1 if taps <= CACHED_TAPS else 1.5)
-    sorting = stores * keys_for(problem).dtype.itemsize / VECTOR_BYTES
+    itemsize = keys_for(problem).dtype.itemsize
+    # A few large windows leave lanes, and whole threads, with nothing to do.
+    lanes = ROW_BYTES // itemsize * (config.NUMBA_NUM_THREADS if in_parallel(problem) else 1)
+    windows = problem.planes * math.prod(problem.windows.out_shape)
+    sorting = stores * itemsize / VECTOR_BYTES * max(lanes / windows, 1)
     # Sorting some unwanted windows can be quicker than gathering the wanted ones a tap at a time.
     copying, gathering = cycles_by_slot(axes, sorting), sorting + taps
     plan = functools.partial(_plan, problem, axes, by_slot=copying < gathering)
