@@ -37,15 +37,15 @@ def turns_values(program: Program, source: Block) -> bool:
 
     Each lane must be one window, and the lanes that a tile uses must be its first ones.
     """
-    slabs, rows, columns = program.cuts[:LANES]
+    columns, (slabs, rows, _, bands) = program.cuts[WIDTH], source.shape
     if source.buffer.kind is not Kind.VALUES or program.steps.needs.positioned:
         return False
     if not (columns.padded and program.stretches == columns.extent):
         return False
-    is_first = (columns.tiles == 1 or rows.room == 1) and (
-        columns.tiles == rows.tiles == 1 or slabs.room == 1
-    )
-    return is_first and source.pitches[WIDTH] == source.shape[LANES]
+    has_full_rows = np.all(columns.used == columns.extent)
+    has_full_slabs = has_full_rows and np.all(source.extents[HEIGHT] == rows)
+    uses_first_lanes = (rows == 1 or has_full_rows) and (slabs == 1 or has_full_slabs)
+    return bool(uses_first_lanes) and source.pitches[WIDTH] == bands
 
 
 def rows_to_lanes(
