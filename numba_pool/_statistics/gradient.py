@@ -53,7 +53,7 @@ def gradient(call: Call, array: Array, grad_output: Array, result: Array = None)
 def _term_request(forward: Request, finish: Finish) -> Request:
     """Ask for the forward fold with another `finish`, and with 0 for a missing window."""
     reduction = forward.job.reduction
-    fold = replace(reduction.reducer, finish=finish, is_mean=False)
+    fold = replace(reduction.reducer, finish=finish)
     reduction = replace(reduction, reducer=fold, numbers=reduction.numbers._replace(fill=0.0))
     return replace(forward, job=replace(forward.job, options=(reduction,), dtype=FLOAT64))
 

@@ -168,7 +168,8 @@ def test_the_reference_kernels(reducer, windows, device):
 
 @slow
 @pytest.mark.parametrize(
-    ("reducer", "windows"), [("std", "keep-missing"), ("mean-weights", "areas"), ("cov", "reflect")]
+    ("reducer", "windows"),
+    [("std", "keep-missing"), ("mean-weights", "areas"), ("cov", "reflect"), ("mean", "cross")],
 )
 def test_the_terms_of_a_fold_come_from_tuned_kernels(reducer, windows, device):
     with numba_pool.use_kernels("tuned"):
