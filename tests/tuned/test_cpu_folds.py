@@ -112,6 +112,29 @@ def test_borders_are_read_in_place(name, shape, window, border):
     assert name in compare(assert_agrees, moving, x, "mean", **window, **options)
 
 
+RADII = np.sqrt(sum(axis**2 for axis in np.ogrid[-4:5, -12:13, -12:13]))
+
+
+@pytest.mark.parametrize(
+    "footprint",
+    [
+        RADII[4] <= 12,
+        (RADII[4] <= 12) & (RADII[4] > 7),
+        RADII[4, 9:16] <= 12,
+        np.tri(23, 9, dtype=bool)[::-1],
+        np.eye(6, dtype=bool),
+        np.pad(np.ones((21, 2), bool), ((3, 1), (0, 4))),
+        np.random.default_rng(0).random((13, 14)) < 0.7,
+        RADII[:, 7:18, 7:18] <= 4.5,
+    ],
+    ids=["disk", "ring", "band", "wedge", "diagonal", "padded", "scattered", "ball"],
+)
+def test_a_footprint_takes_each_of_its_taps_once(footprint):
+    shape = (70, 301) if footprint.ndim == 2 else (12, 40, 50)
+    x = np.random.default_rng(1).integers(-1000, 1000, shape, np.int32)
+    assert compare(assert_same_bits, moving, x, "sum", footprint=footprint, border="wrap")
+
+
 def test_weights_that_broadcast_and_taps_that_are_weighted():
     x = awkward((3, 90, 210), 1, finite=True)
     weights = np.random.default_rng(0).integers(0, 3, (3, 1, 210)).astype(np.float32)

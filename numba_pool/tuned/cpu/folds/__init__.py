@@ -12,7 +12,8 @@ compiled once for a fold, whatever the windows, and plain Python decides which o
     load        lifts a tile, with its borders, mask and second input
     across      any windows, along an axis whose rows are long
     along       small windows that lie end to end along a row
-    shifted     a row merged with itself at a few offsets: moving windows, and footprints
+    shifted     a row merged with itself at a few offsets: moving windows, and weighted taps
+    footprints  any other footprint, as runs of taps that `shifted` merges
     slide       moving windows of any length, in three merges each
     reduce      wide windows along a row, one at a time
     sideways    transposes a tile, so that short rows become long ones

@@ -27,6 +27,7 @@ class Method(enum.Enum):
     SHIFTED = enum.auto()
     SLIDE = enum.auto()
     REDUCE = enum.auto()
+    FOOTPRINT = enum.auto()  # which folds all the levels together
 
 
 class Route(NamedTuple):
@@ -53,12 +54,17 @@ class Route(NamedTuple):
     long: int | None
     side_by_side: bool = False
 
+    @property
+    def keeps_halo(self) -> bool:
+        """Whether some pass folds the window at every position of a tile in scratch."""
+        return not {Method.SLIDE, Method.SHIFTED, Method.FOOTPRINT}.isdisjoint(self.methods)
+
 
 def choose(problem: KernelProblem, axes: list[Axis], positioned: bool, long: int | None) -> Route:
     """`axes` are a tile's four. The fold's states are `positioned` if they carry a position."""
     rows_first = positioned or (problem.reduction.ordered and problem.source in FLOATS)
     if problem.footprint is not None:
-        return Route([Method.SHIFTED] * LANES, False, rows_first, long)
+        return Route([Method.FOOTPRINT] * LANES, False, rows_first, long)
     methods = []
     for level, axis in enumerate(axes[:LANES]):
         row = math.prod(each.windows if rows_first else each.size for each in axes[level + 1 :])

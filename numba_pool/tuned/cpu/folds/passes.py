@@ -10,6 +10,7 @@ from ...steps import Steps
 from . import along, methods, shifted, sideways, tiling
 from .across import MOST_TAPS, across, every_stride, is_large_input
 from .buffers import Kind, Merge, vector_width
+from .footprints import fold_footprint
 from .load import fetch
 from .long_windows import Middles, fold_long
 from .methods import Method, Route
@@ -55,7 +56,7 @@ def plan(problem: KernelProblem, steps: Steps, stage: Stage) -> Callable[..., in
         _fold_levels(program, route, [level for level in levels if level != long], block, target)
     elif problem.footprint is not None:
         picked = problem.footprint.reshape([cut.axis.kernel for cut in program.cuts[:LANES]])
-        block = shifted.footprint(program, fetch(program, source), picked)
+        block = fold_footprint(program, fetch(program, source), picked)
         for level in levels:
             block = every_stride(program, block, level, program.cuts[level])
         across(program, block, {}, target)
@@ -123,7 +124,7 @@ def _suits_side_by_side(
 def _in_whole_vectors(program: Program, route: Route, source: Block) -> Block:
     """Lengthen the rows that a tile has in scratch, so that each starts where a vector does."""
     width, columns, bands = vector_width(program.steps), source.shape[WIDTH], source.shape[LANES]
-    if {Method.SLIDE, Method.SHIFTED}.isdisjoint(route.methods) or columns * bands <= 4 * width:
+    if not route.keeps_halo or columns * bands <= 4 * width:
         return source
     columns = round_up(columns, width // math.gcd(width, bands))
     return source.resized(WIDTH, columns, source.extents[WIDTH])

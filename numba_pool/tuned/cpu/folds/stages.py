@@ -22,7 +22,7 @@ from ...._engine.problem import DEPTH, HEIGHT, INNER, WIDTH, KernelProblem
 from ...._engine.run import Kernel
 from ...steps import Steps, needs_of, steps_for
 from ..intrinsics import SQUARE
-from . import methods, passes, shifted
+from . import footprints, methods, passes
 from .buffers import Kind
 from .long_windows import Middles
 from .methods import Method
@@ -78,7 +78,7 @@ def _steps(problem: KernelProblem, axes: list[Axis]) -> Steps:
         chosen[WIDTH] = methods.along_row(problem, axes[WIDTH], problem.inner, any_order=True)
     depth = sum(map(methods.merges_in_a_row, chosen, axes))
     if problem.footprint is not None:
-        depth = shifted.merges_in_a_row(problem.footprint)
+        depth = footprints.merges_in_a_row(problem.footprint)
     needs = needs_of(problem, depth, in_order=long is None and Method.REDUCE not in chosen)
 
     counts_taps = reduction.unit == 1 and not (reduction.divisor or reduction.count_padding)

@@ -49,16 +49,19 @@ def for_route(
     axes: list[Axis], route: Route, state_bytes: int, may_stretch: bool
 ) -> tuple[list[int], int]:
     """Give the extents of a tile, and the number of stretches that its rows are cut into."""
-    keeps_halo = Method.SLIDE in route.methods or Method.SHIFTED in route.methods
-    is_large = keeps_halo and max(axis.span for axis in axes) >= 8
+    is_large = route.keeps_halo and max(axis.span for axis in axes) >= 8
     lanes = min(axes[LANES].size, FEW_LANES if is_large else MOST_LANES)
     least = [1, 1, math.ceil(LEAST_ROW / lanes / _pace(axes[WIDTH])), lanes]
     lane_each = route.sideways and fills_a_square(axes[WIDTH])
     if route.sideways and not lane_each:  # there must be rows enough to fill a vector
         least[HEIGHT] = math.ceil(SQUARE / _pace(axes[HEIGHT])) if route.rows_first else SQUARE
         least[DEPTH] = math.ceil(SQUARE / axes[HEIGHT].windows)
-    if route.methods[HEIGHT] is Method.SHIFTED:  # its passes all run over the halo too
+    is_solid = route.methods[HEIGHT] is Method.FOOTPRINT and axes[DEPTH].span > 1
+    if route.methods[HEIGHT] is Method.SHIFTED or is_solid:  # all passes run over this halo too
         least[HEIGHT] = max(least[HEIGHT], 3 * axes[HEIGHT].span)
+    if route.methods[WIDTH] is Method.FOOTPRINT:  # its many passes need a tile that stays in cache
+        fitting = HALO_BYTES // (state_bytes * lanes * axes[DEPTH].span * axes[HEIGHT].span)
+        least[WIDTH] = min(least[WIDTH], max(fitting, 4 * axes[WIDTH].span))
     if route.long is not None:  # see `for_blocks`
         least[route.long] = axes[route.long].windows
     extents = _extents(axes, least, state_bytes)

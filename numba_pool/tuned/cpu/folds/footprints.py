@@ -1,0 +1,121 @@
+"""Fold a footprint as a list of *runs*, which are taps that follow one another along an axis.
+
+Runs of one length are folded once, and each then costs a single merge. They are taken from the
+shortest to the longest, so that each length can grow out of the one before::
+
+    . . 5 . .        the run of 5 is the run of 3,
+    . 3 5 3 .        with one more tap at each end
+    1 3 5 3 1
+    . 3 5 3 .
+    . . 5 . .
+
+So a disk costs what its diameter does, and not its area. Every step is a pass of `shifted`.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...._engine.arrays.dtypes import BOOL
+from . import shifted
+from .buffers import vector_width
+from .program import Block, Program
+from .shifted import MOST_OFFSETS
+from .tiles import LANES
+
+
+class Runs(NamedTuple):
+    """All the runs of one length.
+
+    Attributes
+    ----------
+    before, after
+        The taps that they add at each end of the next shorter length.
+    starts
+        A row for each run, with the indices of its first tap in the footprint.
+    """
+
+    before: int
+    after: int
+    starts: np.ndarray
+
+
+def fold_footprint(program: Program, source: Block, picked: np.ndarray) -> Block:
+    """Fold the window that starts at each element. The footprint has an axis for each level."""
+    target = (_merge_runs if picked.dtype == BOOL else shifted.weighted)(program, source, picked)
+    for level, taps in enumerate(picked.shape):
+        target = target.shortened(level, taps - 1)
+    return target
+
+
+def merges_in_a_row(picked: np.ndarray) -> int:
+    """Bound the number of merges that one value of a footprint's window passes through."""
+    if picked.dtype != BOOL:
+        return int(np.count_nonzero(picked))
+    _, loose, lengths = _list_runs(picked)
+    terms = [len(loose)]
+    for runs in lengths:  # a value goes on either in the growing run or in the result
+        digits = np.base_repr(runs.before, MOST_OFFSETS) + np.base_repr(runs.after, MOST_OFFSETS)
+        terms.append(max(sum(map(int, digits)), len(runs.starts)))
+    passes = sum(math.ceil(count / (MOST_OFFSETS - 1)) for count in terms)
+    return passes + 2 * _longest_growth(lengths).bit_length()
+
+
+def _longest_growth(lengths: list[Runs]) -> int:
+    return max((max(runs.before, runs.after) for runs in lengths), default=1)
+
+
+def _list_runs(picked: np.ndarray) -> tuple[int, np.ndarray, list[Runs]]:
+    """Give the level with the fewest runs, the taps that are best taken singly, and the runs."""
+    edges = [np.diff(picked, axis=n, prepend=False, append=False) for n in range(LANES)]
+    level = int(np.argmin([np.count_nonzero(each) for each in edges]))
+    points = np.argwhere(edges[level].swapaxes(level, -1))
+    sizes = (points[1::2] - points[::2])[:, -1]
+    points[:, [level, -1]] = points[:, [-1, level]]
+    step = np.eye(LANES, dtype=np.int64)[level]
+
+    loose, lengths, shorter, top = [], [], 0, 0
+    for size in np.unique(sizes).tolist():
+        starts = points[::2][sizes == size]
+        if (size - 1) * len(starts) <= MOST_OFFSETS:  # a pass of their own would save nothing
+            loose += [start + tap * step for start in starts for tap in range(size)]
+            continue
+        first = int(starts[:, level].min())
+        before = min(max(top - first, 0), size - shorter) if lengths else 0
+        lengths.append(Runs(before, size - shorter - before, starts))
+        shorter, top = size, first
+    return level, np.array(loose, np.int64).reshape(-1, LANES), lengths
+
+
+def _merge_runs(program: Program, source: Block, picked: np.ndarray) -> Block:
+    level, loose, lengths = _list_runs(picked)
+    pitches, gap = source.pitches[:LANES], source.pitches[level]
+    powers = shifted.powers_of_four(program, source, _longest_growth(lengths), gap)
+    grown = program.allocate(source, beside=powers.values())
+    target = program.allocate(source, beside=[*powers.values(), grown])
+    windows = source.reach - int((np.argwhere(picked) @ pitches).max())
+
+    # A run grows in place, so it is stored where the shortest run within it begins.
+    leads = list(itertools.accumulate(runs.before * gap for runs in lengths))
+    places = [runs.starts @ pitches + lead for runs, lead in zip(lengths, leads, strict=True)]
+    width = vector_width(program.steps)
+    terms, size = (source.start + loose @ pitches).tolist(), 0
+    for number, runs in enumerate(lengths):
+        wanted = np.concatenate(places[number:])  # by these runs, or by longer ones
+        first, last = int(wanted.min()), int(wanted.max())
+        first -= (first - leads[number]) % width  # so that whole vectors are aligned
+        start = first - leads[number]
+        parts = [grown.start + first] if size else []
+        parts += shifted.digits(powers, runs.before, start, gap)
+        parts += shifted.digits(powers, runs.after, start + (runs.before + size) * gap, gap)
+        shifted.merge(program, parts, grown.start + first, windows + last - first)
+        size += runs.before + runs.after
+
+        terms += (grown.start + places[number]).tolist()
+        shifted.merge(program, terms, target.start, windows)
+        terms = [target.start]
+    if not lengths:
+        shifted.merge(program, terms, target.start, windows)
+    return target
