@@ -22,8 +22,10 @@ from ...._engine.arrays.dtypes import BOOL
 from . import shifted
 from .buffers import vector_width
 from .program import Block, Program
-from .shifted import MOST_OFFSETS
+from .shifted import BASE
 from .tiles import LANES
+
+MOST_OFFSETS = 5  # in one pass: the result so far, and two on each side
 
 
 class Runs(NamedTuple):
@@ -57,7 +59,7 @@ def merges_in_a_row(picked: np.ndarray) -> int:
     _, loose, lengths = _list_runs(picked)
     terms = [len(loose)]
     for runs in lengths:  # a value goes on either in the growing run or in the result
-        digits = np.base_repr(runs.before, MOST_OFFSETS) + np.base_repr(runs.after, MOST_OFFSETS)
+        digits = np.base_repr(runs.before, BASE) + np.base_repr(runs.after, BASE)
         terms.append(max(sum(map(int, digits)), len(runs.starts)))
     passes = sum(math.ceil(count / (MOST_OFFSETS - 1)) for count in terms)
     return passes + 2 * _longest_growth(lengths).bit_length()
@@ -76,10 +78,11 @@ def _list_runs(picked: np.ndarray) -> tuple[int, np.ndarray, list[Runs]]:
     points[:, [level, -1]] = points[:, [-1, level]]
     step = np.eye(LANES, dtype=np.int64)[level]
 
-    loose, lengths, shorter, top = [], [], 0, 0
+    lengths: list[Runs] = []
+    loose, shorter, top = [], 0, 0
     for size in np.unique(sizes).tolist():
         starts = points[::2][sizes == size]
-        if (size - 1) * len(starts) <= MOST_OFFSETS:  # a pass of their own would save nothing
+        if (size - 1) * len(starts) < MOST_OFFSETS:  # a pass of their own would save nothing
             loose += [start + tap * step for start in starts for tap in range(size)]
             continue
         first = int(starts[:, level].min())
@@ -110,12 +113,12 @@ def _merge_runs(program: Program, source: Block, picked: np.ndarray) -> Block:
         parts = [grown.start + first] if size else []
         parts += shifted.digits(powers, runs.before, start, gap)
         parts += shifted.digits(powers, runs.after, start + (runs.before + size) * gap, gap)
-        shifted.merge(program, parts, grown.start + first, windows + last - first)
+        shifted.merge(program, parts, grown.start + first, windows + last - first, MOST_OFFSETS)
         size += runs.before + runs.after
 
         terms += (grown.start + places[number]).tolist()
-        shifted.merge(program, terms, target.start, windows)
+        shifted.merge(program, terms, target.start, windows, MOST_OFFSETS)
         terms = [target.start]
     if not lengths:
-        shifted.merge(program, terms, target.start, windows)
+        shifted.merge(program, terms, target.start, windows, MOST_OFFSETS)
     return target

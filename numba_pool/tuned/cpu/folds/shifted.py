@@ -20,7 +20,7 @@ from .buffers import Kind, Merge, Pass, States, pass_kernel, state_access, vecto
 from .program import Block, Program
 from .tiles import LANES, round_up
 
-MOST_OFFSETS = 4  # in one pass
+BASE = 4  # which is also the number of offsets in a pass
 MOST_WEIGHTS = 8
 
 
@@ -64,7 +64,7 @@ def moving(program: Program, source: Block, level: int) -> Block:
 def powers_of_four(program: Program, source: Block, taps: int, gap: int) -> dict[int, Block]:
     """Fold the runs of 1, 4, 16 ... that make up one of so many `taps`, which are `gap` apart."""
     powers = {1: source}
-    while (length := MOST_OFFSETS * max(powers)) < taps:
+    while (length := BASE * max(powers)) < taps:
         powers[length] = _fold_runs(program, powers, length, gap)
     return powers
 
@@ -79,18 +79,19 @@ def digits(powers: dict[int, Block], taps: int, offset: int, gap: int) -> list[i
     return places
 
 
-def merge(program: Program, places: list[int], to: int, length: int) -> None:
-    """Merge the states at some places in scratch, a few at a time. Only the first may be `to`."""
+def merge(program: Program, places: list[int], to: int, length: int, most: int) -> None:
+    """Merge states in scratch, from at `most` so many places at a time. The first may be `to`."""
     kernel, _ = _kernels(program.steps, program.merge)
     states, length = program.scratch[Kind.STATES], _whole_vectors(program, length)
-    for group in _groups(places, to, MOST_OFFSETS):
+    for group in _groups(places, to, most):
         program.add(kernel, states, group, to, length)
 
 
 def _fold_runs(program: Program, powers: dict[int, Block], taps: int, gap: int) -> Block:
     source = powers[1]
     target = program.allocate(source, beside=powers.values())
-    merge(program, digits(powers, taps, 0, gap), target.start, source.reach - (taps - 1) * gap)
+    length = source.reach - (taps - 1) * gap
+    merge(program, digits(powers, taps, 0, gap), target.start, length, BASE)
     return target
 
 

@@ -145,7 +145,7 @@ def counted_mode(
     full_size = min(4 * len(keys), len(table))
     size = min(max(full_size // 32, LEAST_TABLE), full_size)
     if np.uint64(highest - lowest) < np.uint64(size):
-        size = np.int64(highest - lowest) + 1
+        size = int(np.int64(highest - lowest)) + 1
         _count_in_buckets(keys, lowest, table, counts[:size])
     else:
         while not _count_by_hashing(keys, table, counts[:size]):
