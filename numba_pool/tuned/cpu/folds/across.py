@@ -149,7 +149,7 @@ def _kernel(
 
                 for turn in range((max(width, 1) + taps - 1) // taps if turns else 1):
                     for i in row_range(row.length):
-                        state = reread(target, to + i, 0, turn > 0, numbers) if turns else _empty
+                        state = _empty
                         for tap in unrolled_range(rows * taps):
                             # LLVM moves all that does not depend on `i` out of the loop.
                             j, k = tap // taps, tap % taps + turn * taps
@@ -164,7 +164,9 @@ def _kernel(
                             if by_area:
                                 weight = last_weight if k == width - 1 else 1.0
                                 new = weigh(new, first_weight if k == 0 else weight)
-                            state = merge(state, new) if turns or tap > 0 else new
+                            state = merge(state, new) if tap > 0 else new
+                        if turns:  # merging what came before last keeps a sum's errors small
+                            state = merge(reread(target, to + i, 0, turn > 0, numbers), state)
                         own_count = count * row.factors[uint64(row.first_factor) + i]
                         write(target, to + i, state, own_count, numbers)
 

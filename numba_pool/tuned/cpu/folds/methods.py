@@ -9,6 +9,7 @@ from ...._engine.axes import ADAPTIVE, PADDING, STRIDED, Axis
 from ...._engine.problem import KernelProblem
 from ..intrinsics import SQUARE
 from . import along
+from .across import MOST_TAPS
 from .tiles import LANES, WIDTH, folds
 
 LONG_ROW = 8  # elements, from which it pays to fold across rows
@@ -118,6 +119,8 @@ def merges_in_a_row(method: Method, axis: Axis) -> int:
         return min(axis.most_taps, 2 * axis.kernel.bit_length())
     if method is Method.REDUCE:
         return axis.most_taps // PARTIAL_SUMS + PARTIAL_SUMS // 2
+    if method is Method.ACROSS and axis.most_taps > 2 * MOST_TAPS and not is_crowded(axis):
+        return axis.most_taps // MOST_TAPS + MOST_TAPS  # within its turn, and then once a turn
     return axis.most_taps if folds(axis) else 0
 
 
