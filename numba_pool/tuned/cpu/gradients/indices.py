@@ -16,9 +16,11 @@ from numba import njit
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import FLOAT32, HALVES, INT64
+from ...._engine.axes import unpooled_axis
 from ...._engine.operator import Family
 from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
+from ..folds.tiles import advance
 from ..intrinsics import loader, masked_simd_range, simd_range, storer
 from ..threads import SCRATCH, Operand
 from .ranges import in_ranges, operands, parts_per_image
@@ -95,7 +97,10 @@ def plan_scatter(problem: KernelProblem) -> Kernel:
         (problem.outer, points * problem.inner),
     )
     arrays = operands((problem.source, pooled), (INT64, pooled), (problem.target, whole))
-    parts = min(parts_per_image(problem), points)
+    # Where windows straddle two parts, no branch can foresee which of them an index is in.
+    slowest = next((axis for axis in problem.windows.axes if axis.size > 1), unpooled_axis(1))
+    overlap = max(slowest.span - math.ceil(advance(slowest)), 0)
+    parts = min(parts_per_image(problem), math.ceil(slowest.size / (1 + 2 * overlap)))
     sums = -(-points // parts) * problem.inner if problem.target in HALVES else 0
     adds = problem.family is Family.MAX_BACKWARD
     kernel = _scatter_kernel(adds, problem.interleaved, problem.source, problem.target)
