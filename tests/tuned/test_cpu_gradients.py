@@ -139,6 +139,16 @@ def test_lp_pooling_is_right_near_overflow_and_underflow(power, value, length):
     np.testing.assert_allclose(found, 2 ** (1 / power - 1), 1e-6)
 
 
+@both_layouts
+def test_windows_with_unequal_counts_are_divided_a_few_images_at_a_time(channels_last):
+    images = 2 * numba.config.NUMBA_NUM_THREADS + 3
+    shape = laid_out((images, 11, 120, 121), channels_last)
+    args = awkward(shape, 1, finite=True), shape, 3, 1, 1
+    options = {"count_include_pad": False, "channels_last": channels_last}
+    _, names = compare(CPU_TUNED, "avg_pool2d_backward", assert_close, *args, **options)
+    assert names.count("tuned.divide_by_counts") > 1
+
+
 @pytest.mark.parametrize("block", [(1024, 2048), (128, 128), (1, 4096), (2048, 1)])
 def test_the_gradient_of_large_windows_needs_little_memory(block):
     shape = 2048, 4096

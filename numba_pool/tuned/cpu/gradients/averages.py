@@ -16,7 +16,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from numba import njit
+from numba import config, njit
 
 from ...._engine.arrays.dtypes import adding_type
 from ...._engine.arrays.views import View, packed
@@ -28,6 +28,8 @@ from ...._engine.run import Kernel
 from ...rows import Planner
 from ..intrinsics import loader, masked_simd_range, storer
 from .ranges import in_ranges, operands
+
+CACHED_SHARES = 2**18  # for each thread
 
 
 def applies(problem: KernelProblem) -> bool:
@@ -81,34 +83,47 @@ def plan(part: Planner, problem: KernelProblem) -> Kernel | None:
     divisor, real = problem.reduction.divisor, adding_type([problem.source])
     if not divisor and all(each.min() == each.max() for each in counts):
         divisor = math.prod(float(each[0]) for each in counts)
-    depth, height, width = map(_covers, problem.windows.axes)
-    covers = replace(problem.windows, axes=(depth, height, width))
-    add_up = part(
-        replace(
-            problem,
-            family=Family.FORWARD,
-            arrays={"input": problem.source if divisor else real, "output": problem.target},
-            windows=covers,
-            asked=covers,
-            reduction=averages(covers, divisor=divisor or 1.0),
-        )
-    )
-    if divisor or add_up is None:
-        return add_up
+    if divisor:
+        return part(_adding_covers(problem, problem.source, divisor))
 
+    # Take only so many images at a time that their shares are still in cache when they are added.
     row_counts, column_counts = np.outer(deep, high).ravel(), np.repeat(wide, problem.inner)
-    shape = problem.outer * len(row_counts), len(column_counts)
+    windows = len(row_counts) * len(column_counts)
+    turns = math.ceil(problem.outer * windows / (CACHED_SHARES * config.NUMBA_NUM_THREADS))
+    some = replace(problem, outer=math.ceil(problem.outer / turns))
+    if (add_up := part(_adding_covers(some, real, 1.0))) is None:
+        return None
+    shape = some.outer * len(row_counts), len(column_counts)
     arrays = operands((problem.source, shape), (real, shape))
     tables = row_counts.astype(real), column_counts.astype(real)
-    divide = in_ranges(problem, _dividing_kernel(problem.source), shape[0], *arrays, *tables)
-    room = packed(shape, real)
+    divide = in_ranges(some, _dividing_kernel(problem.source), shape[0], *arrays, *tables)
+    room, elements = packed(shape, real), math.prod(problem.windows.shape) * problem.inner
+    source_bytes, target_bytes = (
+        windows * problem.source.itemsize,
+        elements * problem.target.itemsize,
+    )
+    last = problem.outer - some.outer  # the last turn may repeat some images of the one before
 
     def run(grad_output: View, grad_input: View) -> None:
         shares = grad_output.place.scratch(room)
-        divide(grad_output, shares)
-        add_up(shares, grad_input)
+        for image in *range(0, last, some.outer), last:
+            divide(grad_output.seen_as(grad_output.spec, image * source_bytes), shares)
+            add_up(shares, grad_input.seen_as(grad_input.spec, image * target_bytes))
 
     return run
+
+
+def _adding_covers(problem: KernelProblem, source: np.dtype, divisor: float) -> KernelProblem:
+    depth, height, width = map(_covers, problem.windows.axes)
+    covers = replace(problem.windows, axes=(depth, height, width))
+    return replace(
+        problem,
+        family=Family.FORWARD,
+        arrays={"input": source, "output": problem.target},
+        windows=covers,
+        asked=covers,
+        reduction=averages(covers, divisor=divisor),
+    )
 
 
 def has_one_window(problem: KernelProblem) -> bool:
