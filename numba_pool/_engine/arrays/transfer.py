@@ -135,9 +135,8 @@ def to_numpy(name: str, array: Array) -> np.ndarray:
 def upload(place: Place, table: np.ndarray) -> View:
     """Put a small NumPy array, which is in C order, on the device of `place`."""
     spec = packed(table.shape, table.dtype)
-    if place.gpu is None:
+    if place.gpu is None or not table.size:  # an empty one is never read, so any address will do
         return View(spec, place, table.ctypes.data, table)
     view = place.scratch(spec)
-    if table.size:
-        place.gpu.upload(table, view)
+    place.gpu.upload(table, view)
     return view
