@@ -32,6 +32,11 @@ class Spec:
         """The strides, in elements."""
         return tuple(stride // self.dtype.itemsize for stride in self.strides)
 
+    @cached_property
+    def flat(self) -> "Spec":
+        """The memory of an array without gaps."""
+        return packed((self.size,), self.dtype)
+
     @property
     def order(self) -> Shape:
         """The axes, from the slowest in memory to the fastest."""
@@ -83,11 +88,11 @@ class View:
         return View(spec, self.place, self.pointer + offset, self.owner)
 
     def view(self, dtype: np.dtype) -> "View":
-        return self.seen_as(replace(self.spec, dtype=dtype))
+        return self if dtype is self.dtype else self.seen_as(replace(self.spec, dtype=dtype))
 
     def flat(self) -> "View":
         """See an array without gaps as its memory."""
-        return self.seen_as(packed((self.size,), self.dtype))
+        return self.seen_as(self.spec.flat)
 
     def numpy(self, read_only: bool = False) -> np.ndarray:
         """Make a NumPy array over the same addresses. Those of a real GPU must not be read."""
