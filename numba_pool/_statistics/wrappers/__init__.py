@@ -27,7 +27,8 @@ def apply(array: Wrapped, call: Call) -> Array:
     """Do a call of `reduce_windows` or `moving` on any array."""
     try:
         alone = call.statistic.weights is None and call.statistic.other is None
-        if alone and _is_bare(array) and (call.out is None or _is_bare(call.out)):
+        are_bare = _is_bare(array) and (alone or all(map(_is_bare, call.seconds.values())))
+        if are_bare and (call.out is None or _is_bare(call.out)):
             return call.on(array)
         if route := labelled.route_of(array):
             return route(array, call)
