@@ -179,10 +179,10 @@ class Stage:
 
     def chain(self, earlier: Kernel, slots: int, later: Kernel) -> Kernel:
         """Run this stage as two kernels, with a buffer of so many states between them."""
-        buffers, sources = self.buffers, len(self.sources)
+        allocate, sources = self.buffers.in_global_memory(slots), len(self.sources)
 
         def run(*arrays: View) -> None:
-            states = buffers.allocate(arrays[0], slots)
+            states = allocate(arrays[0])
             earlier(*arrays[:sources], *states)
             later(*states, *arrays[sources:])
 

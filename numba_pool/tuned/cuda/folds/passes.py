@@ -84,12 +84,12 @@ def plan(problem: KernelProblem) -> Kernel:
         own_stage = Stage(problem, needs, first=False, last=number == later[0])
         passes.append(_plan_pass(own_stage, _over_states(shape, number, axes[number]), 1))
         shape[number] = axes[number].windows
-    buffers, sources = stage.buffers, len(stage.sources)
+    buffers, sources = list(map(stage.buffers.in_global_memory, sizes)), len(stage.sources)
 
     def run(*arrays: View) -> None:
         source = arrays[:sources]
-        for fold_axis, size in zip(passes[:-1], sizes, strict=True):
-            target = buffers.allocate(arrays[0], size)
+        for fold_axis, allocate in zip(passes[:-1], buffers, strict=True):
+            target = allocate(arrays[0])
             fold_axis(*source, *target)
             source = target
         passes[-1](*source, *arrays[sources:])
@@ -140,10 +140,10 @@ def _plan_pass(stage: Stage, dimensions: list[Dimension], along: int) -> Kernel:
     slide_totals = _plan_pass(replace(earlier, first=False), each_core, 1)
     lines = math.prod(shape) // axis.windows
     find_cores = earlier.chain(find_totals, lines * totals, slide_totals)
-    buffers, sources = stage.buffers, len(stage.sources)
+    allocate, sources = stage.buffers.in_global_memory(lines * cores), len(stage.sources)
 
     def run(*arrays: View) -> None:
-        states = buffers.allocate(arrays[0], lines * cores)
+        states = allocate(arrays[0])
         find_cores(*arrays[:sources], *states)
         finish(*arrays[:sources], *states, *arrays[sources:])
 

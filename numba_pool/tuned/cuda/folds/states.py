@@ -61,13 +61,17 @@ class Buffers(NamedTuple):
 
         return shared_buffer
 
-    def allocate(self, beside: View, slots: int) -> tuple[View, View]:
-        """Make a buffer in global memory, on the device of another array."""
-        parts = beside.place.scratch(packed((slots * self.parts,), self.needs.working))
-        if not self.integers:
-            return parts, parts  # the second array is never touched
+    def in_global_memory(self, slots: int) -> Callable[[View], tuple[View, View]]:
+        """Give a function that makes a buffer on the device of another array."""
+        parts = packed((slots * self.parts,), self.needs.working)
         integers = packed((slots * self.integers,), self.needs.integer)
-        return parts, beside.place.scratch(integers)
+
+        def allocate(beside: View) -> tuple[View, View]:
+            first = beside.place.scratch(parts)
+            # Without integers, the second array is never touched.
+            return first, beside.place.scratch(integers) if integers.size else first
+
+        return allocate
 
 
 @functools.cache
