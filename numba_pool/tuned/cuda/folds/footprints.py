@@ -31,7 +31,7 @@ from ..layout import Layout, lay_out, target_offset
 from ..taps import find_plane, move_nearby
 from .access import Access, Line, Stage, line_reader
 
-MOST_WINDOWS = 8  # for a thread, unless their states would take more than WINDOW_BYTES
+MOST_WINDOWS = 16  # for a thread, unless their states would take more than WINDOW_BYTES
 WINDOW_BYTES = 160
 
 
