@@ -63,6 +63,7 @@ CALLS = [
         ((4, 5, 7), {"output_size": (2, 3)}), ((9, 301, 703), {"output_size": (120, 281)})),
     (DIRECT, "f4", "argmax", SKIP | {"axis": (1, 2), "order": (0, 2, 1)},
         ((4, 4, 6), strided(2, 2, 1)), ((9, 301, 203), strided(3, 2, 1))),
+    (DIRECT, "f4", "argmin", NODATA, ((19, 6), strided(2, 2)), ((901, 703), strided(3, 2))),
     (GROUPS, "f4", "mean", SKIP | {"weights": (1,), "ceil_mode": True},
         ((6, 8), {"size": 2.5}), ((301, 703), {"size": 2.5})),
     (GROUPS, "f8", "corr", {"other": (0, 1)},

@@ -58,6 +58,7 @@ def lay_out_across(
     images = dimension._replace(
         axis=unpooled_axis(counts[along]),
         step=dimension.step * stride,
+        position_step=dimension.position_step * stride,
         second=dimension.second._replace(step=dimension.second.step * stride),
         digit=Digit.of(math.prod(counts[along + 1 :]), in_grid),
     )

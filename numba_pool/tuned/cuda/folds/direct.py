@@ -10,6 +10,7 @@ The innermost loop runs over images, so one compiled kernel serves windows of ev
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numba.extending import register_jitable
@@ -45,11 +46,14 @@ COLUMNS_AT_ONCE = 6
 
 @functools.cache
 def _kernel(
-    access: Access, integer: IndexType, together: int, columns_at_once: int, fractional_rank: int
+    access: Access,
+    integer: IndexType,
+    together: int,
+    columns_at_once: int,
+    find_shift: Callable[..., Triple],
 ) -> CudaKernel:
     accumulate, write, move, vector = access.accumulate, access.write, access.move, access.vector
     has_cval, new_states = access.has_cval, access.buffers.in_registers(together * vector)
-    find_shift = fractional.shift_finder(fractional_rank) if fractional_rank else image_shift
 
     @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
     def fold_across_images(
@@ -121,6 +125,14 @@ def image_shift(
 
 
 @register_jitable
+def window_shift(
+    image: Index, images: Dimension, plane: Tap, layout: Layout, window: Triple, second: np.ndarray
+) -> Triple:
+    """Do `image_shift` for images that lie along a pooled axis, where positions differ too."""
+    return image * images.step, broadcast_offset(image, images.second), image * images.position_step
+
+
+@register_jitable
 def shifted(tap: Tap, shifts: np.ndarray, member: int) -> Tap:
     return Tap(
         like(tap.offset + shifts[member, 0], tap.kind),
@@ -132,10 +144,8 @@ def shifted(tap: Tap, shifts: np.ndarray, member: int) -> Tap:
 
 def _find_images(problem: KernelProblem) -> int | None:
     """Choose the slowest of the seven axes that can serve as images."""
-    carries_position = problem.with_indices or problem.reducer.gives_position
     for number, dimension in enumerate(list_dimensions(problem)[:INNER]):
-        shifts_position = carries_position and number in POOLED
-        if is_even(dimension.axis) and dimension.axis.windows >= FEW_IMAGES and not shifts_position:
+        if is_even(dimension.axis) and dimension.axis.windows >= FEW_IMAGES:
             return number
     return None
 
@@ -159,8 +169,10 @@ def plan(problem: KernelProblem) -> Kernel:
     most_states = stage.states_per_thread
     vector = min(channels_per_thread(problem), most_states)
     dimensions, along = flattened(list_dimensions(problem, vector)), _find_images(problem) or OUTER
+    find_shift = window_shift if along in POOLED else image_shift
     if rank:
         dimensions, along = fractional.with_samples(dimensions, rank), OUTER
+        find_shift = fractional.shift_finder(rank)
 
     width, image_count = dimensions[WIDTH].axis, dimensions[along].axis.windows
     together, columns_at_once = most_states // 2, 1
@@ -176,7 +188,7 @@ def plan(problem: KernelProblem) -> Kernel:
     layout = layout._replace(position_origin=problem.position_origin)
     access = stage.access(vector)
     integer = index_type_for(dimensions)
-    kernel = _kernel(access, integer, together, columns_at_once, rank)
+    kernel = _kernel(access, integer, together, columns_at_once, find_shift)
     scalars = layout, images, plan_counts(problem, vector), problem.numbers
     launch = launch_threads(kernel, layout.threads, *scalars)
     return stage.wire(launch, problem.windows.for_kernels()[1])
