@@ -20,7 +20,6 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from .. import launch
 from .._engine.arrays.dtypes import INT64
 from .._engine.arrays.rounding import converter, stored
 from .._engine.arrays.transfer import upload
@@ -28,11 +27,14 @@ from .._engine.arrays.views import View, packed
 from .._engine.axes import STRIDED, Axes, Axis, count_taps, window
 from .._engine.devices.cuda import Kernel as CudaKernel
 from .._engine.devices.cuda import cuda
-from .._engine.devices.gpu import Prepared
 from .._engine.problem import KernelProblem
 from .._engine.run import Kernel
 from ..intervals import Triple
 from .cpu.threads import runner
+from .cuda.boxes import Interior, find_interior_corner, list_interiors
+from .cuda.dimensions import dense_dimensions, index_type_for, list_dimensions
+from .cuda.indexing import IndexType
+from .cuda.launching import launch_threads
 
 REASON = "each position is then counted from its own window's first tap"
 TASK = 2**13  # results that a thread of the CPU numbers at a time
@@ -93,7 +95,7 @@ def taps_before(
 
 
 @functools.cache
-def _twins(convert: Callable[..., int]) -> tuple[Kernel, CudaKernel]:
+def _twins(convert: Callable[..., int], integer: IndexType) -> tuple[Kernel, CudaKernel]:
     """`winners` holds each window's winning position, or -1. It may be `output` itself."""
 
     @njit(_nrt=False)  # counting references to the tables would take most of the time
@@ -135,19 +137,42 @@ def _twins(convert: Callable[..., int]) -> tuple[Kernel, CudaKernel]:
         table: np.ndarray,
         picked: np.ndarray,
         layout: Layout,
+        interiors: tuple[Interior, ...],
     ) -> None:
-        for point in range(cuda.grid(1), len(output), cuda.gridsize(1)):
-            index, first = (0, 0, 0), layout.origin
+        """In an interior window, a difference of positions counts the taps of the whole box."""
+        point = cuda.grid(1)
+        if point >= len(output):
+            return
+        winner, (corner, is_interior) = (
+            winners[point],
+            find_interior_corner(integer(point), interiors),
+        )
+        number = winner - layout.origin - corner
+        if winner < 0:
+            number = -1
+        elif is_interior:
+            number = picked[number] if len(picked) else number
+        else:
+            index, number = (0, 0, 0), winner - layout.origin
             for axis in range(3):
                 along = window_index(point, layout, axis) if layout.axes[axis].windows > 1 else 0
                 index = index[1], index[2], along
-                first += first_position(along, axis, layout, table)
-            number = -1 if winners[point] < 0 else winners[point] - first
+                number -= first_position(along, axis, layout, table)
             if number > 0 and not layout.counts_taps:
                 number = taps_before(number, index, layout, table, picked)
-            output[point] = convert(number, output.dtype.type(0))
+        output[point] = convert(number, output.dtype.type(0))
 
     return number_winners_cpu, number_winners_cuda
+
+
+def _interiors(problem: KernelProblem) -> tuple[Interior, ...]:
+    """Describe the whole windows without dilation, with their corners given as positions."""
+    steps = [dimension.position_step for dimension in list_dimensions(problem)]
+    dense = zip(dense_dimensions(problem.seven_axes()[0]), steps, strict=True)
+    interiors = list_interiors([dimension._replace(step=step) for dimension, step in dense])
+    if problem.windows.each("dilation") == (1, 1, 1):
+        return interiors
+    return tuple(interior._replace(windows=0) for interior in interiors)
 
 
 def for_winners(problem: KernelProblem) -> KernelProblem:
@@ -172,9 +197,10 @@ def numbering(find_winners: Kernel, problem: KernelProblem) -> Kernel:
     picked = np.empty(0, INT64) if footprint is None else footprint.cumsum(dtype=INT64) - 1
 
     target, at = stored(problem.target), list(problem.arrays).index("output")
-    on_cpu, on_gpu = _twins(converter(problem.target))
+    on_cpu, on_gpu = _twins(converter(problem.target), index_type_for(list_dimensions(problem)))
     size = problem.planes * math.prod(out_shape)
-    prepared = Prepared(on_gpu, *launch.grid_stride(size), (layout,), False, REASON)
+    prepared = launch_threads(on_gpu, size, layout, _interiors(problem))
+    prepared = replace(prepared, flat=False, reason=REASON)
     tasks = math.ceil(size / problem.inner / pixels_per_task(problem.inner))
     full = math.prod(windows.kernel) if solid else -1
     in_tasks = runner(problem, on_cpu, tasks, table, picked, layout, full)
