@@ -22,6 +22,7 @@ class Family(enum.Enum):
     UNPOOL = enum.auto()
     UNPOOL_BACKWARD = enum.auto()
     RANK_BACKWARD = enum.auto()  # of a quantile, a minimum or a maximum among the statistics
+    FOLD_BACKWARD = enum.auto()  # of any other statistic
     COPY = enum.auto()  # into another memory order
 
 
