@@ -137,12 +137,14 @@ def call_moving(gpu):
         (np.float32, "median", {"size": 9, "skipna": True}),
         (np.float64, "quantile", {"size": 9, "q": 0.1}),
         (np.uint8, "median", {"size": 50, "nodata": 0}),
+        (np.float64, "mode", {"size": 15}),
+        (np.int16, "mode", {"size": 50}),
     ]:
         pool.moving(gpu.wrap(np.zeros((999, 999), dtype)), reducer, **arguments)
 
 
 def call_large_windows(gpu):
-    """Reach radix select, and hash tables in shared memory, in global memory and in both."""
+    """Reach bisection, radix select, and hash tables in shared memory, global memory and both."""
     for dtype, reducer, size in [
         (BFLOAT16, "median", 50),
         (np.int64, "median", 999),
@@ -234,7 +236,7 @@ def call_function_with_args(gpu):
 
 
 def call_statistic_gradients(gpu):
-    """Reach the reference kernels for a fold and for a rank, and the tuned ones for a rank."""
+    """Reach the reference kernels for a fold and for a rank, and the tuned ones."""
     moving = dict.fromkeys(("align", "cval", "footprint")) | {"axis": (1, 2), "border": "mirror"}
     for choice, dtype, reducer, channels in [
         ("reference", np.float32, "corr", 1),

@@ -12,7 +12,8 @@ from reduce_checks import in_order, run, stored_in, weighted
 
 from numba_pool import explain, moving, reduce_windows
 
-NETWORK, OVERLAPPING, SELECT = "sort_in_registers", "slide_through_ranks", "radix_select"
+NETWORK, OVERLAPPING = "sort_in_registers", "slide_through_ranks"
+BISECT, SELECT = "bisect_keys", "radix_select"
 HASH, MERGE, FUNCTION = "count_in_hash_table", "merge_hash_tables", "function_of_views"
 SKIP, NODATA, SLOPE = {"skipna": True}, {"nodata": 2, "min_count": 3}, {"args": (3.0,)}
 RING = np.array([[0, 1, 1, 1, 0], [1, 0, 0, 1, 1], [1, 1, 0, 0, 1], [1, 1, 1, 1, 0]])
@@ -43,11 +44,14 @@ TINY = [
     (OVERLAPPING, "f8", (30,), "median", bordered(52, "mirror", **SKIP)),
     (OVERLAPPING, "i8", (40,), "quantile", {"footprint": COMB, "border": "omit", "q": 1} | NODATA),
     (OVERLAPPING, "f8", (246,), "median", strided(51, 3, 0, dilation=2)),
-    (SELECT, "f4", (11, 23), "median", {"size": (11, 10), "ceil_mode": True} | SKIP),
-    (SELECT, "f4", (2, 110), "quantile", {"size": 110, "axis": 1, "q": 0.7}),
-    (SELECT, "i1", (1, 3), "median", bordered(DISK, "nearest", **NODATA)),
-    (SELECT, "i8", (70,), "median", {"edges": [0, 2, 70], "dtype": "int64"}),
-    (SELECT, "u1", (91, 92), "quantile", {"output_size": 1, "q": 0.4}),
+    (OVERLAPPING, "f8", (30,), "mode", bordered(52, "mirror", **SKIP)),
+    (OVERLAPPING, "i8", (40,), "mode", {"footprint": COMB, "border": "omit"} | NODATA),
+    (BISECT, "f4", (11, 23), "median", {"size": (11, 10), "ceil_mode": True} | SKIP),
+    (BISECT, "f4", (2, 110), "quantile", {"size": 110, "axis": 1, "q": 0.7}),
+    (BISECT, "i1", (1, 3), "median", bordered(DISK, "nearest", **NODATA)),
+    (BISECT, "i8", (70,), "median", {"edges": [0, 2, 70], "dtype": "int64"}),
+    (BISECT, "u1", (5, 3, 7, 2), "median", {"size": (5, 3, 6), "axis": (0, 1, 2)}),
+    (SELECT, "u1", (127, 131), "quantile", {"output_size": 1, "q": 0.4}),
     (HASH, "f4", (11, 23), "mode", {"size": (11, 10), "ceil_mode": True} | SKIP),
     (HASH, "f2", (2, 110), "mode", {"size": 110, "axis": 1}),
     (HASH, "i1", (1, 3), "mode", bordered(DISK, "constant", cval=-1, **NODATA)),
@@ -68,12 +72,23 @@ LARGE = [
     (OVERLAPPING, "i8", (301, 203), "quantile", bordered(DISK, "omit", q=0.8, **NODATA)),
     (OVERLAPPING, "f8", (21, 25, 27, 2), "median", strided((5, 7, 6, 1), 1) | SKIP),
     (OVERLAPPING, "u1", (401, 403), "median", strided((51, 45), (2, 1), 20)),
-    (SELECT, "f4", (1030, 1003), "median", {"size": 50, "ceil_mode": True} | SKIP),
+    (OVERLAPPING, "u1", (301, 203), "mode", {"size": 15, "border": "omit"}),
+    (OVERLAPPING, "f4", (301, 203), "mode", strided((13, 17), (1, 2), 9, dilation=(3, 2))),
+    (OVERLAPPING, "f8", (3, 10_003), "mode", bordered(252, "wrap", axis=1, **SKIP)),
+    (OVERLAPPING, "i1", (101, 103), "mode", bordered(DISK, "constant", cval=-1, **NODATA)),
+    (OVERLAPPING, "f4", (401, 403), "mode", strided((51, 45), (2, 1), 20) | SKIP),
+    (BISECT, "f4", (1030, 1003), "median", {"size": 11, "ceil_mode": True}),
+    (BISECT, "f4", (1030, 1003), "median", {"size": 50, "ceil_mode": True} | SKIP),
+    (BISECT, "f2", (1030, 1003), "quantile", {"size": 128, "q": 0.3} | SKIP),
+    (BISECT, "i8", (365, 31, 33), "median", {"size": 365, "axis": 0, "dtype": "int64"}),
+    (BISECT, "i2", (41, 45, 57), "median", strided((5, 7, 9), (4, 5, 6), 3, 2) | NODATA),
+    (SELECT, "f8", (1530, 1503), "median", {"size": 100, "ceil_mode": True} | SKIP),
+    (SELECT, "i2", (3, 2), "median", bordered((131, 141), ("wrap", "constant"), **NODATA)),
     (SELECT, "f4", (1030, 1003), "median", {"size": 256, "ceil_mode": True} | SKIP),
     (SELECT, "f4", (1030, 1003), "quantile", {"size": (1030, 150), "q": 0.7}),
-    (SELECT, "i8", (365, 31, 33), "median", {"size": 365, "axis": 0, "dtype": "int64"}),
     (SELECT, "u1", (1030, 1003), "quantile", {"output_size": 1, "q": 0.4}),
-    (HASH, "i1", (101, 103), "mode", bordered(DISK, "constant", cval=-1, **NODATA)),
+    (HASH, "f8", (1530, 1503), "mode", {"size": 100, "ceil_mode": True}),
+    (HASH, "i1", (2, 3), "mode", bordered(DISK, "constant", cval=-1, **NODATA)),
     (HASH, "f4", (1030, 1003), "mode", {"size": 50, "ceil_mode": True} | SKIP),
     (HASH, "u8", (1030, 1003), "mode", {"size": 70}),
     (MERGE, "i2", (1030, 1003), "mode", {"output_size": 1, "nodata": 2}),
@@ -143,13 +158,38 @@ def test_a_function_gets_its_window_in_the_callers_order(reducer, size):
 
 @pytest.mark.parametrize(
     ("kernel", "reducer", "length"),
-    [(NETWORK, "median", 6), (NETWORK, "mode", 6), (SELECT, "median", 102), (HASH, "mode", 102)],
+    [
+        (NETWORK, "median", 6),
+        (NETWORK, "mode", 6),
+        (BISECT, "median", 102),
+        (HASH, "mode", 102),
+        pytest.param(SELECT, "median", 20_002, marks=pytest.mark.gpu),
+    ],
 )
 def test_windows_of_extremes_and_of_nothing(kernel, reducer, length):
     """The two middle values differ in their first digit, and tie for the mode."""
     rows = [[-np.inf, np.inf], [-1e-40, 3e38], [np.inf, np.nan], [np.nan, np.nan]]
     x = np.tile(np.float32(rows), length // 2)
     check(kernel, x, reducer, {"size": length, "axis": 1} | SKIP)
+
+
+@pytest.mark.parametrize("length", [70, pytest.param(9001, marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("apart", [1, 30, 60])
+def test_moving_modes_of_values_that_each_come_twice(apart, length):
+    """There are more of them than a histogram has bins, and some windows hold no pair."""
+    rng = np.random.default_rng(0)
+    pairs = rng.permutation(length * apart).reshape(length, 1, apart).repeat(2, axis=1)
+    x = pairs.ravel()[:length].astype(np.float64)
+    check(OVERLAPPING, x, "mode", bordered(52, "omit"))
+
+
+@pytest.mark.gpu
+def test_a_moving_mode_with_more_ties_than_16_bits_count():
+    x = (np.arange(300_000) // 100_000).astype(np.uint8)
+    results = []
+    launches = explain(lambda: results.append(run(CUDA_TUNED, moving, x, "mode", 70_001)))
+    assert OVERLAPPING in launches[-1].kernel
+    np.testing.assert_array_equal(results[0], x)
 
 
 @pytest.mark.gpu

@@ -19,7 +19,7 @@ from ...launch import blocks_for
 from .dimensions import POOLED, Dimension, list_dimensions, tap_mask
 from .indexing import Divisor, Index, divide, divide_by_constant, is_within, item
 from .layout import Layout, find_window, lay_out
-from .taps import Tap, find_plane, move
+from .taps import Tap, as_element, find_plane, move
 
 NO_FOOTPRINT = -1
 
@@ -152,3 +152,9 @@ def find_nth_tap(number: Index, box: Box, boxes: Boxes, table: np.ndarray) -> Ta
         slab, row, column = table[3 * number], table[3 * number + 1], table[3 * number + 2]
         index = like(slab, number), like(row, number), like(column, number)
     return find_tap_at(index, box, boxes.layout)
+
+
+@register_jitable
+def find_element_at(index: Triple, box: Box, layout: Layout) -> Tap:
+    """Do `find_tap_at` for a call that has no border, which takes no branch."""
+    return as_element(_move_in_box(index, box, layout, False))

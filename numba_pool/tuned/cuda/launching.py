@@ -13,7 +13,7 @@ import numpy as np
 from ..._engine.arrays.dtypes import BITS, FLOAT16
 from ..._engine.arrays.rounding import stored
 from ..._engine.arrays.transfer import upload
-from ..._engine.arrays.views import Spec, View, packed
+from ..._engine.arrays.views import Spec, View
 from ..._engine.devices.cuda import Kernel as CudaKernel
 from ..._engine.devices.gpu import Prepared
 from ..._engine.problem import KernelProblem
@@ -22,6 +22,7 @@ from ...intervals import Triple
 from ...launch import MAX_GRID, blocks_for
 
 BLOCK = 256  # threads
+LARGEST_BLOCK = 1024
 WARP = 32
 SHARED_BYTES = 32_768  # for a block, so that several fit on a multiprocessor
 FULL_GPU = 132 * 1024  # the threads that an H100 runs at once with these kernels
@@ -49,8 +50,10 @@ def blocks_per_window(problem: KernelProblem) -> tuple[Triple, Triple]:
     """Give a grid and a block for large windows. Windows lie along x, and their blocks along y."""
     windows = problem.planes * math.prod(problem.windows.out_shape)
     wanted = blocks_for(problem.windows.most_taps, TAPS_PER_THREAD)  # threads for a window
-    threads = min(blocks_for(wanted, WARP) * WARP, BLOCK)
-    parts = max(min(wanted, 2 * FULL_GPU // windows) // threads, 1)
+    threads, parts = min(blocks_for(wanted, WARP) * WARP, LARGEST_BLOCK), 1
+    if windows * threads < FULL_GPU:
+        threads = min(threads, BLOCK)
+        parts = max(min(wanted, FULL_GPU // windows) // threads, 1)
     return (min(windows, MAX_GRID[0]), parts, 1), (threads, 1, 1)
 
 
@@ -92,10 +95,9 @@ def with_scratch(launch: Callable[..., None], table: np.ndarray, *scratch: Spec)
     def run(input: View, *others: View) -> None:
         place, output = input.place, others[-1]
         # An empty array is never read, so any address will do for it.
-        listed = upload(place, table) if table.size else input.seen_as(packed((0,), table.dtype))
         room = [place.scratch(spec) if spec.size else input.seen_as(spec) for spec in scratch]
-        results = output.seen_as(packed((output.size,), stored(output.dtype)))
-        launch(input.flat(), *others[:-1], listed, *room, results)
+        results = output.flat().view(stored(output.dtype))
+        launch(input.flat(), *others[:-1], upload(place, table), *room, results)
 
     return run
 

@@ -10,7 +10,7 @@ from ..rows import Kernel, Row, always, kernel_from
 from . import function, transpose
 from .folds import chords, direct, footprints, fractional, passes, strips, thread_groups
 from .gradients import averages, checkerboard, maxima, norms, quantiles, unpool
-from .ranks import hashing, network, overlapping, selection
+from .ranks import bisection, hashing, network, overlapping, selection
 
 _DIRECT = "a thread can find its window once, and fold it in many images"
 _GATHER = "an element that gathers from the windows over it needs no atomics"
@@ -57,7 +57,12 @@ TABLE: list[Row] = [
     ),
     Row({FoldReducer}, always, footprints.plan, "neighbouring windows can share their loads", True),
     Row({Rank, Mode}, network.applies, network.plan, "a small window sorts in registers", True),
-    Row({Rank}, overlapping.applies, overlapping.plan, "windows can share a sorted tile", True),
+    Row(
+        {Rank, Mode}, overlapping.applies, overlapping.plan, "windows can share a sorted tile", True
+    ),
+    Row(
+        {Rank}, bisection.applies, bisection.plan, "a few threads have registers for a window", True
+    ),
     Row({Rank}, always, selection.plan, "a block can select from a window without sorting", True),
     Row({Mode}, always, hashing.plan, "a block can count a window's values together", True),
     Row({WindowFunction}, always, function.plan, "a window can be a view of the input", True),

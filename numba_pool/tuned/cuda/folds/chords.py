@@ -25,7 +25,7 @@ from ...._engine.run import Kernel
 from ...steps import needs_of
 from ..dimensions import Dimension, tap_mask
 from ..indexing import uint32
-from ..launching import BLOCK, SHARED_BYTES, power_of_two_below
+from ..launching import BLOCK, LARGEST_BLOCK, SHARED_BYTES, power_of_two_below
 from . import strips
 from .access import Access, Line, Stage, line_reader
 from .footprints import list_runs
@@ -34,7 +34,6 @@ from .states import Buffer
 # The steps. Adding has the row of a tap as its argument, and taking has a column of the footprint.
 RESTART, ADD, SHARE, TAKE = range(4)
 ROWS = 8  # in a strip
-LARGEST_BLOCK = 1024  # threads
 TAPS_PER_STEP = 1.5  # that `footprints` folds in the time of one step
 
 

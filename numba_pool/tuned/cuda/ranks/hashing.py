@@ -1,9 +1,9 @@
 """The mode of large windows: a block counts its window's values in a hash table.
 
-A value's key is hashed to a slot. A thread claims that slot with an atomic compare-and-swap, moves
-on to the next if another key has it (linear probing), and adds 1 to the slot's count. The block
-then scans the table for the largest count, and for the smallest key that has it. So the cost grows
-only as the window does, where a sort's would grow faster.
+A value's key is hashed to a slot. A thread claims that slot with an atomic compare-and-swap, hashes
+again if another key has it, and adds 1 to the slot's count. The block then scans the table for the
+smallest key that has the largest count. So the cost grows only as the window does, where a sort's
+would grow faster.
 
 The table is in shared memory if it fits. If windows are too few to fill the GPU, several blocks
 share each: they count parts of it in shared memory, and add those to one table in global memory.
@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
+from ...._engine.arrays.dtypes import like
 from ...._engine.arrays.views import packed
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
@@ -26,11 +27,11 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....launch import blocks_for
 from ....reducers import Number
-from ..boxes import Box, Boxes, describe_boxes, find_box, find_nth_tap
+from ..boxes import Boxes, describe_boxes, find_box
 from ..dimensions import index_type_for, list_dimensions
 from ..indexing import Index, IndexType
-from ..launching import BLOCK, SCRATCH, blocks_per_window, in_steps, with_scratch
-from .ordering import Keys, Order, keys_for, order_for
+from ..launching import BLOCK, LARGEST_BLOCK, SCRATCH, blocks_per_window, in_steps, with_scratch
+from .visiting import Reading, Visited, Window, key_visitor
 
 MOST_SHARED_BYTES = 48 * 1024  # that a block may have
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
@@ -60,28 +61,49 @@ def _clear(slots: HashTable) -> None:
 
 @cuda.jit(device=True)
 def _claim_slot(keys: np.ndarray, key: Number) -> np.uint64:
-    """Find the slot of a key. The first thread to bring that key takes an empty one."""
+    """Find the slot of a key. The first thread to bring that key takes an empty one.
+
+    Trying the next slot would build up long runs of full ones, and a warp waits for its unluckiest
+    thread. So a key tries the slots of a random sequence, which comes to every one in the end.
+    """
     if key == 0:
         return np.uint64(ZERO)
-    mixed = np.uint64(key) * GOLDEN >> np.uint64(32)
-    slot = np.uint64(FIRST_HASHED) + (mixed * np.uint64(len(keys) - FIRST_HASHED) >> np.uint64(32))
+    mixed, hashed = np.uint64(key), np.uint64(len(keys) - FIRST_HASHED)
     while True:
+        mixed = mixed * GOLDEN + np.uint64(1)
+        slot = np.uint64(FIRST_HASHED) + ((mixed >> np.uint64(32)) * hashed >> np.uint64(32))
         found = cuda.atomic.cas(keys, slot, type(key)(0), key)
         if found == 0 or found == key:
             return slot
-        slot += np.uint64(1)
-        slot = slot if slot < np.uint64(len(keys)) else np.uint64(FIRST_HASHED)
 
 
 @cuda.jit(device=True)
-def _find_most(slots: HashTable, thread: int, threads: int) -> None:
-    most = valid = slots.counts[ZERO] if thread == 0 else slots.counts.dtype.type(0)
-    for slot in range(FIRST_HASHED + thread, len(slots.keys), threads):
-        count = slots.counts[np.uint64(slot)]
-        most, valid = max(most, count), valid + count
-    if valid:
-        cuda.atomic.max(slots.counts, WINNER, most)
-        cuda.atomic.add(slots.counts, VALID, valid)
+def _count_key(most: Index, key: Number, given: tuple[HashTable, int]) -> Index:
+    """Count a key so many times. The largest count that any thread sees is the winner's."""
+    slots, times = given
+    return max(most, cuda.atomic.add(slots.counts, _claim_slot(slots.keys, key), times) + times)
+
+
+@cuda.jit(device=True)
+def _hand_in(slots: HashTable, own: Visited) -> None:
+    """Add what one thread has seen to the slots that describe the whole window."""
+    cuda.atomic.max(slots.counts, WINNER, own.result)
+    cuda.atomic.add(slots.counts, VALID, own.valid)
+    cuda.atomic.add(slots.counts, NANS, own.nans)
+
+
+@cuda.jit(device=True)
+def _add_table(total: HashTable, own: HashTable) -> None:
+    """Add a block's own table to the one that it shares with other blocks."""
+    most = total.counts.dtype.type(0)
+    for slot in range(cuda.threadIdx.x, len(own.keys), cuda.blockDim.x):
+        count = own.counts[slot]
+        if slot in (NANS, VALID):
+            cuda.atomic.add(total.counts, slot, count)
+        elif count and slot != WINNER:
+            most = like(_count_key(most, own.keys[slot], (total, count)), most)
+    if most:
+        cuda.atomic.max(total.counts, WINNER, most)
 
 
 @cuda.jit(device=True)
@@ -97,44 +119,24 @@ def _find_winner(slots: HashTable, thread: int, threads: int) -> None:
 
 
 @functools.cache
-def _steps(order: Order, keys: Keys) -> tuple[Callable[..., None], Callable[..., Number]]:
-    read, write = order.read, order.write
-    key, to_key, to_value = keys.dtype.type, keys.to_key, keys.to_value
-
-    @cuda.jit(device=True)
-    def count_taps(
-        slots: HashTable,
-        start: Index,
-        stop: Index,
-        window: tuple[np.ndarray, Box, Boxes, np.ndarray],
-        numbers: Numbers,
-    ) -> None:
-        input, box, boxes, table = window
-        number = type(stop)(start + cuda.threadIdx.x)
-        while number < stop:
-            tap = find_nth_tap(number, box, boxes, table)
-            value, is_valid, is_nan = read(input, tap.offset, tap.kind, numbers)
-            if is_valid:
-                cuda.atomic.add(slots.counts, _claim_slot(slots.keys, to_key(value)), 1)
-            if is_nan:
-                cuda.atomic.add(slots.counts, NANS, 1)
-            number = type(stop)(number + cuda.blockDim.x)
-        cuda.syncthreads()
+def _steps(reading: Reading) -> tuple[Callable[..., Visited], Callable[..., Number]]:
+    write, key, to_value = reading.order.write, reading.keys.dtype.type, reading.keys.to_value
 
     @register_jitable
     def write_winner(slots: HashTable, numbers: Numbers) -> Number:
         mode = to_value(key(~slots.keys[WINNER]))
         return write(mode, mode, 0.0, slots.counts[VALID], slots.counts[NANS] > 0, numbers)
 
-    return count_taps, write_winner
+    return key_visitor(reading, _count_key), write_winner
 
 
 @functools.cache
-def _block_kernel(order: Order, keys: Keys, shared_slots: int, integer: IndexType) -> CudaKernel:
+def _block_kernel(reading: Reading, shared_slots: int, integer: IndexType) -> CudaKernel:
     """Without `shared_slots`, each block has its table in a row of global memory."""
-    (count_taps, write_winner), key = _steps(order, keys), keys.dtype.type
+    (count_keys, write_winner), key = _steps(reading), reading.keys.dtype.type
+    _possible = 2 ** min(reading.keys.bits, 62)  # keys
 
-    @cuda.jit(launch_bounds=BLOCK)
+    @cuda.jit(launch_bounds=LARGEST_BLOCK)
     def count_in_hash_table(
         input: np.ndarray,
         table: np.ndarray,
@@ -151,11 +153,12 @@ def _block_kernel(order: Order, keys: Keys, shared_slots: int, integer: IndexTyp
             own_keys, own_counts = all_keys[cuda.blockIdx.x], all_counts[cuda.blockIdx.x]
         for point in range(cuda.blockIdx.x, boxes.layout.threads, cuda.gridDim.x):
             box = find_box(integer(point), boxes, table)
-            size = _slots_for(box.taps)
+            size = _slots_for(min(box.taps, _possible))
             slots = HashTable(own_keys[:size], own_counts[:size])
             _clear(slots)
-            count_taps(slots, 0, box.taps, (input, box, boxes, table), numbers)
-            _find_most(slots, cuda.threadIdx.x, cuda.blockDim.x)
+            window = Window(input, box, boxes, table)
+            share = cuda.threadIdx.x, box.taps, cuda.blockDim.x
+            _hand_in(slots, count_keys(window, share, (slots, 1), numbers))
             cuda.syncthreads()
             _find_winner(slots, cuda.threadIdx.x, cuda.blockDim.x)
             cuda.syncthreads()
@@ -166,10 +169,10 @@ def _block_kernel(order: Order, keys: Keys, shared_slots: int, integer: IndexTyp
 
 
 @functools.cache
-def _grid_kernel(order: Order, keys: Keys, integer: IndexType) -> CudaKernel:
-    (count_taps, write_winner), key = _steps(order, keys), keys.dtype.type
-    part = 4 * BLOCK  # taps
-    size = _slots_for(part)
+def _grid_kernel(reading: Reading, integer: IndexType) -> CudaKernel:
+    (count_keys, write_winner), key = _steps(reading), reading.keys.dtype.type
+    part = 8 * BLOCK  # taps
+    size = _slots_for(min(part, 2**reading.keys.bits))
 
     @cuda.jit(launch_bounds=BLOCK)
     def merge_hash_tables(
@@ -182,27 +185,21 @@ def _grid_kernel(order: Order, keys: Keys, integer: IndexType) -> CudaKernel:
         step: int,
         numbers: Numbers,
     ) -> None:
-        """Blocks cannot wait for each other, so each of four steps takes a launch."""
+        """Blocks cannot wait for each other, so each of three steps takes a launch."""
         own_keys = cuda.shared.array(size, key)
-        own = HashTable(own_keys, cuda.shared.array(size, integer))
+        own = HashTable(own_keys, cuda.shared.array(size, np.int32))
         point, threads = cuda.blockIdx.x, cuda.gridDim.y * cuda.blockDim.x
         thread = cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x
         total = HashTable(all_keys[point], all_counts[point])
         if step == 0:
-            box = find_box(integer(point), boxes, table)
-            for start in range(cuda.blockIdx.y * part, box.taps, cuda.gridDim.y * part):
+            window = Window(input, find_box(integer(point), boxes, table), boxes, table)
+            for start in range(cuda.blockIdx.y * part, window.box.taps, cuda.gridDim.y * part):
                 _clear(own)
-                stop = integer(min(start + part, box.taps))
-                count_taps(own, start, stop, (input, box, boxes, table), numbers)
-                for slot in range(cuda.threadIdx.x, size, cuda.blockDim.x):
-                    if own.counts[slot]:
-                        same = np.uint64(NANS)
-                        if slot != NANS:
-                            same = _claim_slot(total.keys, own.keys[slot])
-                        cuda.atomic.add(total.counts, same, own.counts[slot])
+                share = start + cuda.threadIdx.x, min(start + part, window.box.taps), BLOCK
+                _hand_in(own, count_keys(window, share, (own, 1), numbers))
+                cuda.syncthreads()
+                _add_table(total, own)
         elif step == 1:
-            _find_most(total, thread, threads)
-        elif step == 2:
             _find_winner(total, thread, threads)
         elif thread == 0:
             output[point] = write_winner(total, numbers)
@@ -212,17 +209,16 @@ def _grid_kernel(order: Order, keys: Keys, integer: IndexType) -> CudaKernel:
 
 def plan(problem: KernelProblem) -> Kernel:
     (boxes, table), numbers = describe_boxes(problem), problem.numbers
-    order, keys = order_for(problem), keys_for(problem.source)
-    integer = index_type_for(list_dimensions(problem))
-    dtypes = keys.dtype, np.dtype(integer)
+    reading, integer = Reading.of(problem), index_type_for(list_dimensions(problem))
+    dtypes = reading.keys.dtype, np.dtype(integer)
     (blocks, parts, _), block = blocks_per_window(problem)
-    slots = _slots_for(min(problem.windows.most_taps, 2**keys.bits))
+    slots = _slots_for(min(problem.windows.most_taps, 2**reading.keys.bits))
     # So many tables in global memory have no more slots than the input calls for.
     most_tables = max(SCRATCH, 2 * problem.planes * math.prod(problem.windows.shape)) // slots
 
     if parts > 1 and blocks <= most_tables:
-        kernel, grid = _grid_kernel(order, keys, integer), (blocks, parts, 1)
-        scalars = [(boxes, step, numbers) for step in range(4)]
+        kernel, grid = _grid_kernel(reading, integer), (blocks, parts, 1)
+        scalars = [(boxes, step, numbers) for step in range(3)]
         steps = [Prepared(kernel, grid, block, each, flat=False) for each in scalars]
         scratch = [packed((blocks, slots), dtype) for dtype in dtypes]
         return with_scratch(in_steps(steps), table, *scratch)
@@ -231,6 +227,6 @@ def plan(problem: KernelProblem) -> Kernel:
     if shared_slots * sum(dtype.itemsize for dtype in dtypes) > MOST_SHARED_BYTES:
         shared_slots = 0
         blocks = tables = min(blocks, blocks_for(SCRATCH, slots))
-    kernel = _block_kernel(order, keys, shared_slots, integer)
+    kernel = _block_kernel(reading, shared_slots, integer)
     launch = Prepared(kernel, (blocks, 1, 1), block, (boxes, numbers), flat=False)
     return with_scratch(launch, table, *(packed((tables, slots), dtype) for dtype in dtypes))

@@ -1,4 +1,4 @@
-"""Any rank of large windows that overlap: a block sorts a tile once, for all the windows in it.
+"""A rank or the mode of large windows that overlap: a block sorts a tile once, for all of them.
 
 The block notes each element's *rank* in the sorted tile. A thread then slides a window through the
 tile, and keeps a *pivot*: a rank, and the number of the window's elements below it. A step changes
@@ -10,7 +10,8 @@ the wanted element, which is seldom far::
                             ^ - - - - - - > ^        from a pivot with 1 below, to the third
 
 So a k by k window costs about k steps and not k squared, for any type and any footprint. The tile
-is in shared memory, unless the windows are too large for that.
+is in shared memory, unless the windows are too large for that. For a mode, the thread first
+slides `histograms` through the same windows.
 """
 
 import functools
@@ -29,33 +30,30 @@ from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....launch import MAX_GRID, blocks_for
-from ....reducers import Rank
+from ....reducers import Mode, Rank, Reducer, part_way
 from ..boxes import Box, find_tap_at, unravel
 from ..dimensions import index_type_for, list_dimensions, tap_mask
-from ..indexing import Index, IndexType, int32, int64, uint32
-from ..launching import BLOCK, FULL_GPU, SCRATCH, with_scratch
+from ..indexing import Index, IndexType, ScalarType, int32, int64, uint32
+from ..launching import BLOCK, FULL_GPU, SCRATCH, SHARED_BYTES, with_scratch
 from ..taps import only_if
+from .histograms import NO_REPEAT, labeller, mode_finder
 from .ordering import Order, order_for
 from .tiles import (
     GLOBAL_BLOCK,
-    SHARED_TILE,
+    LONGEST_RUN,
     Run,
     TapLists,
+    Tile,
     Tiles,
     cut_tiles,
     find_run,
     find_tile,
     list_taps,
+    shared_room,
 )
 
-# Sorting one element of a tile takes as long as `selection` does for so many taps.
-SHARED_COST, GLOBAL_COST = 2, 6
-
-
-class Tile(NamedTuple):
-    values: np.ndarray  # sorted
-    offsets: np.ndarray  # of the value that has each rank
-    ranks: np.ndarray  # of the value at each offset
+# Sorting one element of a tile takes as long as the other kernels do for so many taps.
+SHARED_COST, GLOBAL_COST = 9, 36
 
 
 class WindowCounts(NamedTuple):
@@ -102,12 +100,24 @@ def _walk(
 
 
 @functools.cache
-def _kernel(reducer: Rank, order: Order, in_shared: bool, integer: IndexType) -> CudaKernel:
-    read, write, position_of = order.read, order.write, reducer.position
+def _kernel(
+    reducer: Reducer, order: Order, room: int, counter: ScalarType, integer: IndexType
+) -> CudaKernel:
+    """`room` is the size of the tile in shared memory, or 0 if it is in global memory.
+
+    `counter` is a type that can count a window's taps.
+    """
+    read, write, in_shared, is_mode = order.read, order.write, room > 0, isinstance(reducer, Mode)
+    # A mode has no parameter, so it gets the quantile 0, which is the minimum.
+    position_of = reducer.position if isinstance(reducer, Rank) else part_way
     value_of, highest = order.dtype.type, highest_value(order.dtype)
     small = np.uint16 if in_shared else np.int32
     # Two numbers that no real rank or offset has.
     nan_rank, absent = small(np.iinfo(small).max - 1), small(np.iinfo(small).max)
+    _threads, _arrays = _count_threads(reducer, in_shared), _count_arrays(reducer)
+    _stretches = _threads + 1
+    label_repeats = labeller(absent)
+    find_modes = mode_finder(_threads, SHARED_BYTES // 4 if in_shared else SHARED_BYTES, counter)
 
     @cuda.jit(device=True)
     def load_and_rank(
@@ -149,6 +159,7 @@ def _kernel(reducer: Rank, order: Order, in_shared: bool, integer: IndexType) ->
     def slide(
         tile: Tile,
         run: Run,
+        modes: np.ndarray,
         table: np.ndarray,
         output: np.ndarray,
         geometry: tuple[Tiles, TapLists],
@@ -156,7 +167,7 @@ def _kernel(reducer: Rank, order: Order, in_shared: bool, integer: IndexType) ->
     ) -> None:
         """Slide a window through a run, and write each result."""
         tiles, lists = geometry
-        corner, pivot = run.corner, int32(tiles.size // 2)
+        corner, pivot = run.corner, int32(position_of(tiles.size, numbers.parameter))
         below, ranked, nans = count(tile.ranks, pivot, corner, table, lists.whole)
         for step in range(run.length):
             if step:
@@ -168,7 +179,9 @@ def _kernel(reducer: Rank, order: Order, in_shared: bool, integer: IndexType) ->
                 corner = int32(corner + tiles.strides[0])
             position, low, high = position_of(ranked, numbers.parameter), highest, highest
             wanted = int32(position)
-            if ranked and not nans:
+            if is_mode and modes[step] != NO_REPEAT:
+                low = high = tile.values[modes[step]]
+            elif ranked and not nans:
                 if below <= wanted:  # the pivot itself may be the first member on the way up
                     pivot, below = int32(pivot - 1), int32(below - 1)
                 pivot = _walk(pivot, wanted - below, tile, corner, table, lists)
@@ -178,38 +191,55 @@ def _kernel(reducer: Rank, order: Order, in_shared: bool, integer: IndexType) ->
             result = write(low, high, position - wanted, valid, nans > 0, numbers)
             output[run.point + step * run.point_step] = result
 
-    @cuda.jit(launch_bounds=BLOCK if in_shared else GLOBAL_BLOCK)
+    @cuda.jit(launch_bounds=_threads)
     def slide_through_ranks(
         input: np.ndarray,
         table: np.ndarray,
         all_values: np.ndarray,
-        all_ranks: np.ndarray,
+        all_integers: np.ndarray,
         output: np.ndarray,
         tiles: Tiles,
         lists: TapLists,
         numbers: Numbers,
     ) -> None:
-        block = cuda.blockIdx.x
+        block, geometry = cuda.blockIdx.x, (tiles, lists)
         if in_shared:
-            values = cuda.shared.array(SHARED_TILE, value_of)
-            offsets = cuda.shared.array(SHARED_TILE, small)
-            tile = Tile(values, offsets, cuda.shared.array(SHARED_TILE, small))
+            values = cuda.shared.array(room, value_of)
+            integers = cuda.shared.array((_arrays, room), small)
         else:
-            tile = Tile(all_values[block], all_ranks[block, 0], all_ranks[block, 1])
+            values, integers = all_values[block], all_integers[block]
+        tile = Tile(values, integers[0], integers[1], integers[-2], integers[-1])
+        started = cuda.shared.array(_stretches, np.int32)
+        modes = cuda.local.array(LONGEST_RUN, np.int32)
         for number in range(block, tiles.layout.threads, cuda.gridDim.x):
             load_and_rank(tile, input, find_tile(integer(number), tiles), tiles, numbers)
+            if is_mode:
+                labels = label_repeats(tile, tiles.size, started)
             runs = tiles.runs[0] * tiles.runs[1] * tiles.runs[2]
             for each in range(cuda.threadIdx.x, runs, cuda.blockDim.x):
                 run = find_run(integer(number), int32(each), tiles)
                 if run.length > 0:
-                    slide(tile, run, table, output, (tiles, lists), numbers)
+                    if is_mode:
+                        find_modes(modes, tile, labels, run, table, geometry)
+                    slide(tile, run, modes, table, output, geometry, numbers)
 
     return slide_through_ranks
 
 
-def _count_blocks(tiles: Tiles) -> int:
-    most = MAX_GRID[0] if tiles.size <= SHARED_TILE else blocks_for(SCRATCH, tiles.size)
-    return min(tiles.layout.threads, most)
+def _count_arrays(reducer: Reducer) -> int:
+    """Count the arrays of integers in a `Tile`. Only a mode has labels."""
+    return 4 if isinstance(reducer, Mode) else 2
+
+
+def _count_threads(reducer: Reducer, in_shared: bool) -> int:
+    """For a mode, fewer threads leave each a larger histogram."""
+    if in_shared:
+        return BLOCK
+    return GLOBAL_BLOCK // 2 if isinstance(reducer, Mode) else GLOBAL_BLOCK
+
+
+def _count_blocks(tiles: Tiles, in_shared: bool) -> int:
+    return min(tiles.layout.threads, MAX_GRID[0] if in_shared else blocks_for(SCRATCH, tiles.size))
 
 
 def applies(problem: KernelProblem) -> bool:
@@ -217,20 +247,23 @@ def applies(problem: KernelProblem) -> bool:
         return False
     tiles = cut_tiles(problem)
     cost = SHARED_COST
-    if tiles.size > SHARED_TILE:  # and a few such tiles would leave most of the GPU idle
-        cost = GLOBAL_COST * blocks_for(FULL_GPU, _count_blocks(tiles) * GLOBAL_BLOCK)
+    if tiles.size > shared_room(problem):  # and a few such tiles would leave most of the GPU idle
+        cost = GLOBAL_COST * blocks_for(FULL_GPU, _count_blocks(tiles, False) * GLOBAL_BLOCK)
     pays = problem.planes * problem.windows.reads >= cost * tiles.layout.threads * tiles.size
     return pays and tiles.size < 2**30 and bool(tap_mask(problem).any())
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    order, tiles = order_for(problem), cut_tiles(problem)
-    (table, lists), in_shared = list_taps(problem, tiles), tiles.size <= SHARED_TILE
-    kernel = _kernel(problem.reducer, order, in_shared, index_type_for(list_dimensions(problem)))
-    blocks, pairs = _count_blocks(tiles), blocks_for(tiles.size, 2)
-    threads = min(pairs, BLOCK) if in_shared else GLOBAL_BLOCK
+    order, tiles, room = order_for(problem), cut_tiles(problem), shared_room(problem)
+    (table, lists), in_shared = list_taps(problem, tiles), tiles.size <= room
+    integer = index_type_for(list_dimensions(problem))
+    counter = np.int16 if problem.windows.most_taps < 2**15 else np.int32
+    kernel = _kernel(problem.reducer, order, room if in_shared else 0, counter, integer)
+    blocks, pairs = _count_blocks(tiles, in_shared), blocks_for(tiles.size, 2)
+    threads = min(pairs, _count_threads(problem.reducer, in_shared))
     scalars = tiles, lists, problem.numbers
     launch = Prepared(kernel, (blocks, 1, 1), (threads, 1, 1), scalars, flat=in_shared)
     rows = 0 if in_shared else blocks
     values = packed((rows, tiles.size), order.dtype)
-    return with_scratch(launch, table, values, packed((rows, 2, tiles.size), np.dtype(np.int32)))
+    integers = packed((rows, _count_arrays(problem.reducer), tiles.size), np.dtype(np.int32))
+    return with_scratch(launch, table, values, integers)

@@ -1,8 +1,9 @@
-"""Any rank of large windows, by radix select: a block finds the value one digit at a time.
+"""Any rank of huge windows, by radix select: a block finds the value one digit at a time.
 
-Each value has a *key*, an unsigned integer that sorts as the value does. The block counts the keys'
-first digits in a histogram, which shows the first digit of the key that it wants. It then counts
-the second digits of the keys that start with that one, and so on. Nothing is moved or sorted::
+A window that is too large for `bisection` must be read again in each round, so a round here finds
+a whole byte of the wanted key. The block counts the keys' first digits in a histogram, which shows
+the first digit of the key that it wants. It then counts the second digits of the keys that start
+with that one, and so on. Nothing is moved or sorted::
 
     keys            52  17  58  55  90  13      wanted: rank 3, counting from 0
     first digits    1: two   5: three   9: one  it is rank 1 of those that start with 5
@@ -27,59 +28,61 @@ from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number, Rank
-from ..boxes import Box, Boxes, describe_boxes, find_box, find_nth_tap
+from ..boxes import Boxes, describe_boxes, find_box
 from ..dimensions import index_type_for, list_dimensions
 from ..indexing import Index, IndexType, uint32
-from ..launching import BLOCK, blocks_per_window, in_steps, with_scratch
-from .ordering import Keys, Order, keys_for, order_for
+from ..launching import LARGEST_BLOCK, blocks_per_window, in_steps, with_scratch
+from .visiting import Reading, Window, key_visitor
 
-DIGIT_BITS = 4
+DIGIT_BITS = 8
 RADIX = 2**DIGIT_BITS
-# A histogram has bins for the keys that start as `low` does, then for those that start as `high`
-# does, and then a count of NaNs.
-NANS = 2 * RADIX
-BINS = NANS + 1
+GROUP = 16  # bins
+# A histogram has bins for the keys that start as `low` does, and then for those that start as
+# `high` does. The total of each group of bins follows, and then the counts of valid taps and NaNs.
+GROUPS = 2 * RADIX
+VALID = GROUPS + GROUPS // GROUP
+NANS, BINS = VALID + 1, VALID + 2
+
+
+@cuda.jit(device=True)
+def _count_digit(unused: Index, key: Number, given: tuple) -> Index:
+    """Count one digit of a key, if its earlier digits are those of `low` or of `high`."""
+    histogram, shift, low, high = given
+    leading = like(key >> shift, key)
+    prefix, digit = like(leading >> like(DIGIT_BITS, key), key), uint32(uint32(leading) % RADIX)
+    if (prefix == low) | (prefix == high):
+        bin = digit if prefix == low else uint32(RADIX + digit)
+        cuda.atomic.add(histogram, bin, 1)
+        cuda.atomic.add(histogram, uint32(GROUPS + bin // GROUP), 1)
+    return unused
+
+
+@register_jitable
+def _skip_bins(histogram: np.ndarray, first: int, count: int, rank: Index) -> tuple[int, Index]:
+    """Find which of some bins holds a rank, and the rank within that bin."""
+    bin = total = skipped = like(0, rank)
+    for number in range(count - 1):  # stopping early would make each load wait for the last
+        total = like(total + histogram[uint32(first + number)], rank)
+        if total <= rank:
+            bin, skipped = like(bin + 1, rank), total
+    return bin, like(rank - skipped, rank)
 
 
 @register_jitable
 def _find_bin(histogram: np.ndarray, rank: Index) -> tuple[int, Index]:
-    """Find the bin that holds a rank, and the rank within that bin."""
-    bin = uint32(0)
-    while bin < NANS - 1 and rank >= histogram[bin]:
-        bin, rank = uint32(bin + 1), like(rank - histogram[bin], rank)
-    return bin, rank
+    """Find the group first, which spares going through all the bins."""
+    group, rank = _skip_bins(histogram, GROUPS, GROUPS // GROUP, rank)
+    bin, rank = _skip_bins(histogram, group * GROUP, GROUP, rank)
+    return group * GROUP + bin, rank
 
 
 @functools.cache
-def _kernel(reducer: Rank, order: Order, keys: Keys, integer: IndexType) -> CudaKernel:
-    read, write, position_of = order.read, order.write, reducer.position
-    key, to_key, to_value = keys.dtype.type, keys.to_key, keys.to_value
-    digits = keys.bits // DIGIT_BITS
+def _kernel(reducer: Rank, reading: Reading, integer: IndexType) -> CudaKernel:
+    write, position_of = reading.order.write, reducer.position
+    key, to_value = reading.keys.dtype.type, reading.keys.to_value
+    digits, count_digits = reading.keys.bits // DIGIT_BITS, key_visitor(reading, _count_digit)
 
-    @cuda.jit(device=True)
-    def count_digits(
-        histogram: np.ndarray,
-        digit: int,
-        prefixes: tuple[Number, Number],
-        window: tuple[np.ndarray, Box, Boxes, np.ndarray],
-        numbers: Numbers,
-    ) -> None:
-        """Count one digit of the keys whose earlier digits are one of the two `prefixes`."""
-        (low, high), (input, box, boxes, table) = prefixes, window
-        shift = key((digits - 1 - digit) * DIGIT_BITS)
-        number = integer(cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x)
-        while number < box.taps:
-            tap = find_nth_tap(number, box, boxes, table)
-            value, is_valid, is_nan = read(input, tap.offset, tap.kind, numbers)
-            leading = key(to_key(value) >> shift)
-            prefix, bin = key(leading >> key(DIGIT_BITS)), uint32(leading & key(RADIX - 1))
-            if is_valid & ((prefix == low) | (prefix == high)):
-                cuda.atomic.add(histogram, bin if prefix == low else uint32(RADIX + bin), 1)
-            if is_nan:
-                cuda.atomic.add(histogram, NANS, 1)
-            number = integer(number + cuda.gridDim.y * cuda.blockDim.x)
-
-    @cuda.jit(launch_bounds=BLOCK)
+    @cuda.jit(launch_bounds=LARGEST_BLOCK)
     def radix_select(
         input: np.ndarray,
         table: np.ndarray,
@@ -92,27 +95,31 @@ def _kernel(reducer: Rank, order: Order, keys: Keys, integer: IndexType) -> Cuda
         """Earlier launches have put the histograms of `counted` digits in `totals`."""
         histograms = cuda.shared.array((digits, BINS), integer)
         own_bins = range(cuda.threadIdx.x, BINS, cuda.blockDim.x)
+        thread = cuda.blockIdx.y * cuda.blockDim.x + cuda.threadIdx.x
         for point in range(cuda.blockIdx.x, boxes.layout.threads, cuda.gridDim.x):
-            window = input, find_box(integer(point), boxes, table), boxes, table
-            for digit in range(digits):
-                for bin in own_bins:
+            window = Window(input, find_box(integer(point), boxes, table), boxes, table)
+            share = thread, window.box.taps, cuda.gridDim.y * cuda.blockDim.x
+            for bin in own_bins:
+                for digit in range(digits):
                     histograms[digit, bin] = totals[point, digit, bin] if digit < counted else 0
             cuda.syncthreads()
 
-            low, high, valid, rank, fraction = key(0), key(0), integer(0), integer(0), 0.0
+            low, high, rank, fraction = key(0), key(0), integer(0), 0.0
             for digit in range(digits):
                 histogram = histograms[digit]
                 if digit >= counted:
-                    count_digits(histogram, digit, (low, high), window, numbers)
+                    shift = key((digits - 1 - digit) * DIGIT_BITS)
+                    own = count_digits(window, share, (histogram, shift, low, high), numbers)
+                    cuda.atomic.add(histogram, VALID, own.valid)
+                    cuda.atomic.add(histogram, NANS, own.nans)
                     cuda.syncthreads()
                     if cuda.gridDim.y > 1:
                         for bin in own_bins:
-                            cuda.atomic.add(totals, (point, digit, bin), histogram[bin])
+                            if histogram[bin]:
+                                cuda.atomic.add(totals, (point, digit, bin), histogram[bin])
                         return
                 if digit == 0:
-                    for bin in range(RADIX):
-                        valid = integer(valid + histogram[bin])
-                    position = position_of(valid, numbers.parameter)
+                    position = position_of(histogram[VALID], numbers.parameter)
                     rank, fraction = integer(position), position - integer(position)
                 high_bin, _ = _find_bin(histogram, integer(rank + 1) if fraction > 0 else rank)
                 low_bin, rank = _find_bin(histogram, rank)
@@ -120,7 +127,7 @@ def _kernel(reducer: Rank, order: Order, keys: Keys, integer: IndexType) -> Cuda
                 low = key(key(RADIX) * low + key(low_bin % RADIX))
 
             if cuda.threadIdx.x == 0:
-                has_nan = histograms[0, NANS] > 0
+                valid, has_nan = histograms[0, VALID], histograms[0, NANS] > 0
                 ends = to_value(low), to_value(high)
                 output[point] = write(ends[0], ends[1], fraction, valid, has_nan, numbers)
             cuda.syncthreads()
@@ -129,9 +136,9 @@ def _kernel(reducer: Rank, order: Order, keys: Keys, integer: IndexType) -> Cuda
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    (boxes, table), keys = describe_boxes(problem), keys_for(problem.source)
-    integer = index_type_for(list_dimensions(problem))
-    kernel = _kernel(problem.reducer, order_for(problem), keys, integer)
+    (boxes, table), reading = describe_boxes(problem), Reading.of(problem)
+    integer = index_type_for(list_dimensions(problem), 2 * problem.windows.most_taps)
+    kernel = _kernel(problem.reducer, reading, integer)
     (blocks, parts, _), block = blocks_per_window(problem)
 
     def prepare(parts: int, counted: int) -> Prepared:
@@ -139,7 +146,7 @@ def plan(problem: KernelProblem) -> Kernel:
 
     if parts == 1:
         return with_scratch(prepare(1, 0), table, packed((0, 0, 0), np.dtype(integer)))
-    digits = keys.bits // DIGIT_BITS
+    digits = reading.keys.bits // DIGIT_BITS
     launches = [*(prepare(parts, digit) for digit in range(digits)), prepare(1, digits)]
     return with_scratch(
         in_steps(launches), table, packed((blocks, digits, BINS), np.dtype(integer))

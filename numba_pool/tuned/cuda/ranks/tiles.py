@@ -19,6 +19,7 @@ from ...._engine.axes import Axis
 from ...._engine.problem import KernelProblem
 from ....intervals import Triple
 from ....launch import blocks_for
+from ....reducers import Mode
 from ..boxes import Box, unravel
 from ..dimensions import POOLED, list_dimensions, stride_in_taps, tap_mask
 from ..indexing import Index, divide, index_along, int32, int64, item
@@ -26,8 +27,18 @@ from ..launching import BLOCK
 from ..layout import Layout, lay_out, target_offset
 from ..taps import find_plane
 
-SHARED_TILE = 4096  # elements. With values of 8 bytes they fill a block's shared memory.
+LONGEST_RUN = 64  # of windows whose modes a thread keeps
 GLOBAL_BLOCK = 1024  # threads for a larger tile, so that few tiles at a time compete for the cache
+
+
+class Tile(NamedTuple):
+    """A tile's arrays. The last two are only for a mode: see `histograms`."""
+
+    values: np.ndarray  # sorted
+    offsets: np.ndarray  # of the value that has each rank
+    ranks: np.ndarray  # of the value at each offset
+    labels: np.ndarray  # of the value at each offset
+    label_ranks: np.ndarray  # the first rank that has each label
 
 
 class Tiles(NamedTuple):
@@ -99,14 +110,19 @@ def tile_order(problem: KernelProblem) -> list[int]:
     return [first, *(axis for axis in range(3) if axis != first)]
 
 
+def shared_room(problem: KernelProblem) -> int:
+    """Count the elements of 8 bytes that fit in a block's shared memory, with their ranks."""
+    return 2048 if isinstance(problem.reducer, Mode) else 4096
+
+
 def cut_tiles(problem: KernelProblem) -> Tiles:
     """Cut tiles that fit in shared memory, or larger ones if a window would take half of it."""
     dimensions, pooled = list_dimensions(problem), [POOLED[axis] for axis in tile_order(problem)]
     axes = [dimensions[number].axis for number in pooled]
     box = math.prod(axis.kernel for axis in axes)
     # In a tile that is much larger than a window, the pivot would have far to walk.
-    room, most_runs = min(8 << box.bit_length(), SHARED_TILE), BLOCK
-    if 2 * box > SHARED_TILE:
+    room, most_runs = min(8 << box.bit_length(), shared_room(problem)), BLOCK
+    if 2 * box > shared_room(problem):
         room, most_runs = 4 << box.bit_length(), GLOBAL_BLOCK // 2
     windows = _fit_windows(axes, room)
     depth, height, width = _shape(axes, windows)
@@ -116,6 +132,8 @@ def cut_tiles(problem: KernelProblem) -> Tiles:
         phases = min(axis.period, axis.windows)
         counts[number] = blocks_for(axis.windows, in_tile * axis.period) * phases
     run = blocks_for(windows[0], max(most_runs // (windows[1] * windows[2]), 1))
+    if isinstance(problem.reducer, Mode):
+        run = min(run, LONGEST_RUN)
     slabs, rows, columns = map(stride_in_taps, axes)
     return Tiles(
         layout=lay_out(dimensions, pooled, counts),
