@@ -15,6 +15,7 @@ Arrays reach a kernel as ``(batch, channels, depth, height, width)``.
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import njit, prange
@@ -34,6 +35,7 @@ from .._engine.run import Kernel
 from .._engine.windows import Windows
 from ..intervals import Triple, ravel, unravel
 from ..launch import Buffer, thread_point
+from ..reducers import Reducer
 from .one_window import Window, area_inside, extent, find_tap, footprint_weight, inlined, tap_reader
 from .reference import NO_BROADCAST, Records, for_locate, locate
 from .slopes import Derivative
@@ -304,8 +306,23 @@ def _as_given(windows: Windows, reduction: Reduction, derivative: Derivative) ->
     return reduction
 
 
+@dataclass(frozen=True)
+class Differentiated(Reducer):
+    """A fold, as a tuned backward kernel sees it."""
+
+    slope: Callable[..., float]
+
+
+def _with_slope(windows: Windows, reduction: Reduction, derivative: Derivative) -> Reduction:
+    return replace(reduction, reducer=Differentiated(derivative.slope))
+
+
 FOLD_BACKWARD = Operator(
-    _launch_gather, spreads=True, takes=("input", "second", "grad_output", *TERMS, "output")
+    _launch_gather,
+    spreads=True,
+    takes=("input", "second", "grad_output", *TERMS, "output"),
+    tuned=Family.FOLD_BACKWARD,
+    reduction=_with_slope,
 )
 RANK_BACKWARD = Operator(
     _launch_rank, spreads=True, tuned=Family.RANK_BACKWARD, reduction=_as_given

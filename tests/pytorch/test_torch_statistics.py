@@ -216,6 +216,30 @@ def test_the_tuned_kernels_for_ranks_in_the_simulator(reducer, windows, interlea
     assert "tuned.note_sources" in names and "tuned.gather_noted" in names
 
 
+TUNED_FOLDS = [
+    ("std", "reflect", False),
+    ("mean-weights", "strided", True),
+    pytest.param("corr", "constant-nearest", True, marks=slow),
+    pytest.param("cov", "long-mirror-wrap", False, marks=slow),
+    pytest.param("var", "keep-missing", False, marks=slow),
+    pytest.param("std-weights", "blocks", False, marks=slow),
+    pytest.param("mean", "cross", False, marks=slow),
+    pytest.param("mean", "min-count", True, marks=slow),
+    pytest.param(
+        "sum", ("moving", {"footprint": TAPS, "border": "wrap", **SKIP}), False, marks=slow
+    ),
+]
+
+
+@pytest.mark.parametrize(("reducer", "windows", "interleaved"), TUNED_FOLDS)
+def test_the_tuned_cuda_kernel_for_folds(reducer, windows, interleaved):
+    if SIMULATED:
+        names = check_in_simulator(CUDA_TUNED, *rank_call(reducer, windows, interleaved))
+    else:
+        names = check(*rank_call(reducer, windows, interleaved, device="cuda"))
+    assert "tuned.gather_slopes" in names
+
+
 @pytest.mark.parametrize("kernels", ["reference", "tuned"])
 def test_a_rank_with_nan_infinities_and_neighbouring_floats(kernels, device):
     """The mean of two neighbouring floats rounds to one of them, and both still get half."""

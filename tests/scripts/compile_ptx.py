@@ -242,6 +242,7 @@ def call_statistic_gradients(gpu):
         ("reference", np.float32, "corr", 1),
         ("reference", np.float64, "median", 1),
         ("tuned", np.float32, "median", 1),
+        ("tuned", BFLOAT16, "corr", 3),
         ("tuned", np.float16, "max", 3),
         ("tuned", BFLOAT16, "min", 3),
     ]:

@@ -4,6 +4,7 @@
                     `maxima`, `averages` or `norms`
     checkerboard    a maximum's gradient over large planes, as a scatter in a fixed order
     quantiles       the gradient of a median, or of any other rank
+    slopes          the gradient of any other statistic. Both visit windows through `covering`.
     unpool          unpooling, and its gradient
 
 Each gives the same bits on every run.

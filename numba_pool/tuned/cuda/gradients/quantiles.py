@@ -2,65 +2,52 @@
 
 As in the reference kernels, each window first notes the two taps that it was made from, and each
 element then gathers from the windows that name it. Here both loops are unrolled, and a note is a
-16-bit tap number, so a window that does not name the element costs two small loads.
+pair of 16-bit tap numbers with a pair of gradients, so a window costs an element two loads.
 """
 
 import functools
-import math
 
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import adding_type, decoder, encoder
+from ...._engine.arrays.dtypes import adding_type, decoder, encoder, like
 from ...._engine.arrays.views import View, packed
-from ...._engine.axes import Axis, border_copy, border_places
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
+from ....reducers import Number
 from ...rank_sources import Box, Window, box_source_finder
-from ..indexing import Divisor, Index, IndexType, divide_by_constant, index_type
-from ..launching import launch_threads
+from ..indexing import Index
+from ..launching import BLOCK, launch_threads
+from ..vectors import load_vector
+from .covering import Images, Pattern, find_place, gatherer
 
-Sizes = tuple[Divisor, Divisor, Divisor]  # of the rows, the columns and the channels
-
-
-@register_jitable
-def _unravel(number: Index, sizes: Sizes, interleaved: bool) -> tuple[int, int, int, int]:
-    """Give an element's image, row, column and channel."""
-    point, channel = (
-        divide_by_constant(number, sizes[2]) if interleaved else (number, type(number)(0))
-    )
-    line, column = divide_by_constant(point, sizes[1])
-    image, row = divide_by_constant(line, sizes[0])
-    return int(image), int(row), int(column), int(channel)
+RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
 
 
 @functools.cache
-def _note_kernel(
-    box: Box, interleaved: bool, integer: IndexType, source: np.dtype, gradient: np.dtype
-) -> CudaKernel:
+def _note_kernel(box: Box, pattern: Pattern, source: np.dtype, gradient: np.dtype) -> CudaKernel:
     load, load_gradient, real = decoder(source), decoder(gradient), adding_type([source]).type
     find_sources = box_source_finder(box, load)
+    integer, interleaved = pattern.integer, pattern.interleaved
 
-    @cuda.jit
+    @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
     def note_sources(
         input: np.ndarray,
         grad_output: np.ndarray,
         result: np.ndarray,
         taps: np.ndarray,
         shares: np.ndarray,
-        count: int,
-        sizes: Sizes,
-        height: Axis,
-        width: Axis,
+        images: Images,
         numbers: Numbers,
     ) -> None:
         """A thread takes one window, and writes two taps and the gradient that each gets."""
+        threads, sizes, height, width = images
         at, channels = cuda.grid(1), sizes[2].value if interleaved else 1
-        if at < count:
-            image, row, column, channel = _unravel(integer(at), sizes, interleaved)
+        if at < threads:
+            image, row, column, channel = find_place(integer(at), sizes, interleaved)
             first = image * height.size * width.size * channels + channel
             top, left = row * height.stride - height.before, column * width.stride - width.before
             window = Window(input, first, channels, top, left, height, width)
@@ -72,72 +59,44 @@ def _note_kernel(
     return note_sources
 
 
+@register_jitable
+def _noted_share(window: Index, tap: Index, given: tuple[np.ndarray, np.ndarray]) -> Number:
+    low, high = load_vector(given[0], window, (0, 1))
+    low_share, high_share = load_vector(given[1], window, (0, 1))
+    zero = like(0, low_share)
+    return (low_share if low == tap else zero) + (high_share if high == tap else zero)
+
+
 @functools.cache
-def _gather_kernel(
-    shape: tuple[int, int],
-    stride: tuple[int, int],
-    interleaved: bool,
-    integer: IndexType,
-    target: np.dtype,
-) -> CudaKernel:
-    (rows, columns), (row_stride, column_stride) = shape, stride
-    store, real = encoder(target), adding_type([target]).type
+def _gather_kernel(pattern: Pattern, target: np.dtype) -> CudaKernel:
+    store, real, gather = (
+        encoder(target),
+        adding_type([target]).type,
+        gatherer(pattern, _noted_share),
+    )
+    integer, interleaved = pattern.integer, pattern.interleaved
 
     @cuda.jit
     def gather_noted(
-        taps: np.ndarray,
-        shares: np.ndarray,
-        grad_input: np.ndarray,
-        count: int,
-        sizes: Sizes,
-        height: Axis,
-        width: Axis,
+        taps: np.ndarray, shares: np.ndarray, grad_input: np.ndarray, images: Images
     ) -> None:
-        """A thread takes one element, and its copies in the border."""
-        element, channels = cuda.grid(1), sizes[2].value if interleaved else 1
-        if element >= count:
-            return
-        image, own_row, own_column, channel = _unravel(integer(element), sizes, interleaved)
-        total = real(0)
-        for in_height in border_places(own_row, height):
-            y, is_copy = border_copy(in_height, own_row, height)
-            if not is_copy:
-                continue
-            for in_width in border_places(own_column, width):
-                x, is_copy = border_copy(in_width, own_column, width)
-                if not is_copy:
-                    continue
-                for down in range(rows):
-                    row, missed = divmod(y + height.before - down, row_stride)
-                    if missed or not 0 <= row < height.windows:
-                        continue
-                    line = (image * height.windows + row) * width.windows
-                    for across in range(columns):
-                        column, missed = divmod(x + width.before - across, column_stride)
-                        if not missed and 0 <= column < width.windows:
-                            note = 2 * ((line + column) * channels + channel)
-                            for source in range(2):
-                                if taps[note + source] == down * columns + across:
-                                    total += shares[note + source]
-        grad_input[element] = store(total)
+        element = cuda.grid(1)
+        if element < images.threads:
+            place = find_place(integer(element), images.sizes, interleaved)
+            grad_input[element] = store(gather(real(0), place, images, (taps, shares)))
 
     return gather_noted
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    (_, height, width), source = problem.windows.axes, problem.source
-    elements = problem.planes * math.prod(problem.windows.shape)
-    windows = problem.planes * math.prod(problem.windows.out_shape)
-    shape, stride = (height.kernel, width.kernel), (height.stride, width.stride)
-    layout = problem.interleaved, index_type(max(elements, windows))
-
-    kernel = _note_kernel(Box.of(problem), *layout, source, problem.arrays["grad_output"])
-    sizes = tuple(map(Divisor.of, (height.windows, width.windows, problem.inner)))
-    note = launch_threads(kernel, windows, windows, sizes, height, width, problem.numbers)
-    kernel = _gather_kernel(shape, stride, *layout, source)
-    sizes = tuple(map(Divisor.of, (height.size, width.size, problem.inner)))
-    gather = launch_threads(kernel, elements, elements, sizes, height, width)
-    specs = [packed((2 * windows,), dtype) for dtype in (np.dtype(np.int16), adding_type([source]))]
+    pattern, source = Pattern.of(problem), problem.source
+    results = Images.of(problem, problem.windows.out_shape)
+    elements = Images.of(problem, problem.windows.shape)
+    kernel = _note_kernel(Box.of(problem), pattern, source, problem.arrays["grad_output"])
+    note = launch_threads(kernel, results.threads, results, problem.numbers)
+    gather = launch_threads(_gather_kernel(pattern, source), elements.threads, elements)
+    dtypes = np.dtype(np.int16), adding_type([source])
+    specs = [packed((2 * results.threads,), dtype) for dtype in dtypes]
 
     def run(input: View, grad_output: View, result: View, grad_input: View) -> None:
         taps, shares = map(input.place.scratch, specs)
