@@ -22,13 +22,14 @@ from numba.extending import register_jitable
 
 from ...._engine.reduction import Numbers
 from ...steps import Steps
-from ..intrinsics import masked_simd_range, simd_range
+from ..intrinsics import simd_range
+from .across import is_large_input
 from .along import Level, levels_of
 from .buffers import Pass, Reader, States, pass_kernel, prefetch_ahead, state_access
 from .program import Bits, Block, Program
 from .tiles import LANES, WIDTH
 
-SHORT_WINDOW = 256  # taps, below which the last few matter
+SHORT_WINDOW = 256  # taps, below which the processor does not prefetch by itself
 SHORT_STRIPE, LONG_STRIPE = 64, 128
 
 
@@ -49,12 +50,8 @@ def _adding(steps: Steps, read: Reader) -> Callable[..., None]:
     @register_jitable(fastmath={"reassoc"})  # which lets LLVM add in any order
     def add_up(source: object, target: States, window: Window, numbers: Numbers) -> None:
         state, at = empty, uint64(window.at)
-        if window.taps < SHORT_WINDOW:
-            for tap in masked_simd_range(window.taps):
-                state = merge(state, read(source, at + tap, 0, True, numbers))
-        else:
-            for tap in range(uint64(window.taps)):
-                state = merge(state, read(source, at + tap, 0, True, numbers))
+        for tap in range(uint64(window.taps)):
+            state = merge(state, read(source, at + tap, 0, True, numbers))
         put(target, uint64(window.to), state)
 
     return add_up
@@ -93,6 +90,7 @@ def _kernels(steps: Steps, read: Reader, additive: bool) -> tuple[Pass, Pass]:
         columns: Level,
         windows: np.ndarray,
         first_window: int,
+        prefetches: int,
         numbers: Numbers,
     ) -> None:
         source_start, target_start, first_position = starts
@@ -105,7 +103,7 @@ def _kernels(steps: Steps, read: Reader, additive: bool) -> tuple[Pass, Pass]:
                 for column in range(columns.used):
                     listed = windows[uint64(first_window + column)]
                     at, position = row_at + listed.start, corner + listed.start * step
-                    if listed.taps < SHORT_WINDOW:
+                    if prefetches:
                         prefetch_ahead(upcoming, at, listed.taps)
                     window = Window(at, listed.taps, position, step, to + column * stripe, stripe)
                     fold_window(source, target, window, numbers)
@@ -123,7 +121,8 @@ def _kernels(steps: Steps, read: Reader, additive: bool) -> tuple[Pass, Pass]:
 def reduce(program: Program, source: Block) -> Block:
     """Fold the last level. It must have one lane, and no dilation."""
     table, additive = program.cuts[WIDTH].table(by_area=False), program.problem.reducer.additive
-    stripe = 1 if additive else SHORT_STRIPE if table.most_taps < SHORT_WINDOW else LONG_STRIPE
+    is_short = table.most_taps < SHORT_WINDOW
+    stripe = 1 if additive else SHORT_STRIPE if is_short else LONG_STRIPE
     folded = source.resized(WIDTH, table.extent, table.used).resized(LANES, stripe, stripe)
     target = program.allocate(folded, beside=[source])
     kernel, halve = _kernels(program.steps, program.reader(source), additive)
@@ -132,7 +131,8 @@ def reduce(program: Program, source: Block) -> Block:
         (source.start, target.start, source.position),
         levels_of(program, source, target),
     )
-    program.add(kernel, *arrays, starts, *levels, table.windows, table.first, program.numbers)
+    windows = table.windows, table.first, int(is_short and is_large_input(source))
+    program.add(kernel, *arrays, starts, *levels, *windows, program.numbers)
     while stripe > 1:
         stripe, source = stripe // 2, target
         target = program.allocate(source.resized(LANES, stripe, stripe), beside=[source])
