@@ -24,7 +24,7 @@ from .._engine.arrays.dtypes import INT64
 from .._engine.arrays.rounding import converter, stored
 from .._engine.arrays.transfer import upload
 from .._engine.arrays.views import View, packed
-from .._engine.axes import STRIDED, Axes, Axis, count_taps, window
+from .._engine.axes import PADDING, STRIDED, Axes, Axis, count_taps, window
 from .._engine.devices.cuda import Kernel as CudaKernel
 from .._engine.devices.cuda import cuda
 from .._engine.problem import KernelProblem
@@ -60,7 +60,8 @@ def pixels_per_task(channels: int) -> int:
 
 @register_jitable
 def window_index(point: int, layout: Layout, axis: int) -> int:
-    return point // layout.pitches[axis] % layout.axes[axis].windows
+    windows = layout.axes[axis].windows
+    return point // layout.pitches[axis] % windows if windows > 1 else 0
 
 
 @register_jitable
@@ -72,6 +73,8 @@ def first_position(index: int, axis: int, layout: Layout, table: np.ndarray) -> 
 @register_jitable
 def alike_windows(index: int, axis: Axis, table: np.ndarray) -> int:
     """Count the windows, from this one on, that are whole and evenly spaced. Give at least 1."""
+    if axis.kind == STRIDED and axis.border != PADDING:
+        return axis.windows - index
     if axis.kind != STRIDED or count_taps(index, axis, table) < axis.kernel:
         return 1
     room = axis.size - window(index, axis, table)[1]
@@ -79,24 +82,23 @@ def alike_windows(index: int, axis: Axis, table: np.ndarray) -> int:
 
 
 @register_jitable
-def taps_before(
-    distance: int, index: Triple, layout: Layout, table: np.ndarray, picked: np.ndarray
-) -> int:
-    """Count the taps before one whose position is `distance` from the first's.
-
-    With a footprint, `picked` counts the taps that it picks before each tap of the box.
-    """
+def taps_before(distance: int, taps: Triple, layout: Layout) -> int:
+    """Count the taps before one whose position is `distance` from the first's, in a cut window."""
     number = 0
+    dilations = layout.axes[0].dilation, layout.axes[1].dilation, layout.axes[2].dilation
     for axis in layout.scan:
-        offset, distance = divmod(distance, layout.steps[axis])
-        number *= count_taps(index[axis], layout.axes[axis], table)
-        number += offset // layout.axes[axis].dilation
-    return picked[number] if len(picked) else number
+        if taps[axis] > 1:  # dividing is slow, and seldom needed along all three axes
+            offset, distance = divmod(distance, layout.steps[axis])
+            number = number * taps[axis] + offset // dilations[axis]
+    return number
 
 
 @functools.cache
 def _twins(convert: Callable[..., int], integer: IndexType) -> tuple[Kernel, CudaKernel]:
-    """`winners` holds each window's winning position, or -1. It may be `output` itself."""
+    """`winners` holds each window's winning position, or -1. It may be `output` itself.
+
+    With a footprint, `picked` counts the taps that it picks before each tap of the box.
+    """
 
     @njit(_nrt=False)  # counting references to the tables would take most of the time
     def number_winners_cpu(
@@ -109,26 +111,34 @@ def _twins(convert: Callable[..., int], integer: IndexType) -> tuple[Kernel, Cud
         full: int,
     ) -> None:
         """In a window of `full` taps, a difference of positions always counts taps."""
-        inner, width, zero = layout.pitches[2], layout.axes[2], output.dtype.type(0)
+        (depth, height, width), zero = layout.axes, output.dtype.type(0)
+        inner = layout.pitches[2]
         per_task, step = pixels_per_task(inner), width.stride * layout.steps[2]
         pixel, stop = task * per_task, min((task + 1) * per_task, len(output) // inner)
+        x = pixel % width.windows
         while pixel < stop:
-            start, first, taps, index = pixel * inner, layout.origin, 1, (0, 0, 0)
-            for axis in range(3):
-                along = window_index(start, layout, axis)
-                index = index[1], index[2], along
-                first += first_position(along, axis, layout, table)
-                taps *= count_taps(along, layout.axes[axis], table)
-            run = min(alike_windows(index[2], width, table), stop - pixel)
-            counts_taps = layout.counts_taps or taps == full
-            for channel in range(inner):
-                for column in range(run):
-                    point = np.uint64(start + column * inner + channel)
-                    number = -1 if winners[point] < 0 else winners[point] - first - column * step
-                    if not counts_taps and number > 0:
-                        number = taps_before(number, index, layout, table, picked)
+            z, y = window_index(pixel * inner, layout, 0), window_index(pixel * inner, layout, 1)
+            corner = layout.origin + first_position(z, 0, layout, table)
+            corner += first_position(y, 1, layout, table)
+            slabs, rows = count_taps(z, depth, table), count_taps(y, height, table)
+            while x < width.windows and pixel < stop:
+                first = corner + first_position(x, 2, layout, table)
+                taps = slabs, rows, count_taps(x, width, table)
+                counts_taps = layout.counts_taps or slabs * rows * taps[2] == full
+                run = min(alike_windows(x, width, table), stop - pixel)
+                channel = 0
+                for point in range(np.uint64(pixel * inner), np.uint64((pixel + run) * inner)):
+                    number = winners[point]
+                    if number >= 0:
+                        number -= first
+                        number = number if counts_taps else taps_before(number, taps, layout)
+                        number = picked[np.uint64(number)] if len(picked) else number
                     output[point] = convert(number, zero)
-            pixel += run
+                    channel += 1
+                    if channel == inner:
+                        channel, first = 0, first + step
+                pixel, x = pixel + run, x + run
+            x = 0
 
     @cuda.jit
     def number_winners_cuda(
@@ -148,18 +158,18 @@ def _twins(convert: Callable[..., int], integer: IndexType) -> tuple[Kernel, Cud
             find_interior_corner(integer(point), interiors),
         )
         number = winner - layout.origin - corner
+        if winner >= 0 and not is_interior:
+            taps, number = (0, 0, 0), winner - layout.origin
+            for axis in range(3):
+                along = window_index(point, layout, axis)
+                taps = taps[1], taps[2], count_taps(along, layout.axes[axis], table)
+                number -= first_position(along, axis, layout, table)
+            if not layout.counts_taps:
+                number = taps_before(number, taps, layout)
         if winner < 0:
             number = -1
-        elif is_interior:
-            number = picked[number] if len(picked) else number
-        else:
-            index, number = (0, 0, 0), winner - layout.origin
-            for axis in range(3):
-                along = window_index(point, layout, axis) if layout.axes[axis].windows > 1 else 0
-                index = index[1], index[2], along
-                number -= first_position(along, axis, layout, table)
-            if number > 0 and not layout.counts_taps:
-                number = taps_before(number, index, layout, table, picked)
+        elif len(picked):
+            number = picked[number]
         output[point] = convert(number, output.dtype.type(0))
 
     return number_winners_cpu, number_winners_cuda
@@ -189,7 +199,7 @@ def numbering(find_winners: Kernel, problem: KernelProblem) -> Kernel:
     pitches = row * out_shape[1] * slow, row, problem.inner
     whole = windows.fewest_elements([axis.overhangs for axis in axes]) == math.prod(windows.kernel)
     in_one_row = math.prod(windows.kernel) == max(windows.kernel)
-    solid = windows.footprint is None and windows.each("dilation") == (1, 1, 1)
+    solid = windows.each("dilation") == (1, 1, 1)
     counts_taps = int(solid and (whole or in_one_row))
     steps, origin = problem.position_steps, problem.position_origin
     layout = Layout(axes, problem.scan, steps, origin, pitches, counts_taps)
