@@ -12,6 +12,7 @@ from typing import NamedTuple
 import cupy
 import measuring
 import numpy as np
+from cupy.lib.stride_tricks import sliding_window_view
 from cupyx.scipy import ndimage
 from script_jobs import LARGE, header, row, verdict
 
@@ -100,7 +101,7 @@ def race(name, ours, theirs, must):
     row(name, f"{ours * 1e3:.3f}", f"{theirs * 1e3:.3f}", speed_up, must or "")
 
 
-def beside_cupy(jobs):
+def beside_cupy(jobs, image):
     header("Beside CuPy", "job", "ours, ms", "CuPy, ms", "speed-up", "must")
     for job in jobs:
         array, rim = noise(job.shape, job.dtype), (job.size or len(DISK)) // 2
@@ -113,20 +114,77 @@ def beside_cupy(jobs):
         beside(f"global {name}{', skipna' * skipna} of 8192x8192", ours, theirs, 0.5)
 
 
-def block_medians_and_modes(jobs):
+def in_blocks(array, size):
+    """Give each whole block its own pair of axes, which are 1 and 3."""
+    rows, columns = (length // size for length in array.shape)
+    return array[: rows * size, : columns * size].reshape(rows, size, columns, size)
+
+
+def correlation(mean, x, y):
+    """Put a correlation together from a function that gives the mean of each window."""
+    mean_x, mean_y = mean(x), mean(y)
+    spreads = (mean(x * x) - mean_x * mean_x) * (mean(y * y) - mean_y * mean_y)
+    return (mean(x * y) - mean_x * mean_y) / cupy.sqrt(spreads)
+
+
+def weights_and_pairs(jobs, image):
+    """CuPy has none of these but a filter and `argmax`, so each is put together from its parts."""
+    header("Weights, areas, pairs and positions", "job", "ours, ms", "CuPy, ms", "speed-up", "must")
+    x = noise(image)
+    y, taps = x[::-1, ::-1].copy(), noise((9, 9)) / 81
+    means = {
+        "moving 7x7": (moving, 7, lambda array: ndimage.uniform_filter(array, 7)),
+        "8x8 blocks": (reduce_windows, 8, lambda array: in_blocks(array, 8).mean((1, 3))),
+        "whole array": (reduce_windows, image, lambda array: array.sum() / array.size),
+    }
+    windows = {
+        "moving 7x7": lambda: sliding_window_view(cupy.pad(x, 3), (7, 7)).argmax((2, 3)),
+        "8x8 blocks": lambda: in_blocks(x, 8).argmax((1, 3)),
+        "whole array": x.argmax,
+    }
+    for name, (function, size, mean) in means.items():
+        inside = (slice(3, -3),) * 2 if function is moving else ()
+        for label, reducer, second, theirs in [
+            ("weighted mean", "mean", {"weights": y}, lambda mean=mean: mean(x * y) / mean(y)),
+            ("correlation", "corr", {"other": y}, functools.partial(correlation, mean, x, y)),
+            ("argmax", "argmax", {}, windows[name]),
+        ]:
+            ours = functools.partial(function, x, reducer, size, **second)
+            beside(f"{label}, {name}", ours, theirs, 2, inside)
+
+    ours = functools.partial(moving, x, "sum", footprint=taps.get())
+    theirs = functools.partial(ndimage.correlate, x, taps)
+    beside("sum with a 9x9 footprint of weights", ours, theirs, 2, (slice(4, -4),) * 2)
+    ours = functools.partial(reduce_windows, x, "mean", 2.5)
+    beside("mean of areas 2.5 wide", ours, functools.partial(mean_of_areas, x), 2)
+
+    copy = measuring.large_copy("cuda")
+    copy()
+    bandwidth = 2 * measuring.COPY_BYTES["cuda"] / measuring.race({0: copy}, LARGE, "cuda")[0]
+    floor = x.nbytes / bandwidth
+    print(f"\nAt the bandwidth of a copy, reading one input takes {floor * 1e3:.3f} ms.")
+
+
+def mean_of_areas(array):
+    """Cut each element in four, so that windows 2.5 wide become blocks of 5."""
+    rows, columns = array.shape
+    quarters = cupy.broadcast_to(array[:, None, :, None], (rows, 2, columns, 2))
+    return in_blocks(quarters.reshape(2 * rows, 2 * columns), 5).mean((1, 3))
+
+
+def block_medians_and_modes(jobs, image):
     """CuPy has no mode, so a mode is checked on the CPU, and races a similar reduction."""
     header("Medians of blocks, and modes", "job", "ours, ms", "CuPy, ms", "speed-up", "must")
     for size, must in (10, None), (50, 3), (256, 3):
-        count = IMAGE[0] // size
-        array = noise((count * size, count * size))
+        array = noise([length - length % size for length in image])
         ours = functools.partial(reduce_windows, array, "median", size)
-        theirs = functools.partial(cupy.median, array.reshape(count, size, count, size), (1, 3))
+        theirs = functools.partial(cupy.median, in_blocks(array, size), (1, 3))
         beside(f"median of {size}x{size} blocks", ours, theirs, must)
-    array = noise(IMAGE)  # without axes, CuPy's median takes a much faster route
+    array = noise(image)  # without axes, CuPy's median takes a much faster route
     ours = functools.partial(reduce_windows, array, "median", output_size=1)
     beside("median of the whole array", ours, functools.partial(cupy.median, array), None)
 
-    labels = noise(IMAGE, "uint8") % 12
+    labels = noise(image, "uint8") % 12
     for size, must in (7, 1), (15, None):
         ours = functools.partial(moving, labels, "mode", size)
         expected = moving(labels[:64].get(), "mode", size)
@@ -143,7 +201,7 @@ def block_medians_and_modes(jobs):
     race("mode of 2x2x2 blocks of 256x256x256, uint32, beside a maximum", ours, theirs, 1)
 
 
-def on_other_data(jobs):
+def on_other_data(jobs, image):
     kinds = "smooth", "constant", "sorted", "a third missing", 'border="reflect"'
     header("Time over that on noise", "job", *kinds, "MiB beyond the result")
     for job in jobs:
@@ -165,7 +223,7 @@ def on_other_data(jobs):
         row(job.name, *ratios, f"{extra_bytes(calls[0]) / 2**20:.0f}")
 
 
-def at_ten_times_the_size(jobs):
+def at_ten_times_the_size(jobs, image):
     header("At ten times the size", "job", "time", "MiB beyond the result, before and after")
     for job in jobs:
         shapes = job.shape, (10 * job.shape[0], *job.shape[1:])
@@ -192,6 +250,7 @@ def extra_bytes(call):
 
 TABLES = {
     "peers": beside_cupy,
+    "weights": weights_and_pairs,
     "blocks": block_medians_and_modes,
     "data": on_other_data,
     "scaling": at_ten_times_the_size,
@@ -202,9 +261,12 @@ def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("-k", default="", help="keep the moving jobs whose names hold this")
+    parser.add_argument("--image", nargs=2, type=int, default=IMAGE, help="its height and width")
     options = parser.parse_args(argv)
+    image = tuple(options.image)
+    jobs = [job._replace(shape=image) if job.shape == IMAGE else job for job in JOBS]
     for table in options.tables:
-        TABLES[table]([job for job in JOBS if options.k in job.name])
+        TABLES[table]([job for job in jobs if options.k in job.name], image)
     print(f"\n{measuring.machine('cuda')['machine']}")
 
 
