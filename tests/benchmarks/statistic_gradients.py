@@ -2,9 +2,13 @@
 
 Each call is a forward and a backward pass of 5x5 windows. The exit status is 1 if a result is
 wrong, but not if a target is missed. NUMBA_NUM_THREADS sets the threads of both contenders.
+
+On a GPU, PyTorch hands each backward pass to another thread. Waking that thread adds a long wait to
+a lone step, which steps in a row hide behind the GPU's work. So a GPU gets rows for both.
 """
 
 import argparse
+import itertools
 
 import measuring
 import torch
@@ -15,6 +19,7 @@ from numba_pool.torch import moving
 
 SHAPES = {"cpu": (8, 3, 256, 256), "cuda": (16, 3, 512, 512)}
 ROUNDS = 5
+IN_A_ROW = {"cpu": [1], "cuda": [1, 10]}  # steps between two waits for the device
 
 
 def unfolded(x):
@@ -43,6 +48,10 @@ def training_step(function, x, grad_output):
     return step
 
 
+def clock_for(steps):
+    return lambda function, count, device: wall_seconds(function, max(count, steps), device)
+
+
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=list(SHAPES), default="cpu")
@@ -54,18 +63,18 @@ def main(arguments=None):
     planes = [torch.randperm(shape[2] * shape[3]) for _ in range(shape[0] * shape[1])]
     x = (torch.stack(planes).view(shape) / 2**16).to(device).requires_grad_()
     grad_output, rows = torch.randn(shape, device=device), []
-    for reducer, spelling, peer, must in JOBS:
+    for in_a_row, (reducer, spelling, peer, must) in itertools.product(IN_A_ROW[device], JOBS):
 
         def ours(x, reducer=reducer):
             return moving(x, reducer, 5, axis=(2, 3), border="mirror")
 
         steps = [training_step(function, x, grad_output) for function in (ours, peer)]
         torch.testing.assert_close(steps[0](), steps[1](), rtol=1e-4, atol=1e-4)
-        our_time, their_time = take_turns(steps, wall_seconds, device, ROUNDS)
+        our_time, their_time = take_turns(steps, clock_for(in_a_row), device, ROUNDS)
         times = f"{our_time * 1e3:.2f}", f"{their_time * 1e3:.2f}", f"{their_time / our_time:.1f}x"
-        rows.append((reducer, spelling, *times, f"{must}x" if must else ""))
+        rows.append((reducer, spelling, str(in_a_row), *times, f"{must}x" if must else ""))
     title = "x".join(map(str, shape))
-    print_table((title, "peer", "ours (ms)", "PyTorch (ms)", "speed-up", "must"), *rows)
+    print_table((title, "peer", "steps", "ours (ms)", "PyTorch (ms)", "speed-up", "must"), *rows)
     print(measuring.machine(device)["machine"])
 
 
