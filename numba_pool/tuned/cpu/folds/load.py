@@ -83,46 +83,45 @@ def _kernel(steps: Steps, dtype: np.dtype, second_dtype: np.dtype, masked: bool)
         run: Run,
         numbers: Numbers,
     ) -> None:
-        for line in range(slabs.used * rows.used):
-            slab, row = divmod(line, rows.used)
-            z = source_index(slabs.first + slab, slabs.size, slabs.border)
-            y = source_index(rows.first + row, rows.size, rows.border)
-            line_target = start.target + slab * slabs.out_pitch + row * rows.out_pitch
-            line_position = start.position + (slabs.first + slab) * slabs.position_step
-            line_position += (rows.first + row) * rows.position_step
+        column, stop = columns.first, columns.first + columns.used
+        while column < stop:
+            # Take as many columns as lie in a row in memory, or as are all without an element.
+            x = source_index(column, columns.size, columns.border)
+            end = stop if column >= columns.size else 0 if column < 0 else columns.size
+            taken = min(end - column, stop - column, run.columns) if x == column or x < 0 else 1
+            column_target = start.target + (column - columns.first) * columns.out_pitch
+            column_position = start.position + column * columns.position_step
+            column_second = start.second + (broadcast_offset(x, columns.broadcast) if paired else 0)
+            column, length = column + taken, taken * run.lanes
 
-            column, stop = columns.first, columns.first + columns.used
-            while column < stop:
-                # Take as many columns as lie in a row in memory, or as are all without an element.
-                x = source_index(column, columns.size, columns.border)
-                end = stop if column >= columns.size else 0 if column < 0 else columns.size
-                taken = min(end - column, stop - column, run.columns) if x == column or x < 0 else 1
-                to = uint64(line_target + (column - columns.first) * columns.out_pitch)
-                position = line_position + column * columns.position_step
-                column += taken
+            for slab in range(slabs.used):
+                z = source_index(slabs.first + slab, slabs.size, slabs.border)
+                slab_second = column_second + (
+                    broadcast_offset(z, slabs.broadcast) if paired else 0
+                )
+                for row in range(rows.used):
+                    y = source_index(rows.first + row, rows.size, rows.border)
+                    to = uint64(column_target + slab * slabs.out_pitch + row * rows.out_pitch)
+                    position = column_position + (slabs.first + slab) * slabs.position_step
+                    position += (rows.first + row) * rows.position_step
+                    if min(z, y, x) < 0:
+                        present = min(z, y, x) == CVAL
+                        for i in simd_range(length):
+                            value, partner = number(numbers.cval), numbers.second_cval
+                            own = position + run.positions[i]
+                            put(target, to + i, lift(value, partner, own, present, numbers))
+                        continue
 
-                if min(z, y, x) < 0:
-                    present = min(z, y, x) == CVAL
-                    for i in simd_range(taken * run.lanes):
-                        value, partner = number(numbers.cval), numbers.second_cval
-                        state = lift(value, partner, position + run.positions[i], present, numbers)
-                        put(target, to + i, state)
-                    continue
-
-                at = uint64(start.input + z * slabs.pitch + y * rows.pitch + x * columns.pitch)
-                second_at, first_second = start.second, uint64(run.first_second)
-                if paired:
-                    second_at += broadcast_offset(z, slabs.broadcast)
-                    second_at += broadcast_offset(y, rows.broadcast)
-                    second_at += broadcast_offset(x, columns.broadcast)
-                for i in simd_range(taken * run.lanes):
-                    value, partner = to_number(input[at + i]), 1.0
-                    if paired:
-                        offset = run.seconds[first_second + i]
-                        partner = np.float64(second_to_number(second[uint64(second_at + offset)]))
-                    present = mask[at + i] == 0 if masked else True
-                    state = lift(value, partner, position + run.positions[i], present, numbers)
-                    put(target, to + i, state)
+                    at = uint64(start.input + z * slabs.pitch + y * rows.pitch + x * columns.pitch)
+                    second_at = slab_second + (broadcast_offset(y, rows.broadcast) if paired else 0)
+                    for i in simd_range(length):
+                        value, partner = to_number(input[at + i]), 1.0
+                        if paired:
+                            there = uint64(second_at + run.seconds[uint64(run.first_second) + i])
+                            partner = np.float64(second_to_number(second[there]))
+                        present = mask[at + i] == 0 if masked else True
+                        own = position + run.positions[i]
+                        put(target, to + i, lift(value, partner, own, present, numbers))
 
     return load
 
