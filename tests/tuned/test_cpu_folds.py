@@ -56,6 +56,7 @@ MAXIMA = [
     ("shifted", pool.max_pool1d, (2, 40_001), (6, 1, 3), {}),
     ("slide", pool.max_pool2d, (2, 150, 90), ((13, 6), 1, (6, 2)), {}),
     ("reduce", pool.adaptive_max_pool1d, (3, 30_011), (71,), {}),
+    ("reduce", pool.adaptive_max_pool1d, (3, 30_011), (2011,), {}),
     ("reduce", pool.adaptive_max_pool2d, (2, 401, 403), (1,), {}),
     ("across", pool.max_pool2d, (2, 300, 400), ((130, 140), 17, 9), {}),
     ("slide", pool.max_pool1d, (1, 20_100), (20_000, 1), {}),
@@ -82,7 +83,8 @@ def test_of_two_zeros_the_first_in_row_major_order_wins(shape):
 AVERAGES = [
     ("across", pool.avg_pool2d, (2, 61, 67, 19), (3, 2, 1), LAST | {"count_include_pad": False}),
     ("across", pool.avg_pool2d, (1, 9, 11, 2100), (3, 2, 1), LAST | {"divisor_override": 5}),
-    ("across", pool.adaptive_avg_pool1d, (1, 50_021), (7001,), {}),
+    ("reduce", pool.adaptive_avg_pool1d, (1, 50_021), (7001,), {}),
+    ("across", pool.adaptive_avg_pool1d, (1, 50_021), (21_001,), {}),
     ("transpose", pool.avg_pool2d, (3, 37, 45, 31), (3, 2, 1), {"ceil_mode": True}),
     ("transpose", pool.adaptive_avg_pool2d, (2, 301, 523), ((100, 177),), {}),
     ("along", pool.avg_pool2d, (1, 300, 210, 3), (2,), LAST),
@@ -110,6 +112,12 @@ def test_averages_agree(name, function, shape, window, more):
 def test_borders_are_read_in_place(name, shape, window, border):
     x, options = awkward(shape, 3), {"border": border, "cval": 2, "skipna": True, "nodata": 1}
     assert name in compare(assert_agrees, moving, x, "mean", **window, **options)
+
+
+@pytest.mark.parametrize("windows", [{"output_size": 3001}, {"size": 70.3, "ceil_mode": True}])
+def test_a_signal_shrinks_by_any_ratio(windows):
+    signal = awkward((40_003,), 1, finite=True)
+    assert compare(assert_agrees, reduce_windows, signal, "mean", **windows)
 
 
 RADII = np.sqrt(sum(axis**2 for axis in np.ogrid[-4:5, -12:13, -12:13]))

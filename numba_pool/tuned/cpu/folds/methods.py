@@ -107,8 +107,10 @@ def along_row(problem: KernelProblem, axis: Axis, bands: int, any_order: bool) -
     if along.applies(axis, bands) and axis.windows >= SQUARE:
         return Method.ALONG
     is_wide = axis.most_taps >= (WIDE_SUM if fold.additive else WIDE)
-    is_plain_run = bands == 1 and axis.dilation == 1 and not problem.reduction.by_area
-    if is_wide and is_plain_run and fold.commutative and any_order:
+    rows = problem.planes * math.prod(problem.windows.shape[:-1])
+    cannot_turn = rows < SQUARE // 2 and period(axis) is None and axis.most_taps > MOST_TAPS
+    is_plain_run = bands == 1 and axis.dilation == 1
+    if (is_wide or cannot_turn) and is_plain_run and fold.commutative and any_order:
         return Method.REDUCE
     return Method.ACROSS
 

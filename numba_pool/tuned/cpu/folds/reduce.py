@@ -9,7 +9,8 @@ are merged element by element, and the stripe that is left is halved until one s
     halved     aeibfjcgdh
 
 LLVM does all that by itself for a plain loop that adds, and keeps the stripe in registers. For any
-other fold it is spelled out here. Taps are merged out of order, so the fold must be commutative.
+other fold it is spelled out here, unless the window is shorter than a stripe. Taps may be merged
+out of order, so the fold must be commutative.
 """
 
 import functools
@@ -42,19 +43,31 @@ class Window(NamedTuple):
     position_step: int
     to: int
     stripe: int
+    first_weight: float
+    last_weight: float
 
 
-def _adding(steps: Steps, read: Reader) -> Callable[..., None]:
-    empty, merge, (_, put) = steps.empty, steps.merge, state_access(steps)
+def _in_one_loop(steps: Steps, read: Reader, additive: bool, by_area: bool) -> Callable[..., None]:
+    empty, merge, (_, put) = steps.empty, steps.merge_any_order, state_access(steps)
+    weigh = steps.weigh
 
-    @register_jitable(fastmath={"reassoc"})  # which lets LLVM add in any order
-    def add_up(source: object, target: States, window: Window, numbers: Numbers) -> None:
-        state, at = empty, uint64(window.at)
-        for tap in range(uint64(window.taps)):
-            state = merge(state, read(source, at + tap, 0, True, numbers))
+    @register_jitable(
+        fastmath={"reassoc"} if additive else False
+    )  # which lets LLVM add in any order
+    def fold_window(source: object, target: States, window: Window, numbers: Numbers) -> None:
+        state, at, taps = empty, uint64(window.at), window.taps
+        if by_area and taps > 0:  # the outermost taps have weights
+            state = weigh(read(source, at, 0, True, numbers), window.first_weight)
+            if taps > 1:
+                last = read(source, at + uint64(taps - 1), 0, True, numbers)
+                state = merge(state, weigh(last, window.last_weight))
+            at, taps = at + uint64(1), max(taps - 2, 0)
+        for tap in range(uint64(taps)):
+            position = window.position + int64(tap) * window.position_step
+            state = merge(state, read(source, at + tap, position, True, numbers))
         put(target, uint64(window.to), state)
 
-    return add_up
+    return fold_window
 
 
 def _in_stripes(steps: Steps, read: Reader) -> Callable[..., None]:
@@ -75,8 +88,12 @@ def _in_stripes(steps: Steps, read: Reader) -> Callable[..., None]:
 
 
 @functools.cache
-def _kernels(steps: Steps, read: Reader, additive: bool) -> tuple[Pass, Pass]:
-    fold_window = _adding(steps, read) if additive else _in_stripes(steps, read)
+def _kernels(
+    steps: Steps, read: Reader, striped: bool, additive: bool, by_area: bool
+) -> tuple[Pass, Pass]:
+    fold_window = (
+        _in_stripes(steps, read) if striped else _in_one_loop(steps, read, additive, by_area)
+    )
     merge, (get, put) = steps.merge_any_order, state_access(steps)
 
     @pass_kernel
@@ -105,7 +122,8 @@ def _kernels(steps: Steps, read: Reader, additive: bool) -> tuple[Pass, Pass]:
                     at, position = row_at + listed.start, corner + listed.start * step
                     if prefetches:
                         prefetch_ahead(upcoming, at, listed.taps)
-                    window = Window(at, listed.taps, position, step, to + column * stripe, stripe)
+                    own, weights = to + column * stripe, (listed.first_weight, listed.last_weight)
+                    window = Window(at, listed.taps, position, step, own, stripe, *weights)
                     fold_window(source, target, window, numbers)
 
     @pass_kernel
@@ -120,12 +138,16 @@ def _kernels(steps: Steps, read: Reader, additive: bool) -> tuple[Pass, Pass]:
 
 def reduce(program: Program, source: Block) -> Block:
     """Fold the last level. It must have one lane, and no dilation."""
-    table, additive = program.cuts[WIDTH].table(by_area=False), program.problem.reducer.additive
+    table = program.cuts[WIDTH].table(program.problem.reduction.by_area)
+    additive = program.problem.reducer.additive
+    striped = not additive and table.most_taps >= SHORT_STRIPE
     is_short = table.most_taps < SHORT_WINDOW
-    stripe = 1 if additive else SHORT_STRIPE if is_short else LONG_STRIPE
+    stripe = 1 if not striped else SHORT_STRIPE if is_short else LONG_STRIPE
     folded = source.resized(WIDTH, table.extent, table.used).resized(LANES, stripe, stripe)
     target = program.allocate(folded, beside=[source])
-    kernel, halve = _kernels(program.steps, program.reader(source), additive)
+    kernel, halve = _kernels(
+        program.steps, program.reader(source), striped, additive, table.by_area
+    )
     arrays = source.buffer, target.buffer, Bits(source.buffer, 0)
     starts, levels = (
         (source.start, target.start, source.position),

@@ -56,6 +56,8 @@ def for_route(
     if route.sideways and not lane_each:  # there must be rows enough to fill a vector
         least[HEIGHT] = math.ceil(SQUARE / _pace(axes[HEIGHT])) if route.rows_first else SQUARE
         least[DEPTH] = math.ceil(SQUARE / axes[HEIGHT].windows)
+    if lane_each:
+        least[WIDTH] = max(least[WIDTH], SQUARE)
     is_solid = route.methods[HEIGHT] is Method.FOOTPRINT and axes[DEPTH].span > 1
     if route.methods[HEIGHT] is Method.SHIFTED or is_solid:  # all passes run over this halo too
         least[HEIGHT] = max(least[HEIGHT], 3 * axes[HEIGHT].span)
