@@ -65,9 +65,12 @@ def offset_of(window: Window, down: int, across: int) -> int:
 
 
 def box_source_finder(
-    box: Box, load: Callable[[Number], Number]
-) -> Callable[[Window, Number, Numbers], tuple[int, int, float]]:
-    """Make `rank_search.find_sources` for windows of one shape. Taps are numbered row by row."""
+    box: Box, load: Callable[[Number], Number], locate: Callable[..., int] = offset_of
+) -> Callable[..., tuple[int, int, float]]:
+    """Make `rank_search.find_sources` for windows of one shape. Taps are numbered row by row.
+
+    `locate` may be a device's own form of `offset_of`.
+    """
     rows, columns, skips = box.rows, box.columns, box.skips
     whole, picked = not box.footprint, np.frombuffer(box.footprint or b"\1", np.uint8)
 
@@ -90,7 +93,7 @@ def box_source_finder(
     def read_at_edge(
         window: Window, down: int, across: int, numbers: Numbers
     ) -> tuple[Number, bool]:
-        offset = offset_of(window, down, across)
+        offset = locate(window, down, across)
         value = load(window.input[max(offset, 0)])
         value = value if offset >= 0 else like(numbers.cval, value)
         return value, offset != NO_ELEMENT and counts(down, across, value)
