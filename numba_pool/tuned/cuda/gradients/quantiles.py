@@ -6,32 +6,56 @@ pair of 16-bit tap numbers with a pair of gradients, so a window costs an elemen
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import adding_type, decoder, encoder, like
 from ...._engine.arrays.views import View, packed
+from ...._engine.axes import Axis
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number
-from ...rank_sources import Box, Window, box_source_finder
+from ...rank_sources import Box, box_source_finder
+from ..dimensions import Dimension
 from ..indexing import Index
 from ..launching import BLOCK, launch_threads
+from ..taps import ELEMENT
 from ..vectors import load_vector
-from .covering import Images, Pattern, find_place, gatherer
+from .covering import Images, Pattern, find_place, gatherer, tap_at
 
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
+
+
+class Window(NamedTuple):
+    """A `rank_sources.Window`, with what a GPU needs to follow a border without a branch."""
+
+    input: np.ndarray
+    first: int
+    step: int
+    top: int
+    left: int
+    height: Axis
+    width: Axis
+    dimensions: tuple[Dimension, Dimension]
 
 
 @functools.cache
 def _note_kernel(box: Box, pattern: Pattern, source: np.dtype, gradient: np.dtype) -> CudaKernel:
     load, load_gradient, real = decoder(source), decoder(gradient), adding_type([source]).type
-    find_sources = box_source_finder(box, load)
-    integer, interleaved = pattern.integer, pattern.interleaved
+    integer, interleaved, move = pattern.integer, pattern.interleaved, pattern.move
+
+    @register_jitable
+    def offset_of(window: Window, down: int, across: int) -> Index:
+        tap = move(tap_at(integer(window.first)), window.dimensions[0], integer(window.top + down))
+        tap = move(tap, window.dimensions[1], integer(window.left + across))
+        return tap.offset if tap.kind == ELEMENT else tap.kind
+
+    find_sources = box_source_finder(box, load, offset_of)
 
     @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
     def note_sources(
@@ -44,13 +68,13 @@ def _note_kernel(box: Box, pattern: Pattern, source: np.dtype, gradient: np.dtyp
         numbers: Numbers,
     ) -> None:
         """A thread takes one window, and writes two taps and the gradient that each gets."""
-        threads, sizes, height, width = images
+        threads, sizes, height, width, dimensions = images
         at, channels = cuda.grid(1), sizes[2].value if interleaved else 1
         if at < threads:
             image, row, column, channel = find_place(integer(at), sizes, interleaved)
             first = image * height.size * width.size * channels + channel
             top, left = row * height.stride - height.before, column * width.stride - width.before
-            window = Window(input, first, channels, top, left, height, width)
+            window = Window(input, first, channels, top, left, height, width, dimensions)
             low, high, fraction = find_sources(window, load(result[at]), numbers)
             share = real(load_gradient(grad_output[at]))
             taps[2 * at], shares[2 * at] = low, share * real(1 - fraction)
