@@ -1,9 +1,9 @@
 """The mode of large windows: a block counts its window's values in a hash table.
 
-A value's key is hashed to a slot. A thread claims that slot with an atomic compare-and-swap, hashes
-again if another key has it, and adds 1 to the slot's count. The block then scans the table for the
-smallest key that has the largest count. So the cost grows only as the window does, where a sort's
-would grow faster.
+A value's key is hashed to a slot. A thread claims that slot with an atomic compare-and-swap, moves
+on to the next if another key has it (linear probing), and adds 1 to the slot's count. The block
+then scans the table for the largest count, and for the smallest key that has it. So the cost grows
+only as the window does, where a sort's would grow faster.
 
 The table is in shared memory if it fits. If windows are too few to fill the GPU, several blocks
 share each: they count parts of it in shared memory, and add those to one table in global memory.
@@ -17,7 +17,6 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import like
 from ...._engine.arrays.views import packed
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
@@ -61,49 +60,51 @@ def _clear(slots: HashTable) -> None:
 
 @cuda.jit(device=True)
 def _claim_slot(keys: np.ndarray, key: Number) -> np.uint64:
-    """Find the slot of a key. The first thread to bring that key takes an empty one.
-
-    Trying the next slot would build up long runs of full ones, and a warp waits for its unluckiest
-    thread. So a key tries the slots of a random sequence, which comes to every one in the end.
-    """
+    """Find the slot of a key. The first thread to bring that key takes an empty one."""
     if key == 0:
         return np.uint64(ZERO)
-    mixed, hashed = np.uint64(key), np.uint64(len(keys) - FIRST_HASHED)
+    mixed = np.uint64(key) * GOLDEN >> np.uint64(32)
+    slot = np.uint64(FIRST_HASHED) + (mixed * np.uint64(len(keys) - FIRST_HASHED) >> np.uint64(32))
     while True:
-        mixed = mixed * GOLDEN + np.uint64(1)
-        slot = np.uint64(FIRST_HASHED) + ((mixed >> np.uint64(32)) * hashed >> np.uint64(32))
         found = cuda.atomic.cas(keys, slot, type(key)(0), key)
         if found == 0 or found == key:
             return slot
+        slot += np.uint64(1)
+        slot = slot if slot < np.uint64(len(keys)) else np.uint64(FIRST_HASHED)
 
 
 @cuda.jit(device=True)
-def _count_key(most: Index, key: Number, given: tuple[HashTable, int]) -> Index:
-    """Count a key so many times. The largest count that any thread sees is the winner's."""
-    slots, times = given
-    return max(most, cuda.atomic.add(slots.counts, _claim_slot(slots.keys, key), times) + times)
+def _count_key(unused: Index, key: Number, slots: HashTable) -> Index:
+    cuda.atomic.add(slots.counts, _claim_slot(slots.keys, key), 1)
+    return unused
 
 
 @cuda.jit(device=True)
 def _hand_in(slots: HashTable, own: Visited) -> None:
-    """Add what one thread has seen to the slots that describe the whole window."""
-    cuda.atomic.max(slots.counts, WINNER, own.result)
+    """Add what one thread has seen to the counts of the whole window, and wait for the others."""
     cuda.atomic.add(slots.counts, VALID, own.valid)
     cuda.atomic.add(slots.counts, NANS, own.nans)
+    cuda.syncthreads()
 
 
 @cuda.jit(device=True)
 def _add_table(total: HashTable, own: HashTable) -> None:
     """Add a block's own table to the one that it shares with other blocks."""
-    most = total.counts.dtype.type(0)
     for slot in range(cuda.threadIdx.x, len(own.keys), cuda.blockDim.x):
-        count = own.counts[slot]
-        if slot in (NANS, VALID):
-            cuda.atomic.add(total.counts, slot, count)
-        elif count and slot != WINNER:
-            most = like(_count_key(most, own.keys[slot], (total, count)), most)
+        if own.counts[slot]:
+            same = np.uint64(slot)
+            if slot >= FIRST_HASHED:
+                same = _claim_slot(total.keys, own.keys[slot])
+            cuda.atomic.add(total.counts, same, own.counts[slot])
+
+
+@cuda.jit(device=True)
+def _find_most(slots: HashTable, thread: int, threads: int) -> None:
+    most = slots.counts[ZERO] if thread == 0 else slots.counts.dtype.type(0)
+    for slot in range(FIRST_HASHED + thread, len(slots.keys), threads):
+        most = max(most, slots.counts[np.uint64(slot)])
     if most:
-        cuda.atomic.max(total.counts, WINNER, most)
+        cuda.atomic.max(slots.counts, WINNER, most)
 
 
 @cuda.jit(device=True)
@@ -158,7 +159,8 @@ def _block_kernel(reading: Reading, shared_slots: int, integer: IndexType) -> Cu
             _clear(slots)
             window = Window(input, box, boxes, table)
             share = cuda.threadIdx.x, box.taps, cuda.blockDim.x
-            _hand_in(slots, count_keys(window, share, (slots, 1), numbers))
+            _hand_in(slots, count_keys(window, share, slots, numbers))
+            _find_most(slots, cuda.threadIdx.x, cuda.blockDim.x)
             cuda.syncthreads()
             _find_winner(slots, cuda.threadIdx.x, cuda.blockDim.x)
             cuda.syncthreads()
@@ -171,7 +173,7 @@ def _block_kernel(reading: Reading, shared_slots: int, integer: IndexType) -> Cu
 @functools.cache
 def _grid_kernel(reading: Reading, integer: IndexType) -> CudaKernel:
     (count_keys, write_winner), key = _steps(reading), reading.keys.dtype.type
-    part = 8 * BLOCK  # taps
+    part = 4 * BLOCK  # taps
     size = _slots_for(min(part, 2**reading.keys.bits))
 
     @cuda.jit(launch_bounds=BLOCK)
@@ -185,7 +187,7 @@ def _grid_kernel(reading: Reading, integer: IndexType) -> CudaKernel:
         step: int,
         numbers: Numbers,
     ) -> None:
-        """Blocks cannot wait for each other, so each of three steps takes a launch."""
+        """Blocks cannot wait for each other, so each of four steps takes a launch."""
         own_keys = cuda.shared.array(size, key)
         own = HashTable(own_keys, cuda.shared.array(size, np.int32))
         point, threads = cuda.blockIdx.x, cuda.gridDim.y * cuda.blockDim.x
@@ -196,10 +198,11 @@ def _grid_kernel(reading: Reading, integer: IndexType) -> CudaKernel:
             for start in range(cuda.blockIdx.y * part, window.box.taps, cuda.gridDim.y * part):
                 _clear(own)
                 share = start + cuda.threadIdx.x, min(start + part, window.box.taps), BLOCK
-                _hand_in(own, count_keys(window, share, (own, 1), numbers))
-                cuda.syncthreads()
+                _hand_in(own, count_keys(window, share, own, numbers))
                 _add_table(total, own)
         elif step == 1:
+            _find_most(total, thread, threads)
+        elif step == 2:
             _find_winner(total, thread, threads)
         elif thread == 0:
             output[point] = write_winner(total, numbers)
@@ -218,7 +221,7 @@ def plan(problem: KernelProblem) -> Kernel:
 
     if parts > 1 and blocks <= most_tables:
         kernel, grid = _grid_kernel(reading, integer), (blocks, parts, 1)
-        scalars = [(boxes, step, numbers) for step in range(3)]
+        scalars = [(boxes, step, numbers) for step in range(4)]
         steps = [Prepared(kernel, grid, block, each, flat=False) for each in scalars]
         scratch = [packed((blocks, slots), dtype) for dtype in dtypes]
         return with_scratch(in_steps(steps), table, *scratch)
