@@ -164,6 +164,7 @@ def test_weights_that_broadcast_and_taps_that_are_weighted():
         ((7, 61, 95), {"size": 18, "stride": 11, "axis": 2}),
         ((900, 40, 3), {"size": 12, "axis": 1}),
         ((2, 5, 6), {"size": 5, "axis": 1}),
+        ((17,), {"size": 12, "stride": 1}),
         ((301, 403), {"size": 13}),
     ],
     ids=str,

@@ -47,6 +47,8 @@ class Route(NamedTuple):
         The level whose windows are too long for a tile, if there is one.
     side_by_side
         The tile's lanes are planes, so it is transposed before the first pass and after the last.
+    lane_each
+        In the tile that is turned sideways, each window has a lane to itself.
     """
 
     methods: list[Method]
@@ -54,6 +56,7 @@ class Route(NamedTuple):
     rows_first: bool
     long: int | None
     side_by_side: bool = False
+    lane_each: bool = False
 
     @property
     def keeps_halo(self) -> bool:
@@ -80,7 +83,8 @@ def choose(problem: KernelProblem, axes: list[Axis], positioned: bool, long: int
         sideways = methods[WIDTH] is Method.SLIDE or (
             methods[WIDTH] is Method.ACROSS and fills_lanes
         )
-    return Route(methods, sideways, rows_first, long)
+    lane_each = sideways and methods[WIDTH] is Method.ACROSS and _fills_a_square(axes[WIDTH])
+    return Route(methods, sideways, rows_first, long, lane_each=lane_each)
 
 
 def across_rows(axis: Axis, row: int) -> Method:
@@ -126,7 +130,7 @@ def merges_in_a_row(method: Method, axis: Axis) -> int:
     return axis.most_taps if folds(axis) else 0
 
 
-def fills_a_square(axis: Axis) -> bool:
+def _fills_a_square(axis: Axis) -> bool:
     """Tell whether each window is long enough, and shares little enough, to become a lane."""
     return has_whole_windows(axis) and SQUARE // 2 <= axis.span <= 2 * axis.stride <= 4 * axis.span
 

@@ -81,7 +81,7 @@ def _cut_into_tiles(problem: KernelProblem, steps: Steps, stage: Stage) -> tuple
         dimensions = [spare if each is planes else each for each in dimensions[:LANES]] + [planes]
         axes, others = [each.axis for each in dimensions], []
         chosen = [Method.ACROSS if folds(axis) else Method.NONE for axis in axes[:LANES]]
-        route = route._replace(methods=chosen, sideways=False, side_by_side=True)
+        route = route._replace(methods=chosen, sideways=False, side_by_side=True, lane_each=False)
         extents, stretches = tiling.for_planes(axes, state_bytes), 1
     elif middles and long is not None:
         windows = middles.block // axes[long].stride
@@ -140,7 +140,7 @@ def _reads_in_place(program: Program, route: Route, levels: list[int], source: B
         return not program.steps.needs.positioned
     first = levels[0]
     if first == WIDTH and route.sideways:
-        return sideways.turns_values(program, source)
+        return route.lane_each and sideways.turns_values(program, source)
     if first != WIDTH and program.steps.needs.positioned:  # they would vary along a row
         return False
     has_gaps = source.pitches[WIDTH] != source.shape[LANES]

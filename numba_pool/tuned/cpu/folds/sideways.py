@@ -35,12 +35,14 @@ class Rows(NamedTuple):
 def turns_values(program: Program, source: Block) -> bool:
     """Tell whether a tile can be transposed before it is lifted, which moves far fewer bytes.
 
-    Each lane must be one window, and the lanes that a tile uses must be its first ones.
+    Each window has a lane. They must all be whole, and those in use must be the first ones.
     """
     columns, (slabs, rows, _, bands) = program.cuts[WIDTH], source.shape
-    if source.buffer.kind is not Kind.VALUES or program.steps.needs.positioned:
-        return False
-    if not (columns.padded and program.stretches == columns.extent):
+    if (
+        source.buffer.kind is not Kind.VALUES
+        or program.steps.needs.positioned
+        or not columns.padded
+    ):
         return False
     has_full_rows = np.all(columns.used == columns.extent)
     has_full_slabs = has_full_rows and np.all(source.extents[HEIGHT] == rows)

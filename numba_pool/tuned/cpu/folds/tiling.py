@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...._engine.axes import ADAPTIVE, STRIDED, Axis
 from ..intrinsics import SQUARE
-from .methods import Method, Route, fills_a_square, has_whole_windows, period
+from .methods import Method, Route, has_whole_windows, period
 from .tiles import DEPTH, HEIGHT, LANES, WIDTH, Dimension, advance, folds, round_up, span_of
 
 TILE_BYTES = 2**16  # of states, when the windows ask for no more
@@ -52,11 +52,10 @@ def for_route(
     is_large = route.keeps_halo and max(axis.span for axis in axes) >= 8
     lanes = min(axes[LANES].size, FEW_LANES if is_large else MOST_LANES)
     least = [1, 1, math.ceil(LEAST_ROW / lanes / _pace(axes[WIDTH])), lanes]
-    lane_each = route.sideways and fills_a_square(axes[WIDTH])
-    if route.sideways and not lane_each:  # there must be rows enough to fill a vector
+    if route.sideways and not route.lane_each:  # there must be rows enough to fill a vector
         least[HEIGHT] = math.ceil(SQUARE / _pace(axes[HEIGHT])) if route.rows_first else SQUARE
         least[DEPTH] = math.ceil(SQUARE / axes[HEIGHT].windows)
-    if lane_each:
+    if route.lane_each:
         least[WIDTH] = max(least[WIDTH], SQUARE)
     is_solid = route.methods[HEIGHT] is Method.FOOTPRINT and axes[DEPTH].span > 1
     if route.methods[HEIGHT] is Method.SHIFTED or is_solid:  # all passes run over this halo too
@@ -75,13 +74,13 @@ def for_route(
     multiples[LANES] = SQUARE
     rows = _volume(axes[:WIDTH], extents) if route.rows_first else extents[DEPTH] * extents[HEIGHT]
     stretches, repeat = 1, period(axes[WIDTH])
-    if route.sideways and not lane_each and rows <= SQUARE // 2 and repeat and may_stretch:
+    if route.sideways and not route.lane_each and rows <= SQUARE // 2 and repeat and may_stretch:
         stretches = SQUARE // rows
         extents = _extents(axes, [*extents[:WIDTH], 1, lanes], state_bytes * stretches)
         extents[WIDTH], multiples[WIDTH] = extents[WIDTH] * stretches, repeat * stretches
     extents = list(map(_evened, axes, extents, multiples))
     extents[LANES] = min(extents[LANES], axes[LANES].size)
-    return extents, extents[WIDTH] if lane_each else stretches
+    return extents, extents[WIDTH] if route.lane_each else stretches
 
 
 def for_blocks(
