@@ -33,6 +33,13 @@ def is_uncounted(value: Number, numbers: Numbers) -> bool:
 
 
 @register_jitable
+def passed_back(gradient: Number, weight: float, scale: float, slope: float) -> float:
+    """Give what a window passes to one tap. A 0 on any side wins over a NaN on another."""
+    passes = (weight != 0) & (scale != 0) & (gradient != 0) & (slope != 0)
+    return weight * slope * np.float64(gradient) if passes else 0.0
+
+
+@register_jitable
 def unsigned_zero(value: Number) -> Number:
     """Turn -0.0 into 0.0. The two tie, so which of them a sort puts first must not show."""
     return like(0, value) if value == 0 else value

@@ -11,6 +11,9 @@ from ..intervals import Triple
 from .reduction import Reduction
 from .windows import Windows
 
+# The arrays in which a fold's backward kernel gets the numbers that describe each window.
+TERMS = "scale", "term_1", "term_2", "term_3"
+
 
 class Family(enum.Enum):
     """What a group of tuned kernels computes."""

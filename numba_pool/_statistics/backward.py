@@ -28,7 +28,8 @@ from .._engine.axes import Axes, border_copy, border_places, cover
 from .._engine.broadcasting import Broadcast
 from .._engine.devices.cuda import Kernel as CudaKernel
 from .._engine.devices.cuda import cuda
-from .._engine.operator import Family, Operator
+from .._engine.finishing import passed_back
+from .._engine.operator import TERMS, Family, Operator
 from .._engine.rank_search import source_finder
 from .._engine.reduction import Numbers, Reduction
 from .._engine.run import Kernel
@@ -39,8 +40,6 @@ from ..reducers import Reducer
 from .one_window import Window, area_inside, extent, find_tap, footprint_weight, inlined, tap_reader
 from .reference import NO_BROADCAST, Records, for_locate, locate
 from .slopes import Derivative
-
-TERMS = "scale", "term_1", "term_2", "term_3"  # the names of the arrays that hold a fold's terms
 
 Arrays = tuple[np.ndarray, ...]
 Twins = tuple[Kernel, CudaKernel]
@@ -75,10 +74,8 @@ def element_work(slope: Callable[..., float], second: str, by_area: bool) -> Cal
                     weight = footprint_weight(plane.footprint, axes, point, tap)
                     if by_area:
                         weight *= area_inside(axes, point, tap)
-                    # These tests keep a NaN on one side of the product from spoiling a 0.
-                    if weight != 0 and terms[0] != 0 and grad_output[point] != 0:
-                        share = slope(terms, value, partner, place)
-                        total += weight * share * grad_output[point] if share != 0 else 0.0
+                    share = slope(terms, value, partner, place)
+                    total += passed_back(grad_output[point], weight, terms[0], share)
         return total
 
     @inlined()

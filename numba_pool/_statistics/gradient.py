@@ -7,9 +7,9 @@ from .._engine.arrays.dtypes import FLOAT64, FLOATS
 from .._engine.arrays.libraries import Array, Described
 from .._engine.call import call as call_engine
 from .._engine.errors import Refusal
-from .._engine.operator import Job
+from .._engine.operator import TERMS, Job
 from .._engine.request import Reader, Request
-from .backward import FOLD_BACKWARD, RANK_BACKWARD, TERMS
+from .backward import FOLD_BACKWARD, RANK_BACKWARD
 from .call import Call
 from .slopes import AS_QUANTILE, DERIVATIVES, RANK, Finish
 

@@ -240,6 +240,37 @@ def test_the_tuned_cuda_kernel_for_folds(reducer, windows, interleaved):
     assert "tuned.gather_slopes" in names
 
 
+@pytest.mark.parametrize(("reducer", "windows"), [("mean", "min-count"), ("mean", "blocks")])
+def test_the_tuned_cpu_kernel_for_folds(reducer, windows):
+    assert "tuned.gather_slopes" in check(*call_of(reducer, windows))
+
+
+@slow
+@pytest.mark.parametrize("reducer", ["quantile", "mean", "std", "cov"])
+def test_the_tuned_cpu_kernels_take_every_kind_of_window(reducer):
+    for windows in WINDOWS:
+        assert "statistic_backward" not in check(*call_of(reducer, windows))
+
+
+@slow
+@pytest.mark.parametrize("reducer", ["max", "var-weights"])
+@pytest.mark.parametrize(
+    ("shape", "function", "placing"),
+    [
+        ((2, 2100), "moving", {"size": (2, 7), "border": "wrap"}),
+        ((1, 2100), "reduce_windows", {"size": (1, 4), "stride": (1, 3), "dilation": (1, 2)}),
+        ((5, 1100), "moving", {"size": 3, "axis": 0, "border": "reflect"}),
+        ((4, 2, 5, 3), "reduce_windows", {"size": 2, "axis": (0, 2), "ceil_mode": True}),
+    ],
+    ids=["long rows", "long dilated rows", "many channels", "axes between"],
+)
+def test_the_tuned_cpu_kernels_on_other_layouts(reducer, shape, function, placing):
+    function, x, name, arguments = call_of(reducer, (function, placing), shape)
+    if "weights" in arguments:
+        arguments["weights"] = tied(shape[-1:], 1) + 1
+    assert "statistic_backward" not in check(function, x, name, arguments)
+
+
 @pytest.mark.parametrize("kernels", ["reference", "tuned"])
 def test_a_rank_with_nan_infinities_and_neighbouring_floats(kernels, device):
     """The mean of two neighbouring floats rounds to one of them, and both still get half."""

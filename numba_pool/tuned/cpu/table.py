@@ -5,11 +5,10 @@ from functools import partial
 from ..._engine.operator import Family
 from ..._engine.problem import KernelProblem
 from ...reducers import FoldReducer, Mode, Rank, WindowFunction
-from .. import rank_sources
 from ..rows import Kernel, Row, always, kernel_from
 from . import function, ranks, transpose
 from .folds import fractional, stages
-from .gradients import averages, indices, norms, quantiles
+from .gradients import averages, indices, norms, quantiles, slopes
 
 
 def _part(problem: KernelProblem) -> Kernel | None:
@@ -61,9 +60,16 @@ TABLE: list[Row] = [
     Row({Family.UNPOOL_BACKWARD}, always, indices.plan_take, "flat indices need no unravelling"),
     Row(
         {Family.RANK_BACKWARD},
-        rank_sources.applies,
+        always,
         quantiles.plan,
         "a window passes its gradient to at most two elements",
+        footprints=True,
+    ),
+    Row(
+        {Family.FOLD_BACKWARD},
+        always,
+        slopes.plan,
+        "a row of elements is covered by the same rows of windows",
         footprints=True,
     ),
 ]

@@ -38,7 +38,7 @@ from ..._engine.settings import settings
 
 PARALLEL_WORK = 2**17  # elements, below which waking threads takes longer than they save
 CACHE_LINE = 64  # bytes
-MOST_ARRAYS = 7  # in one launch
+MOST_ARRAYS = 8  # in one launch
 SCRATCH = -1  # in place of an array's number: the memory that each thread has to itself
 
 _NO_ARRAY = -2

@@ -5,11 +5,19 @@ from functools import partial
 from ..._engine.operator import Family
 from ..._engine.problem import KernelProblem
 from ...reducers import FoldReducer, Mode, Rank, WindowFunction
-from .. import rank_sources
 from ..rows import Kernel, Row, always, kernel_from
 from . import function, transpose
 from .folds import chords, direct, footprints, fractional, passes, strips, thread_groups
-from .gradients import averages, checkerboard, maxima, norms, quantiles, slopes, unpool
+from .gradients import (
+    averages,
+    checkerboard,
+    maxima,
+    norms,
+    quantiles,
+    rank_sources,
+    slopes,
+    unpool,
+)
 from .ranks import bisection, hashing, network, overlapping, selection
 
 _DIRECT = "a thread can find its window once, and fold it in many images"

@@ -25,7 +25,7 @@ from ...steps import Steps
 from ..intrinsics import loader, simd_range
 from .across import across
 from .buffers import Kind, Pass, States, pass_kernel, state_access
-from .program import Block, Program, call_operand
+from .program import Block, Program, call_operand, second_operand
 from .tiles import LANES, WIDTH, Varying
 
 
@@ -160,8 +160,7 @@ def _load(program: Program, source: Block, target: Block, skip: Sequence[int]) -
         target=target.start,
         position=problem.position_origin,
     )
-    second_size = 1 + sum((each.length - 1) * each.step for each in problem.broadcast)
-    second = call_operand(problem, "second", second_size)
+    second = second_operand(problem)
     mask = call_operand(problem, "mask", source.buffer.length)
     second_dtype = problem.arrays.get("second", FLOAT64)
     kernel = _kernel(program.steps, problem.source, second_dtype, problem.masked)

@@ -118,6 +118,12 @@ def call_operand(problem: KernelProblem, name: str, length: int) -> Operand:
     return Operand(number, stored(problem.arrays[name]), (length,))
 
 
+def second_operand(problem: KernelProblem) -> Operand:
+    """Give the weights or `other`, which hold fewer elements than the input if they broadcast."""
+    length = 1 + sum((each.length - 1) * each.step for each in problem.broadcast)
+    return call_operand(problem, "second", length)
+
+
 class Program:
     """Each pass's module adds its calls here.
 

@@ -2,36 +2,94 @@
 
 A window passes its gradient to one or two elements, so a gather would visit most windows for
 nothing. A thread that owns a whole image can add straight into it, always in the same order.
+
+The search for those elements is that of the reference kernels. It reads a window through a list of
+the offsets of its taps, and all whole windows that lie inside the image share one list.
 """
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import adding_type
-from ...._engine.axes import Axis
+from ...._engine.arrays.dtypes import INT64, adding_type, like
+from ...._engine.axes import NO_ELEMENT, OMIT, PADDING, STRIDED, Axes, source_index, window
 from ...._engine.problem import KernelProblem
+from ...._engine.rank_search import source_finder
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
-from ...rank_sources import Box, Window, box_source_finder, offset_of
+from ....intervals import Triple
+from ....reducers import Number
+from ..folds.tiles import pitches_of, round_up
 from ..intrinsics import loader, simd_range, storer
-from ..threads import SCRATCH, Operand
+from ..threads import CACHE_LINE, SCRATCH, Operand
 from .ranges import in_ranges, operands
+
+Bounds = tuple[tuple[int, int], ...]  # a window's start and stop along each axis
+NO_SHAPE = -1, -1, -1
+
+
+class Taps(NamedTuple):
+    """A tap's element is at ``first + offset``, unless the offset is `CVAL`."""
+
+    values: np.ndarray
+    first: int
+    offsets: np.ndarray
+
+
+@register_jitable(_nrt=False)
+def _list_taps(
+    bounds: Bounds, axes: Axes, pitches: Triple, picked: np.ndarray, offsets: np.ndarray
+) -> int:
+    """List the offsets of a window's taps from the image's first element, and count them."""
+    depth, height, width = axes
+    count, tap = 0, 0
+    for slab in range(bounds[0][0], bounds[0][1], depth.dilation):
+        z = source_index(slab, depth.size, depth.border)
+        for row in range(bounds[1][0], bounds[1][1], height.dilation):
+            y = source_index(row, height.size, height.border)
+            for column in range(bounds[2][0], bounds[2][1], width.dilation):
+                x = source_index(column, width.size, width.border)
+                if min(z, y, x) != NO_ELEMENT and (len(picked) == 0 or picked[tap]):
+                    offset = z * pitches[0] + y * pitches[1] + x * pitches[2]
+                    offsets[uint64(count)] = offset if min(z, y, x) >= 0 else min(z, y, x)
+                    count += 1
+                tap += 1
+    return count
 
 
 @functools.cache
-def _kernel(box: Box, interleaved: bool, source: np.dtype, gradient: np.dtype) -> Kernel:
+def _kernel(skips: bool, source: np.dtype, gradient: np.dtype) -> Kernel:
     load, load_gradient, store = loader(source), loader(gradient), storer(source)
-    find_sources, columns = box_source_finder(box, load), box.columns
+
+    @register_jitable
+    def as_one_row(taps: Taps) -> tuple[int, int]:
+        return 1, len(taps.offsets)
+
+    @register_jitable
+    def read(taps: Taps, row: int, number: int, numbers: Numbers) -> tuple[Number, bool]:
+        offset = taps.offsets[uint64(number)]
+        value = load(taps.values[uint64(taps.first + max(offset, 0))])
+        value = value if offset >= 0 else like(numbers.cval, value)
+        return value, value == value if skips else True
+
+    find_sources = source_finder(as_one_row, read)
+
+    @register_jitable
+    def add_share(sums: np.ndarray, taps: Taps, tap: int, share: float) -> None:
+        if tap >= 0 and taps.offsets[uint64(tap)] >= 0:
+            sums[uint64(taps.first + taps.offsets[uint64(tap)])] += share
 
     @register_jitable(forceinline=True)
-    def add_share(sums: np.ndarray, window: Window, tap: int, share: float) -> None:
-        offset = offset_of(window, tap // columns, tap % columns) if tap >= 0 else -1
-        if offset >= 0:
-            sums[np.uint64(offset)] += share
+    def pass_back(
+        sums: np.ndarray, taps: Taps, result: Number, gradient: Number, numbers: Numbers
+    ) -> None:
+        low, high, fraction = find_sources(taps, load(result), numbers)
+        add_share(sums, taps, low, load_gradient(gradient) * (1 - fraction))
+        add_share(sums, taps, high, load_gradient(gradient) * fraction)
 
     @njit(_nrt=False)
     def scatter_to_sources(
@@ -42,28 +100,51 @@ def _kernel(box: Box, interleaved: bool, source: np.dtype, gradient: np.dtype) -
         result: np.ndarray,
         grad_input: np.ndarray,
         sums: np.ndarray,
-        height: Axis,
-        width: Axis,
-        inner: int,
+        offsets: np.ndarray,
+        axes: Axes,
+        table: np.ndarray,
+        picked: np.ndarray,
+        gaps: Triple,
+        pitches: tuple[int, ...],
         numbers: Numbers,
     ) -> None:
-        channels = inner if interleaved else 1
+        """`gaps` are the sizes of the axis after each pooled one. All six have `pitches`."""
+        (depth, height, width), pooled_pitches = axes, (pitches[0], pitches[2], pitches[4])
+        span = (width.kernel - 1) * width.dilation + 1
+        listed_shape, listed_corner, count = NO_SHAPE, 0, 0
         for image in range(start, stop):
-            values, at = input[image], 0
+            values, results, gradients, at = (
+                input[image],
+                result[image],
+                grad_output[image],
+                uint64(0),
+            )
             sums[:] = 0
-            for row in range(height.windows):
-                for column in range(width.windows):
-                    top, left = (
-                        row * height.stride - height.before,
-                        column * width.stride - width.before,
-                    )
-                    for channel in range(channels):
-                        window = Window(values, channel, channels, top, left, height, width)
-                        low, high, fraction = find_sources(window, load(result[image, at]), numbers)
-                        share = load_gradient(grad_output[image, at])
-                        add_share(sums, window, low, share * (1 - fraction))
-                        add_share(sums, window, high, share * fraction)
-                        at += 1
+            for z, slow, y, fast in np.ndindex(depth.windows, gaps[0], height.windows, gaps[1]):
+                (front, back), (top, bottom) = window(z, depth, table), window(y, height, table)
+                rows_fit = min(front, top) >= 0 and back <= depth.size and bottom <= height.size
+                x = 0
+                while x < width.windows:
+                    left, right = window(x, width, table)
+                    corner = front * pitches[0] + top * pitches[2] + left * pitches[4]
+                    shape = back - front, bottom - top, right - left
+                    is_inside = rows_fit and left >= 0 and right <= width.size
+                    if not (is_inside and shape == listed_shape):
+                        bounds = (front, back), (top, bottom), (left, right)
+                        count = _list_taps(bounds, axes, pooled_pitches, picked, offsets)
+                        listed_shape, listed_corner = shape if is_inside else NO_SHAPE, corner
+
+                    alike = 1  # windows, from this one on, that the list serves
+                    if is_inside and width.kind == STRIDED and shape[2] == span:
+                        alike = min((width.size - right) // width.stride + 1, width.windows - x)
+                    first = corner - listed_corner + slow * pitches[1] + fast * pitches[3]
+                    for _ in range(alike):
+                        for channel in range(gaps[2]):
+                            taps = Taps(values, first + channel, offsets[:count])
+                            pass_back(sums, taps, results[at], gradients[at], numbers)
+                            at += uint64(1)
+                        first += width.stride * pitches[4]
+                    x += alike
             for i in simd_range(len(sums)):
                 grad_input[image, i] = store(sums[i])
 
@@ -71,12 +152,19 @@ def _kernel(box: Box, interleaved: bool, source: np.dtype, gradient: np.dtype) -
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    (_, height, width), source = problem.windows.axes, problem.source
-    whole = problem.outer, math.prod(problem.windows.shape) * problem.inner
-    pooled = problem.outer, math.prod(problem.windows.out_shape) * problem.inner
+    ((_, *six), table), source = problem.seven_axes(), problem.source
+    whole = problem.outer, math.prod(axis.size for axis in six)
+    pooled = problem.outer, math.prod(axis.windows for axis in six)
     gradient, real = problem.arrays["grad_output"], adding_type([source])
     arrays = operands((source, whole), (gradient, pooled), (source, pooled), (source, whole))
     sums = Operand(SCRATCH, real, whole[1:])
-    kernel = _kernel(Box.of(problem), problem.interleaved, source, gradient)
-    arguments = *arrays, sums, height, width, problem.inner, problem.numbers
-    return in_ranges(problem, kernel, problem.outer, *arguments, scratch=whole[1] * real.itemsize)
+    sums_bytes, taps = round_up(whole[1] * real.itemsize, CACHE_LINE), problem.windows.most_taps
+    offsets = Operand(SCRATCH, INT64, (taps,), sums_bytes)
+    axes, picked = six[::2], np.empty(0, bool)
+    if problem.footprint is not None:  # windows must then stay whole, to line up with it
+        axes = [axis._replace(border=OMIT) if axis.border == PADDING else axis for axis in axes]
+        picked = problem.footprint.flatten()
+    gaps, pitches = (*problem.gaps, problem.inner), pitches_of([axis.size for axis in six])
+    layout = tuple(axes), table, picked, gaps, pitches, problem.numbers
+    kernel, arguments = _kernel(problem.skips, source, gradient), (*arrays, sums, offsets, *layout)
+    return in_ranges(problem, kernel, problem.outer, *arguments, scratch=sums_bytes + 8 * taps)

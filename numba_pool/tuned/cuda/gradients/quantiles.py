@@ -6,56 +6,32 @@ pair of 16-bit tap numbers with a pair of gradients, so a window costs an elemen
 """
 
 import functools
-from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import adding_type, decoder, encoder, like
 from ...._engine.arrays.views import View, packed
-from ...._engine.axes import Axis
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number
-from ...rank_sources import Box, box_source_finder
-from ..dimensions import Dimension
 from ..indexing import Index
 from ..launching import BLOCK, launch_threads
-from ..taps import ELEMENT
 from ..vectors import load_vector
-from .covering import Images, Pattern, find_place, gatherer, tap_at
+from .covering import Images, Pattern, find_place, gatherer
+from .rank_sources import Box, Window, box_source_finder
 
 RESIDENT = 4  # blocks on a multiprocessor, which sets the compiler's budget of registers
-
-
-class Window(NamedTuple):
-    """A `rank_sources.Window`, with what a GPU needs to follow a border without a branch."""
-
-    input: np.ndarray
-    first: int
-    step: int
-    top: int
-    left: int
-    height: Axis
-    width: Axis
-    dimensions: tuple[Dimension, Dimension]
 
 
 @functools.cache
 def _note_kernel(box: Box, pattern: Pattern, source: np.dtype, gradient: np.dtype) -> CudaKernel:
     load, load_gradient, real = decoder(source), decoder(gradient), adding_type([source]).type
-    integer, interleaved, move = pattern.integer, pattern.interleaved, pattern.move
-
-    @register_jitable
-    def offset_of(window: Window, down: int, across: int) -> Index:
-        tap = move(tap_at(integer(window.first)), window.dimensions[0], integer(window.top + down))
-        tap = move(tap, window.dimensions[1], integer(window.left + across))
-        return tap.offset if tap.kind == ELEMENT else tap.kind
-
-    find_sources = box_source_finder(box, load, offset_of)
+    integer, interleaved = pattern.integer, pattern.interleaved
+    find_sources = box_source_finder(box, pattern, load)
 
     @cuda.jit(launch_bounds=(BLOCK, RESIDENT))
     def note_sources(

@@ -15,15 +15,14 @@ from ...._engine.arrays.dtypes import FLOAT64, adding_type, decoder, encoder
 from ...._engine.broadcasting import Broadcast, broadcast_offset
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
-from ...._engine.finishing import is_left_out, is_second_left_out
+from ...._engine.finishing import is_left_out, is_second_left_out, passed_back
+from ...._engine.operator import TERMS
 from ...._engine.problem import HEIGHT, INNER, OUTER, WIDTH, KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ..indexing import Index, item
 from ..launching import launch_threads, wire
 from .covering import Images, Pattern, find_place, gatherer
-
-TERMS = "scale", "term_1", "term_2", "term_3"
 
 
 @functools.cache
@@ -40,16 +39,13 @@ def _kernel(
     real, integer, interleaved = adding_type(dtypes[:1]).type, pattern.integer, pattern.interleaved
 
     @register_jitable
-    def passed_back(window: Index, tap: Index, given: tuple) -> float:
+    def from_window(window: Index, tap: Index, given: tuple) -> float:
         grad_output, (scale, term_1, term_2, term_3), footprint, value, partner = given
         terms = scale[window], term_1[window], term_2[window], term_3[window]
-        gradient, share = load_gradient(grad_output[window]), slope(terms, value, partner, 0)
-        weight = footprint[tap] if has_footprint else 1.0
-        # These tests keep a NaN on one side of the product from spoiling a 0.
-        passes = (weight != 0) & (terms[0] != 0) & (gradient != 0) & (share != 0)
-        return weight * share * np.float64(gradient) if passes else 0.0
+        weight, share = footprint[tap] if has_footprint else 1.0, slope(terms, value, partner, 0)
+        return passed_back(load_gradient(grad_output[window]), weight, terms[0], share)
 
-    gather = gatherer(pattern, passed_back)
+    gather = gatherer(pattern, from_window)
 
     @cuda.jit
     def gather_slopes(

@@ -1,4 +1,4 @@
-"""Finding the elements that a rank was made from, for the backward kernels of both devices.
+"""Finding the elements that a rank was made from, for its backward kernel.
 
 The search is that of the reference kernels. What makes it fast is how taps are read: the window's
 shape is a constant, so the loop over it is unrolled, and nearly all windows need no border rule.
@@ -10,12 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .._engine.arrays.dtypes import like
-from .._engine.axes import NO_ELEMENT, STRIDED, Axis, source_index
-from .._engine.problem import KernelProblem
-from .._engine.rank_search import source_finder
-from .._engine.reduction import Numbers
-from ..reducers import Number
+from ...._engine.arrays.dtypes import like
+from ...._engine.axes import NO_ELEMENT, STRIDED, Axis
+from ...._engine.problem import KernelProblem
+from ...._engine.rank_search import source_finder
+from ...._engine.reduction import Numbers
+from ....reducers import Number
+from ..dimensions import Dimension
+from ..indexing import Index
+from ..taps import ELEMENT
+from .covering import Pattern, tap_at
 
 MOST_TAPS = 1024
 
@@ -43,6 +47,7 @@ class Window(NamedTuple):
     left: int
     height: Axis
     width: Axis
+    dimensions: tuple[Dimension, Dimension]  # by which a border is followed without a branch
 
 
 def applies(problem: KernelProblem) -> bool:
@@ -54,25 +59,20 @@ def applies(problem: KernelProblem) -> bool:
     return even and repeats and flat and axes[0].kernel * axes[1].kernel <= MOST_TAPS
 
 
-@register_jitable
-def offset_of(window: Window, down: int, across: int) -> int:
-    """Find the element under a tap. If there is none, give `CVAL` or `NO_ELEMENT`."""
-    row = source_index(window.top + down, window.height.size, window.height.border)
-    column = source_index(window.left + across, window.width.size, window.width.border)
-    if min(row, column) < 0:
-        return min(row, column)
-    return window.first + (row * window.width.size + column) * window.step
-
-
 def box_source_finder(
-    box: Box, load: Callable[[Number], Number], locate: Callable[..., int] = offset_of
-) -> Callable[..., tuple[int, int, float]]:
-    """Make `rank_search.find_sources` for windows of one shape. Taps are numbered row by row.
-
-    `locate` may be a device's own form of `offset_of`.
-    """
+    box: Box, pattern: Pattern, load: Callable[[Number], Number]
+) -> Callable[[Window, Number, Numbers], tuple[int, int, float]]:
+    """Make `rank_search.find_sources` for windows of one shape. Taps are numbered row by row."""
+    integer, move = pattern.integer, pattern.move
     rows, columns, skips = box.rows, box.columns, box.skips
     whole, picked = not box.footprint, np.frombuffer(box.footprint or b"\1", np.uint8)
+
+    @register_jitable
+    def offset_of(window: Window, down: int, across: int) -> Index:
+        """Find the element under a tap. If there is none, give `CVAL` or `NO_ELEMENT`."""
+        tap = move(tap_at(integer(window.first)), window.dimensions[0], integer(window.top + down))
+        tap = move(tap, window.dimensions[1], integer(window.left + across))
+        return tap.offset if tap.kind == ELEMENT else tap.kind
 
     @register_jitable
     def shape_of(window: Window) -> tuple[int, int]:
@@ -93,7 +93,7 @@ def box_source_finder(
     def read_at_edge(
         window: Window, down: int, across: int, numbers: Numbers
     ) -> tuple[Number, bool]:
-        offset = locate(window, down, across)
+        offset = offset_of(window, down, across)
         value = load(window.input[max(offset, 0)])
         value = value if offset >= 0 else like(numbers.cval, value)
         return value, offset != NO_ELEMENT and counts(down, across, value)
