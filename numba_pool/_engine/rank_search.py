@@ -3,12 +3,14 @@
 The reference kernels and the tuned ones share this search. They differ in how they read a tap.
 """
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
 from numba.extending import register_jitable
 
 from ..reducers import Number, part_way
+from .arrays.dtypes import like
 from .reduction import Numbers
 
 AnyWindow = TypeVar("AnyWindow")
@@ -55,19 +57,23 @@ def source_finder(
         result equal to one of them, which shows as too few values on that side.
         """
         rows, columns = shape_of(window)
-        low = high = -1
-        low_value = high_value = result
-        smaller = larger = 0
+        lowest, highest = like(-math.inf, result), like(math.inf, result)
+        low_value, high_value, smaller, larger = lowest, highest, 0, 0
         for row in range(rows):
             for column in range(columns):
                 value, counts = read(window, row, column, numbers)
                 is_smaller, is_larger = counts & (value < result), counts & (value > result)
-                if is_smaller & ((smaller == 0) | (value > low_value)):
-                    low, low_value = row * columns + column, value
-                if is_larger & ((larger == 0) | (value < high_value)):
-                    high, high_value = row * columns + column, value
+                low_value = max(low_value, value if is_smaller else lowest)
+                high_value = min(high_value, value if is_larger else highest)
                 smaller += 1 if is_smaller else 0
                 larger += 1 if is_larger else 0
+        # Keeping the taps in that loop would make each step wait much longer for the last.
+        low = high = -1
+        for row in range(rows - 1, -1, -1):
+            for column in range(columns - 1, -1, -1):
+                value, counts = read(window, row, column, numbers)
+                low = row * columns + column if counts & (value == low_value) else low
+                high = row * columns + column if counts & (value == high_value) else high
         return (low if smaller > before else equal), (high if larger > after else equal)
 
     return find_sources
