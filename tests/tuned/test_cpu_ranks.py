@@ -244,6 +244,21 @@ def test_the_middle_of_two_narrow_integers_rounds_to_even():
 
 
 @pytest.mark.slow
+def test_the_middle_of_two_float32s_is_rounded_once():
+    limits, generator = np.finfo(np.float32), np.random.default_rng(0)
+    extremes = [0, limits.smallest_subnormal, 3 * limits.smallest_subnormal, limits.max, np.inf]
+    any_floats = generator.integers(0x7F800000, size=20, dtype=np.uint32).view(np.float32)
+    sizes = np.concatenate([np.float32(extremes), any_floats])
+    signal = generator.choice(np.concatenate([sizes, -sizes]), 30_000)
+    with use_kernels("reference"):
+        expected = reduce_windows(signal, "median", 2)
+    result = reduce_windows(signal, "median", 2)
+    np.testing.assert_array_equal(result, expected, strict=True)
+    np.testing.assert_array_equal(
+        np.signbit(result[result == 0]), np.signbit(expected[result == 0])
+    )
+
+
 def test_a_box_of_bytes_may_hold_more_than_65535():
     image = np.random.default_rng(0).integers(-128, 128, (600, 590), np.int8)
     image[:300] = 7

@@ -12,8 +12,8 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import BITS, FLOATS, compare_type, like
-from ...._engine.finishing import rank_writer, writer
+from ...._engine.arrays.dtypes import BITS, FLOAT32, FLOATS, compare_type, like
+from ...._engine.finishing import rank_writer, unsigned_zero, writer
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
@@ -64,14 +64,23 @@ def _never_between(count: int, parameter: float) -> float:
 
 @functools.cache
 def _midpoint_writer(target: np.dtype, avoids_nodata: bool) -> Callable[..., Number]:
-    """Do as `rank_writer` in float32, which has twice the lanes and halves 16 bits exactly."""
-    written = writer(target, avoids_nodata)
+    """Do as `rank_writer` in float32, which has twice the lanes.
+
+    The middle of two 16-bit integers is exact, and that of two float32s is rounded only once.
+    """
+    written, half = writer(target, avoids_nodata), np.float32(0.5)
 
     @register_jitable
-    def midpoint(low: int, high: int, fraction: float, fill: Number, numbers: Numbers) -> Number:
+    def midpoint(
+        low: Number, high: Number, fraction: float, fill: Number, numbers: Numbers
+    ) -> Number:
+        low, high = unsigned_zero(low), unsigned_zero(high)
         if fraction == 0:
             return written(low, fill, numbers)
-        return written((np.float32(low) + np.float32(high)) * np.float32(0.5), fill, numbers)
+        below, above = np.float32(low), np.float32(high)
+        total = below + above  # which may overflow. Halving first would round the tiniest floats.
+        middle = total * half if abs(total) < math.inf else below * half + above * half
+        return written(middle, fill, numbers)
 
     return midpoint
 
@@ -84,7 +93,7 @@ def decoders(problem: KernelProblem) -> tuple[Callable[..., Number], Callable[..
     """Give the functions that turn a key into an element, and two elements into a result."""
     element, avoids_nodata = np.dtype(compare_type(problem.source)), problem.reduction.avoids_nodata
     between = rank_writer(element, problem.target, avoids_nodata)
-    if is_median(problem) and element.itemsize <= 2:
+    if is_median(problem) and (element.itemsize <= 2 or element == problem.target == FLOAT32):
         between = _midpoint_writer(problem.target, avoids_nodata)
     return keys_for(problem).to_value, between
 
