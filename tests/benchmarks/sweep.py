@@ -2,7 +2,9 @@
 
 Each line of the sweep keeps all but one thing the same, and lets that one grow: the window, the
 footprint, or the input. A call is a cliff if it takes over three times as long as a later one in
-its line. The last table times one call through each library, beside the call on a bare array.
+its line. With --backward, the time is that of the gradient.
+
+The last table times one call through each library, beside the call on a bare array.
 """
 
 import argparse
@@ -35,6 +37,8 @@ def lines(side):
     yield "moving, 1d", line(moving, signal, LENGTHS, lambda k: {"size": k})
     yield "down columns", line(moving, image, LENGTHS[:-2], lambda k: {"size": k, "axis": 0})
     yield "photo", line(moving, photo, SIDES[:-2], lambda k: {"size": k, "axis": (0, 1)})
+    volume = (round(side ** (2 / 3)),) * 3
+    yield "volume", line(moving, volume, SIDES[:-4], lambda k: {"size": k})
     yield "disk", line(moving, image, (1, 2, 3, 4, 5, 7, 10, 15), lambda r: {"footprint": disk(r)})
     yield "stride 2", line(reduce_windows, image, SIDES, lambda k: {"size": k, "stride": 2})
     dilated = {"stride": 1, "dilation": 2, "padding": "same"}
@@ -42,6 +46,11 @@ def lines(side):
     # Blocks all read the same input, so smaller ones have more to do: they write more results.
     yield "blocks", line(reduce_windows, image, (side, 100, *SIDES[::-1]), lambda k: {"size": k})
     yield "blocks, 1d", line(reduce_windows, signal, LENGTHS[::-1], lambda k: {"size": k})
+    counts = [side * side // length + 1 for length in LENGTHS[::-1]]
+    yield "output size", line(reduce_windows, signal, counts, lambda n: {"output_size": n})
+    # So do shorter rows, which have more windows at an edge.
+    along_rows = {"size": 3, "axis": 1}
+    yield "rows", [(n, moving, (side * side // n, n), along_rows) for n in LENGTHS[:1:-1]]
     lengths = 30, 300, 1500, 4000, 4200, 20_000, 100_000
     yield "input size", [(n, moving, (n,), {"size": 20}) for n in lengths]
 
@@ -71,7 +80,18 @@ class Device:
         return min(first, *(t / count for t in timeit.repeat(finished, number=count, repeat=3)))
 
 
-def sweep(device, reducer, dtype, side, wanted):
+def backward_pass(function, array, reducer, **arguments):
+    """Make a call through `numba_pool.torch`, and give the function that finds its gradient."""
+    torch, ours = map(importlib.import_module, ["torch", "numba_pool.torch"])
+    if "other" in arguments:
+        arguments["other"] = torch.as_tensor(arguments["other"])
+    tensor = torch.as_tensor(array).requires_grad_()
+    result = getattr(ours, function.__name__)(tensor, reducer, **arguments)
+    gradient = torch.ones_like(result)
+    return functools.partial(torch.autograd.grad, result, tensor, gradient, retain_graph=True)
+
+
+def sweep(device, reducer, dtype, side, wanted, prepare):
     """Print a row for each line, and give the worst ratio in each."""
     for name, steps in lines(side):
         if wanted not in name:
@@ -80,9 +100,7 @@ def sweep(device, reducer, dtype, side, wanted):
         for _, function, shape, arguments in steps:
             other = {"other": device.array(shape, dtype, 1)} if reducer == "corr" else {}
             array = device.array(shape, dtype)
-            times.append(
-                device.seconds(functools.partial(function, array, reducer, **arguments | other))
-            )
+            times.append(device.seconds(prepare(function, array, reducer, **arguments | other)))
         ratio, worst = max((time / min(times[n + 1 :]), n) for n, time in enumerate(times[:-1]))
         cells = " ".join(
             f"{step[0]}:{time * 1e3:.3g}" for step, time in zip(steps, times, strict=True)
@@ -120,7 +138,12 @@ def main():
     parser.add_argument(
         "-k", default="", help='keep the lines whose names hold this, or "libraries"'
     )
+    parser.add_argument("--backward", action="store_true")
     options = parser.parse_args()
+    prepare = backward_pass if options.backward else functools.partial
+    if options.backward:
+        options.reducers = [each for each in options.reducers if each not in ("argmax", "mode")]
+        options.dtypes = [each for each in options.dtypes if "float" in each]
     device, side = Device(options.device), 2000 if options.device == "cuda" else 500
 
     print("| reducer | line | ms at each step | worst ratio |\n| --- | --- | --- | --- |")
@@ -128,10 +151,10 @@ def main():
     for reducer in options.reducers:
         for dtype in options.dtypes:
             dtype = "labels" if (reducer, dtype) == ("mode", "uint8") else dtype
-            ratios += sweep(device, reducer, dtype, side, options.k)
+            ratios += sweep(device, reducer, dtype, side, options.k, prepare)
     print(f"\n{sum(ratio > LIMIT for ratio in ratios)} of {len(ratios)} lines have a cliff.\n")
 
-    if options.k in "libraries":
+    if options.k in "libraries" and not options.backward:
         print("| reducer | values | ms through each library |\n| --- | --- | --- |")
         for reducer in options.reducers:
             for length in 1500, 4_000_000:
