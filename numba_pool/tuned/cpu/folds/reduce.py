@@ -50,10 +50,9 @@ class Window(NamedTuple):
 def _in_one_loop(steps: Steps, read: Reader, additive: bool, by_area: bool) -> Callable[..., None]:
     empty, merge, (_, put) = steps.empty, steps.merge_any_order, state_access(steps)
     weigh = steps.weigh
+    fastmath = {"reassoc"} if additive else False  # which lets LLVM add in any order
 
-    @register_jitable(
-        fastmath={"reassoc"} if additive else False
-    )  # which lets LLVM add in any order
+    @register_jitable(fastmath=fastmath)
     def fold_window(source: object, target: States, window: Window, numbers: Numbers) -> None:
         state, at, taps = empty, uint64(window.at), window.taps
         if by_area and taps > 0:  # the outermost taps have weights

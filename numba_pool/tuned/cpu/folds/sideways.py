@@ -38,11 +38,8 @@ def turns_values(program: Program, source: Block) -> bool:
     Each window has a lane. They must all be whole, and those in use must be the first ones.
     """
     columns, (slabs, rows, _, bands) = program.cuts[WIDTH], source.shape
-    if (
-        source.buffer.kind is not Kind.VALUES
-        or program.steps.needs.positioned
-        or not columns.padded
-    ):
+    are_values = source.buffer.kind is Kind.VALUES
+    if not (are_values and columns.padded) or program.steps.needs.positioned:
         return False
     has_full_rows = np.all(columns.used == columns.extent)
     has_full_slabs = has_full_rows and np.all(source.extents[HEIGHT] == rows)
