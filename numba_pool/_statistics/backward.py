@@ -252,8 +252,14 @@ def rank_terms_cpu(
     planes, depths, rows, columns = broadcast
     for point in prange(result.size):
         arrays, pooled = (input, second, mask, table, footprint), (result, share, low, high)
-        records = (depth, height, width), (planes, depths, rows, columns)
-        store_rank_terms(np.int64(point), arrays, pooled, records[0], records[1], numbers)
+        store_rank_terms(
+            np.int64(point),
+            arrays,
+            pooled,
+            (depth, height, width),
+            (planes, depths, rows, columns),
+            numbers,
+        )
 
 
 @cuda.jit

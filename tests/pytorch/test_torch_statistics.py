@@ -167,6 +167,18 @@ def test_the_reference_kernels(reducer, windows, device):
 
 
 @slow
+@pytest.mark.parametrize("reducer", ["median", "mean"])
+def test_the_reference_kernels_on_all_cores(reducer):
+    """The parallel build is compiled apart from the serial one, which small inputs get."""
+    x = distinct((2, 400, 400), "cpu").requires_grad_()
+    gradients = []
+    for kernels in "reference", "tuned":
+        with numba_pool.use_kernels(kernels):
+            gradients += torch.autograd.grad(ours.moving(x, reducer, 2, **IMAGE).sum(), x)
+    assert_close(*gradients)
+
+
+@slow
 @pytest.mark.parametrize(
     ("reducer", "windows"),
     [("std", "keep-missing"), ("mean-weights", "areas"), ("cov", "reflect"), ("mean", "cross")],
