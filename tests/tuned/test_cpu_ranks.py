@@ -243,7 +243,6 @@ def test_the_middle_of_two_narrow_integers_rounds_to_even():
     assert_identical(result, np.median(sliding_window_view(signal, 2), axis=1).round().astype("u2"))
 
 
-@pytest.mark.slow
 def test_the_middle_of_two_float32s_is_rounded_once():
     limits, generator = np.finfo(np.float32), np.random.default_rng(0)
     extremes = [0, limits.smallest_subnormal, 3 * limits.smallest_subnormal, limits.max, np.inf]
@@ -259,6 +258,7 @@ def test_the_middle_of_two_float32s_is_rounded_once():
     )
 
 
+@pytest.mark.slow
 def test_a_box_of_bytes_may_hold_more_than_65535():
     image = np.random.default_rng(0).integers(-128, 128, (600, 590), np.int8)
     image[:300] = 7
