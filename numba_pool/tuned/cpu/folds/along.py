@@ -23,7 +23,6 @@ from .counts import common_count
 from .program import Block, Program
 from .tiles import HEIGHT, LANES, WIDTH, Varying
 
-MOST_ROWS = 4
 MOST_STRIDE = 8  # elements, beyond which LLVM does not shuffle
 
 
@@ -47,8 +46,7 @@ def applies(axis: Axis, bands: int) -> bool:
 
 def takes_rows(axis: Axis) -> bool:
     """Tell whether the same loop can fold these windows of rows too."""
-    is_inside = axis.before == 0 and axis.windows * axis.stride <= axis.size
-    return _end_to_end(axis) and is_inside and axis.kernel <= MOST_ROWS
+    return _end_to_end(axis) and axis.before == 0 and axis.windows * axis.stride <= axis.size
 
 
 def _end_to_end(axis: Axis) -> bool:

@@ -29,7 +29,7 @@ from ...._engine.run import Kernel
 from ....reducers import Number, State, any_power, in_float64, per_element, whole_power
 from ...rows import Planner
 from ..intrinsics import loader, simd_range
-from .ranges import in_ranges, operands
+from .ranges import array_sizes, in_ranges, operands
 
 Factor = Callable[
     [Number, Number], State
@@ -94,12 +94,6 @@ def _plan_product(
     return in_ranges(problem, _product_kernel(factor, *dtypes[1:]), size, *arrays, parameter)
 
 
-def _sizes(problem: KernelProblem) -> tuple[int, int]:
-    """Count the elements of the input, and the windows."""
-    windows = problem.windows
-    return problem.planes * math.prod(windows.shape), problem.planes * math.prod(windows.out_shape)
-
-
 def is_infinite(problem: KernelProblem) -> bool:
     return math.isinf(problem.reduction.numbers.parameter)
 
@@ -128,7 +122,10 @@ def plan_finite(part: Planner, problem: KernelProblem) -> Kernel | None:
             reduction=averages(problem.windows),
         )
     )
-    (elements, windows), raised = _sizes(problem), whole_power if power in range(16) else any_power
+    (elements, windows), raised = (
+        array_sizes(problem),
+        whole_power if power in range(16) else any_power,
+    )
     # A window that is cut short was scaled up. The average divides by its taps, which leaves this.
     whole = problem.reduction.unit
     times_gradient = _plan_product(
@@ -157,7 +154,7 @@ def plan_infinite(part: Planner, problem: KernelProblem) -> Kernel | None:
     pick = part(replace(problem, family=Family.FORWARD, arrays=picked))
     scattered = {"grad_output": problem.source, "indices": INT64, "output": real}
     scatter = part(replace(problem, family=Family.MAX_BACKWARD, arrays=scattered))
-    elements, windows = _sizes(problem)
+    elements, windows = array_sizes(problem)
     times_sign = _plan_product(problem, sign, 0.0, elements, (real, source, problem.target))
     rooms = packed((windows,), real), packed((windows,), INT64), packed((elements,), real)
 

@@ -43,7 +43,7 @@ from ..folds.program import call_operand, second_operand
 from ..folds.tiles import pitches_of
 from ..intrinsics import loader, simd_range, storer
 from ..threads import SCRATCH, Operand
-from .ranges import in_ranges
+from .ranges import array_sizes, in_ranges
 
 PIECE = 1024  # elements of a row that a task takes
 
@@ -274,8 +274,7 @@ def plan(problem: KernelProblem) -> Kernel:
     add_row = _row_adder(problem.reducer.slope, *constants)
     kernel = _kernel(add_row, reduction.second, problem.source, arrays.get("second", FLOAT64))
 
-    elements = problem.planes * math.prod(problem.windows.shape)
-    windows = problem.planes * math.prod(problem.windows.out_shape)
+    elements, windows = array_sizes(problem)
     terms = [name if name in arrays else "scale" for name in TERMS]  # a spare one is not used
     operands = (
         call_operand(problem, "input", elements),
