@@ -52,10 +52,11 @@ def call(
     choice = choice or settings.choice
     key: tuple[Hashable, ...] = caller, choice
     inputs: list[Found] = []
-    for array in arrays:  # which for one or two is much quicker than `map` or `zip`
+    for array in arrays:  # for one or two arrays, this loop is much quicker than `map` or `zip`
         found = describe(names[len(inputs)], array)
         inputs.append(found)
         key += found[3]
+    # Without `out`, there is nothing to check for one input, or for two that share a `Place`.
     targets: Sequence[Found] = ()
     if out is not None or inputs[0][0] is not found[0] or len(inputs) > 2:
         targets = _targets(names, inputs, extra, out)

@@ -48,7 +48,7 @@ def lines(side):
     yield "blocks, 1d", line(reduce_windows, signal, LENGTHS[::-1], lambda k: {"size": k})
     counts = [side * side // length + 1 for length in LENGTHS[::-1]]
     yield "output size", line(reduce_windows, signal, counts, lambda n: {"output_size": n})
-    # So do shorter rows, which have more windows at an edge.
+    # Shorter rows have more to do, since more of their windows are at an edge.
     along_rows = {"size": 3, "axis": 1}
     yield "rows", [(n, moving, (side * side // n, n), along_rows) for n in LENGTHS[:1:-1]]
     lengths = 30, 300, 1500, 4000, 4200, 20_000, 100_000

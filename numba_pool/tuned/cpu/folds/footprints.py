@@ -102,11 +102,11 @@ def _merge_runs(program: Program, source: Block, picked: np.ndarray) -> Block:
 
     # A run grows in place, so it is stored where the shortest run within it begins.
     leads = list(itertools.accumulate(runs.before * gap for runs in lengths))
-    places = [runs.starts @ pitches + lead for runs, lead in zip(lengths, leads, strict=True)]
+    stored_at = [runs.starts @ pitches + lead for runs, lead in zip(lengths, leads, strict=True)]
     width = vector_width(program.steps)
     terms, size = (source.start + loose @ pitches).tolist(), 0
     for number, runs in enumerate(lengths):
-        wanted = np.concatenate(places[number:])  # by these runs, or by longer ones
+        wanted = np.concatenate(stored_at[number:])  # by these runs, or by longer ones
         first, last = int(wanted.min()), int(wanted.max())
         first -= (first - leads[number]) % width  # so that whole vectors are aligned
         start = first - leads[number]
@@ -116,7 +116,7 @@ def _merge_runs(program: Program, source: Block, picked: np.ndarray) -> Block:
         shifted.merge(program, parts, grown.start + first, windows + last - first, MOST_OFFSETS)
         size += runs.before + runs.after
 
-        terms += (grown.start + places[number]).tolist()
+        terms += (grown.start + stored_at[number]).tolist()
         shifted.merge(program, terms, target.start, windows, MOST_OFFSETS)
         terms = [target.start]
     if not lengths:

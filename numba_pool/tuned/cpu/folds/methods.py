@@ -112,9 +112,9 @@ def along_row(problem: KernelProblem, axis: Axis, bands: int, any_order: bool) -
         return Method.ALONG
     is_wide = axis.most_taps >= (WIDE_SUM if fold.additive else WIDE)
     rows = problem.planes * math.prod(problem.windows.shape[:-1])
-    cannot_turn = rows < SQUARE // 2 and period(axis) is None and axis.most_taps > MOST_TAPS
+    cannot_transpose = rows < SQUARE // 2 and period(axis) is None and axis.most_taps > MOST_TAPS
     is_plain_run = bands == 1 and axis.dilation == 1
-    if (is_wide or cannot_turn) and is_plain_run and fold.commutative and any_order:
+    if (is_wide or cannot_transpose) and is_plain_run and fold.commutative and any_order:
         return Method.REDUCE
     return Method.ACROSS
 

@@ -140,7 +140,7 @@ def _reads_in_place(program: Program, route: Route, levels: list[int], source: B
         return not program.steps.needs.positioned
     first = levels[0]
     if first == WIDTH and route.sideways:
-        return route.lane_each and sideways.turns_values(program, source)
+        return route.lane_each and sideways.can_transpose_values(program, source)
     if first != WIDTH and program.steps.needs.positioned:  # they would vary along a row
         return False
     has_gaps = source.pitches[WIDTH] != source.shape[LANES]

@@ -71,19 +71,19 @@ def powers_of_four(program: Program, source: Block, taps: int, gap: int) -> dict
 
 def digits(powers: dict[int, Block], taps: int, offset: int, gap: int) -> list[int]:
     """Put a run together from the longest powers that fit. List where those are, in order."""
-    places = []
+    offsets = []
     while taps:
         longest = max(length for length in powers if length <= taps)
-        places.append(powers[longest].start + offset)
+        offsets.append(powers[longest].start + offset)
         taps, offset = taps - longest, offset + longest * gap
-    return places
+    return offsets
 
 
-def merge(program: Program, places: list[int], to: int, length: int, most: int) -> None:
-    """Merge states in scratch, from at `most` so many places at a time. The first may be `to`."""
+def merge(program: Program, offsets: list[int], to: int, length: int, per_pass: int) -> None:
+    """Merge states in scratch, from a few `offsets` in each pass. The first may be `to`."""
     kernel, _ = _kernels(program.steps, program.merge)
     states, length = program.scratch[Kind.STATES], _whole_vectors(program, length)
-    for group in _groups(places, to, most):
+    for group in _groups(offsets, to, per_pass):
         program.add(kernel, states, group, to, length)
 
 

@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     used: Varying
 
 
-def turns_values(program: Program, source: Block) -> bool:
+def can_transpose_values(program: Program, source: Block) -> bool:
     """Tell whether a tile can be transposed before it is lifted, which moves far fewer bytes.
 
     Each window has a lane. They must all be whole, and those in use must be the first ones.

@@ -29,7 +29,7 @@ from ...rows import Planner
 from ..intrinsics import loader, masked_simd_range, storer
 from .ranges import in_ranges, operands
 
-CACHED_SHARES = 2**18  # for each thread
+CACHED_SHARES = 2**18  # divided gradients that stay in one thread's cache
 
 
 def applies(problem: KernelProblem) -> bool:
@@ -89,24 +89,22 @@ def plan(part: Planner, problem: KernelProblem) -> Kernel | None:
     # Take only so many images at a time that their shares are still in cache when they are added.
     row_counts, column_counts = np.outer(deep, high).ravel(), np.repeat(wide, problem.inner)
     windows = len(row_counts) * len(column_counts)
-    turns = math.ceil(problem.outer * windows / (CACHED_SHARES * config.NUMBA_NUM_THREADS))
-    some = replace(problem, outer=math.ceil(problem.outer / turns))
-    if (add_up := part(_adding_covers(some, real, 1.0))) is None:
+    chunks = math.ceil(problem.outer * windows / (CACHED_SHARES * config.NUMBA_NUM_THREADS))
+    chunk = replace(problem, outer=math.ceil(problem.outer / chunks))
+    if (add_up := part(_adding_covers(chunk, real, 1.0))) is None:
         return None
-    shape = some.outer * len(row_counts), len(column_counts)
+    shape = chunk.outer * len(row_counts), len(column_counts)
     arrays = operands((problem.source, shape), (real, shape))
     tables = row_counts.astype(real), column_counts.astype(real)
-    divide = in_ranges(some, _dividing_kernel(problem.source), shape[0], *arrays, *tables)
+    divide = in_ranges(chunk, _dividing_kernel(problem.source), shape[0], *arrays, *tables)
     room, elements = packed(shape, real), math.prod(problem.windows.shape) * problem.inner
-    source_bytes, target_bytes = (
-        windows * problem.source.itemsize,
-        elements * problem.target.itemsize,
-    )
-    last = problem.outer - some.outer  # the last turn may repeat some images of the one before
+    source_bytes = windows * problem.source.itemsize
+    target_bytes = elements * problem.target.itemsize
+    last = problem.outer - chunk.outer  # the last chunk may repeat a few images of the one before
 
     def run(grad_output: View, grad_input: View) -> None:
         shares = grad_output.place.scratch(room)
-        for image in *range(0, last, some.outer), last:
+        for image in *range(0, last, chunk.outer), last:
             divide(grad_output.seen_as(grad_output.spec, image * source_bytes), shares)
             add_up(shares, grad_input.seen_as(grad_input.spec, image * target_bytes))
 

@@ -97,7 +97,8 @@ def plan_scatter(problem: KernelProblem) -> Kernel:
         (problem.outer, points * problem.inner),
     )
     arrays = operands((problem.source, pooled), (INT64, pooled), (problem.target, whole))
-    # Where windows straddle two parts, no branch can foresee which of them an index is in.
+    # Keep parts much longer than windows overlap. Otherwise the kernel's test of whether a part
+    # owns an index is often mispredicted, and one thread would be faster.
     slowest = next((axis for axis in problem.windows.axes if axis.size > 1), unpooled_axis(1))
     overlap = max(slowest.span - math.ceil(advance(slowest)), 0)
     parts = min(parts_per_image(problem), math.ceil(slowest.size / (1 + 2 * overlap)))

@@ -108,17 +108,16 @@ def _kernel(skips: bool, source: np.dtype, gradient: np.dtype) -> Kernel:
         pitches: tuple[int, ...],
         numbers: Numbers,
     ) -> None:
-        """`gaps` are the sizes of the axis after each pooled one. All six have `pitches`."""
+        """In memory, an axis that is not pooled follows each of depth, height and width.
+
+        `gaps` are the sizes of those three, and `pitches` are the strides of all six, in elements.
+        """
         (depth, height, width), pooled_pitches = axes, (pitches[0], pitches[2], pitches[4])
         span = (width.kernel - 1) * width.dilation + 1
         listed_shape, listed_corner, count = NO_SHAPE, 0, 0
         for image in range(start, stop):
-            values, results, gradients, at = (
-                input[image],
-                result[image],
-                grad_output[image],
-                uint64(0),
-            )
+            values, results, gradients = input[image], result[image], grad_output[image]
+            at = uint64(0)
             sums[:] = 0
             for z, slow, y, fast in np.ndindex(depth.windows, gaps[0], height.windows, gaps[1]):
                 (front, back), (top, bottom) = window(z, depth, table), window(y, height, table)

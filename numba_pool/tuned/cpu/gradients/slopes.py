@@ -45,9 +45,9 @@ from ..intrinsics import loader, simd_range, storer
 from ..threads import SCRATCH, Operand
 from .ranges import array_sizes, in_ranges
 
-PIECE = 1024  # elements of a row that a task takes
+TILE_SIZE = 1024  # elements of a row that a task takes
 
-Seven = tuple[int, ...]  # a number for each of the call's axes
+PerAxis = tuple[int, ...]  # a number for each of the call's seven axes
 
 
 class Layout(NamedTuple):
@@ -58,23 +58,23 @@ class Layout(NamedTuple):
     solid_width
         The windows along a row, with the gaps of any dilation filled.
     extents
-        The shape of the largest piece.
+        The shape of the largest tile.
     """
 
     axes: tuple[Axis, ...]
     solid_width: Axis
     table: np.ndarray
     footprint: np.ndarray
-    extents: Seven
-    pitches: Seven
-    out_pitches: Seven
+    extents: PerAxis
+    pitches: PerAxis
+    out_pitches: PerAxis
     broadcast: tuple[Broadcast, ...]
 
 
-class Piece(NamedTuple):
+class Tile(NamedTuple):
     """A task's columns of one row, or its channels of one column. The arrays are scratch."""
 
-    corner: Seven
+    corner: PerAxis
     columns: int
     channels: int
     values: np.ndarray
@@ -83,7 +83,7 @@ class Piece(NamedTuple):
 
 
 class WindowRow(NamedTuple):
-    """A row of windows that covers a piece. `weights` is the footprint's row, if there is one."""
+    """A row of windows that covers a tile. `weights` is the footprint's row, if there is one."""
 
     pooled: tuple[np.ndarray, ...]  # `grad_output` and the terms
     start: int
@@ -98,62 +98,62 @@ inlined = register_jitable(forceinline=True)
 def _row_adder(
     slope: Callable[..., float], gradient: np.dtype, moving: bool, interleaved: bool, by_area: bool
 ) -> Callable[..., None]:
-    """Make the function that adds what one row of windows passes to a piece."""
+    """Make the function that adds what one row of windows passes to a tile."""
     load = loader(gradient)
 
     @inlined
-    def add_run(piece: Piece, to: int, row: WindowRow, at: int, length: int, weight: float) -> None:
+    def add_run(tile: Tile, to: int, row: WindowRow, at: int, length: int, weight: float) -> None:
         grad_output, scale, term_1, term_2, term_3 = row.pooled
         for i in simd_range(length):
             here, there = uint64(to) + i, uint64(row.start + at) + i
             terms = scale[there], term_1[there], term_2[there], term_3[there]
-            share = slope(terms, piece.values[here], piece.partners[here], 0)
-            piece.sums[here] += passed_back(load(grad_output[there]), weight, terms[0], share)
+            share = slope(terms, tile.values[here], tile.partners[here], 0)
+            tile.sums[here] += passed_back(load(grad_output[there]), weight, terms[0], share)
 
     @inlined
     def tap_by_tap(
-        piece: Piece, first: int, stop: int, shift: int, row: WindowRow, layout: Layout
+        tile: Tile, first: int, stop: int, shift: int, row: WindowRow, layout: Layout
     ) -> None:
-        """Add to the positions from `first` to `stop`. Adding `shift` gives the piece's columns."""
+        """Add to the positions from `first` to `stop`. Adding `shift` gives the tile's columns."""
         width, inner = layout.axes[WIDTH], layout.axes[INNER].size
         for tap in range(width.kernel):
             weight = row.weights[tap] if len(row.weights) else 1.0
             offset = tap * width.dilation - width.before
             low, high = max(first - offset, 0), min(stop - offset, width.windows)
             if weight != 0 and low < high:
-                length = (high - low - 1) * inner + piece.channels
-                add_run(piece, (low + offset + shift) * inner, row, low * inner, length, weight)
+                length = (high - low - 1) * inner + tile.channels
+                add_run(tile, (low + offset + shift) * inner, row, low * inner, length, weight)
 
     @inlined
     def window_by_window(
-        piece: Piece, first: int, stop: int, shift: int, row: WindowRow, layout: Layout
+        tile: Tile, first: int, stop: int, shift: int, row: WindowRow, layout: Layout
     ) -> None:
         """Do the same for windows of any kind."""
         width, solid, table = layout.axes[WIDTH], layout.solid_width, layout.table
-        inner, channels = (layout.axes[INNER].size, piece.channels) if interleaved else (1, 1)
+        inner, channels = (layout.axes[INNER].size, tile.channels) if interleaved else (1, 1)
         for number in range(cover(first, solid, table)[0], cover(stop - 1, solid, table)[1]):
             x, end = window(number, width, table)
             if x < first:
                 x = first + (x - first) % width.dilation
             while x < min(end, stop):
                 weight = row.area * coverage(number, x, width) if by_area else 1.0
-                add_run(piece, (x + shift) * inner, row, number * inner, channels, weight)
+                add_run(tile, (x + shift) * inner, row, number * inner, channels, weight)
                 x += width.dilation
 
     add_positions = tap_by_tap if moving else window_by_window
 
     @inlined
-    def add_row(piece: Piece, row: WindowRow, layout: Layout) -> None:
+    def add_row(tile: Tile, row: WindowRow, layout: Layout) -> None:
         """An element also gathers for its copies in the border."""
-        width, first = layout.axes[WIDTH], piece.corner[WIDTH]
-        stop = first + piece.columns
-        add_positions(piece, first, stop, -first, row, layout)
+        width, first = layout.axes[WIDTH], tile.corner[WIDTH]
+        stop = first + tile.columns
+        add_positions(tile, first, stop, -first, row, layout)
         outermost = first if first < width.size - stop else stop - 1
         for place in border_places(outermost, width):
             position = border_copy(place, outermost, width)[0]
             column = source_index(position, width.size, width.border)
             if place != 0 and first <= column < stop:
-                add_positions(piece, position, position + 1, column - first - position, row, layout)
+                add_positions(tile, position, position + 1, column - first - position, row, layout)
 
     return add_row
 
@@ -167,7 +167,7 @@ def _covering(place: int, index: int, axis: Axis, table: np.ndarray) -> tuple[in
 
 
 @inlined
-def _corner_of(task: int, layout: Layout) -> Seven:
+def _corner_of(task: int, layout: Layout) -> PerAxis:
     corner = layout.extents
     for axis in range(INNER, -1, -1):
         index, size, extent = 0, layout.axes[axis].size, layout.extents[axis]
@@ -186,19 +186,19 @@ def _kernel(
     real = adding_type([source]).type
 
     @inlined
-    def read_partners(piece: Piece, second: np.ndarray, broadcast: tuple[Broadcast, ...]) -> None:
-        corner, row_offset, i = piece.corner, 0, uint64(0)
+    def read_partners(tile: Tile, second: np.ndarray, broadcast: tuple[Broadcast, ...]) -> None:
+        corner, row_offset, i = tile.corner, 0, uint64(0)
         for axis in range(WIDTH):
             row_offset += broadcast_offset(corner[axis], broadcast[axis])
-        for column in range(corner[WIDTH], corner[WIDTH] + piece.columns):
+        for column in range(corner[WIDTH], corner[WIDTH] + tile.columns):
             offset = row_offset + broadcast_offset(column, broadcast[WIDTH])
-            for channel in range(corner[INNER], corner[INNER] + piece.channels):
+            for channel in range(corner[INNER], corner[INNER] + tile.channels):
                 there = offset + broadcast_offset(channel, broadcast[INNER])
-                piece.partners[i], i = load_second(second[there]), i + uint64(1)
+                tile.partners[i], i = load_second(second[there]), i + uint64(1)
 
     @inlined
-    def gather(piece: Piece, pooled: tuple[np.ndarray, ...], layout: Layout) -> None:
-        corner, pitches, footprint = piece.corner, layout.out_pitches, layout.footprint
+    def gather(tile: Tile, pooled: tuple[np.ndarray, ...], layout: Layout) -> None:
+        corner, pitches, footprint = tile.corner, layout.out_pitches, layout.footprint
         depth, height, plane = layout.axes[DEPTH], layout.axes[HEIGHT], 0
         for axis in range(OUTER, INNER + 1, 2):
             plane += corner[axis] * pitches[axis]
@@ -212,7 +212,7 @@ def _kernel(
                         area = coverage(slab, z, depth) * coverage(row, y, height)
                         tap = z - slab + depth.before, y - row + height.before
                         weights = footprint[tap if footprint.size else (0, 0)]
-                        add_row(piece, WindowRow(pooled, start, area, weights), layout)
+                        add_row(tile, WindowRow(pooled, start, area, weights), layout)
 
     @njit(_nrt=False)
     def gather_slopes(
@@ -233,13 +233,13 @@ def _kernel(
                 at += corner[axis] * layout.pitches[axis]
             columns = min(layout.extents[WIDTH], layout.axes[WIDTH].size - corner[WIDTH])
             channels = min(layout.extents[INNER], layout.axes[INNER].size - corner[INNER])
-            piece = Piece(corner, columns, channels, values, partners, sums)
+            tile = Tile(corner, columns, channels, values, partners, sums)
 
             for i in simd_range(columns * channels):
                 values[i], partners[i], sums[i] = load(input[uint64(at) + i]), 1, 0
             if has_second:
-                read_partners(piece, second, layout.broadcast)
-            gather(piece, pooled, layout)
+                read_partners(tile, second, layout.broadcast)
+            gather(tile, pooled, layout)
             for i in simd_range(columns * channels):
                 total, is_missing = sums[i], is_left_out(values[i], numbers)
                 if has_second:
@@ -252,14 +252,14 @@ def _kernel(
 
 def _layout(problem: KernelProblem) -> Layout:
     axes, table = problem.seven_axes()
-    width, channels = axes[WIDTH], min(problem.inner, PIECE)
+    width, channels = axes[WIDTH], min(problem.inner, TILE_SIZE)
     footprint = np.empty((1, 1, 0)) if problem.footprint is None else problem.footprint
     return Layout(
         axes=tuple(axes),
         solid_width=width._replace(kernel=width.span, dilation=1),
         table=table,
         footprint=footprint.astype(FLOAT64, "C"),
-        extents=(1, 1, 1, 1, 1, min(PIECE // channels, width.size), channels),
+        extents=(1, 1, 1, 1, 1, min(TILE_SIZE // channels, width.size), channels),
         pitches=pitches_of([axis.size for axis in axes]),
         out_pitches=pitches_of([axis.windows for axis in axes]),
         broadcast=problem.broadcast,
@@ -281,9 +281,9 @@ def plan(problem: KernelProblem) -> Kernel:
         second_operand(problem),
         tuple(call_operand(problem, name, windows) for name in ("grad_output", *terms)),
         call_operand(problem, "output", elements),
-        Operand(SCRATCH, FLOAT64, (3, PIECE)),
+        Operand(SCRATCH, FLOAT64, (3, TILE_SIZE)),
     )
-    pieces = zip(layout.axes, layout.extents, strict=True)
-    tasks = math.prod(math.ceil(axis.size / extent) for axis, extent in pieces)
-    scratch = 3 * PIECE * FLOAT64.itemsize
+    tiles = zip(layout.axes, layout.extents, strict=True)
+    tasks = math.prod(math.ceil(axis.size / extent) for axis, extent in tiles)
+    scratch = 3 * TILE_SIZE * FLOAT64.itemsize
     return in_ranges(problem, kernel, tasks, *operands, layout, problem.numbers, scratch=scratch)
