@@ -22,7 +22,7 @@ from .arrays.views import Shape, Spec, packed
 from .axes import OMIT, PADDING, Axis, unpooled_axis
 from .broadcasting import Broadcast, along_runs, stored_shape
 from .layout import triple
-from .operator import Family
+from .operator import TERMS, Family
 from .reduction import Numbers
 from .request import Request
 from .windows import Windows
@@ -46,10 +46,10 @@ class KernelProblem:
     broadcast
         How the second input is read along each of the seven axes.
     position_steps, position_origin
-        The position of an element, for a fold that carries one, is `position_origin` plus its
-        index along depth, height and width times these steps. An index into a border is not mapped
-        onto the array first. Positions increase through a window in the caller's row-major order,
-        and are not negative. In max pooling they are the indices.
+        The position of an element, for a fold that carries one or for the gradient of a rank, is
+        `position_origin` plus its index along depth, height and width times these steps. An index
+        into a border is not mapped onto the array first. Positions increase through a window in
+        the caller's row-major order, and are not negative. In max pooling they are the indices.
     trusted
         Indices that are read may be taken to lie in their windows.
     aligned
@@ -123,6 +123,11 @@ class KernelProblem:
     def has_border(self) -> bool:
         return any(axis.overhangs for axis in self.windows.axes)
 
+    @property
+    def terms(self) -> list[str]:
+        """Name an array for each term of a gradient. The first stands in for any that is unused."""
+        return [name if name in self.arrays else TERMS[0] for name in TERMS]
+
     def seven_axes(self) -> tuple[list[Axis], np.ndarray]:
         """List the axes in the order of memory, as kernels take them, and give their table."""
         (depth, height, width), table = self.windows.for_kernels()
@@ -160,9 +165,9 @@ def restated(
     if job.operator.moves_bits:
         arrays = arrays | dict.fromkeys((first.name, "output"), BITS[first.dtype.itemsize])
     reducer = reduction and reduction.reducer
-    steps, origin = _positions(
-        job.windows, isinstance(reducer, FoldReducer) and reducer.gives_position
-    )
+    gives_position = isinstance(reducer, FoldReducer) and reducer.gives_position
+    in_window = gives_position or job.operator.family is Family.RANK_BACKWARD
+    steps, origin = _positions(job.windows, in_window)
     windows = job.windows if isinstance(reducer, WindowFunction) else _plain_borders(job.windows)
     problem = KernelProblem(
         family=job.operator.family,

@@ -1,79 +1,108 @@
 """Finding the one or two elements that a rank was made from, which are those that get its gradient.
 
-The reference kernels and the tuned ones share this search. They differ in how they read a tap.
+Since the result is known, nothing has to be sorted. One scan of the window finds the first tap that
+equals the result. If the result lies between two values, two more scans find those.
+
+The reference kernels and the tuned ones share this search. They differ in how they scan a window.
 """
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple
 
+import numpy as np
 from numba.extending import register_jitable
 
 from ..reducers import Number, part_way
 from .arrays.dtypes import like
 from .reduction import Numbers
 
-AnyWindow = TypeVar("AnyWindow")
+NO_TAP = -1
+
+# ``step(state, target, tap, value, counts)`` gives the state of a scan after one more tap. A `tap`
+# is any number, other than `NO_TAP`, that the kernel tells the taps of a window apart by.
+Step = Callable[..., tuple]
+# ``scan(state, target, window, numbers)`` takes a step for each tap and gives the last state. It
+# goes backwards, so that the first of a tie is the one that stays.
+Scan = Callable[..., tuple]
+
+
+class Side(NamedTuple):
+    """So many of a window's values lie on one side of its result, and this is the nearest."""
+
+    taps: int
+    value: Number
+    tap: int
+
+
+@register_jitable
+def _match_result(state: tuple, result: Number, tap: int, value: Number, counts: bool) -> tuple:
+    count, equal = state
+    is_result = counts & ((value == result) | (value != value))
+    return like(count + (1 if counts else 0), count), tap if is_result else equal
+
+
+@register_jitable
+def _approach_result(state: tuple, result: Number, tap: int, value: Number, counts: bool) -> tuple:
+    smaller, low_value, larger, high_value = state
+    is_smaller, is_larger = counts & (value < result), counts & (value > result)
+    return (
+        like(smaller + (1 if is_smaller else 0), smaller),
+        max(low_value, value if is_smaller else like(-math.inf, value)),
+        like(larger + (1 if is_larger else 0), larger),
+        min(high_value, value if is_larger else like(math.inf, value)),
+    )
+
+
+@register_jitable
+def _match_pair(state: tuple, pair: tuple, tap: int, value: Number, counts: bool) -> tuple:
+    low, high = state
+    is_low, is_high = counts & (value == pair[0]), counts & (value == pair[1])
+    return tap if is_low else low, tap if is_high else high
+
+
+def searches(
+    scanner: Callable[[Step], Scan], integer: type = np.int64
+) -> tuple[Callable[..., tuple[int, int]], Callable[..., tuple[Side, Side]]]:
+    """Make `find_equal` and `find_sides`, from a function that makes a scan out of a step."""
+    steps = _match_result, _approach_result, _match_pair
+    match_result, approach_result, match_pair = map(scanner, steps)
+
+    @register_jitable
+    def find_equal(window: tuple, result: Number, numbers: Numbers) -> tuple[int, int]:
+        """Count a window's values, and find the first that is its result."""
+        return match_result((integer(0), integer(NO_TAP)), result, window, numbers)
+
+    @register_jitable
+    def find_sides(window: tuple, result: Number, numbers: Numbers) -> tuple[Side, Side]:
+        start = integer(0), like(-math.inf, result), integer(0), like(math.inf, result)
+        smaller, low_value, larger, high_value = approach_result(start, result, window, numbers)
+        # Keeping the taps in that scan would make each step wait much longer for the last.
+        not_found = integer(NO_TAP), integer(NO_TAP)
+        low, high = match_pair(not_found, (low_value, high_value), window, numbers)
+        return Side(smaller, low_value, low), Side(larger, high_value, high)
+
+    return find_equal, find_sides
 
 
 def source_finder(
-    shape_of: Callable[[AnyWindow], tuple[int, int]],
-    read: Callable[[AnyWindow, int, int, Numbers], tuple[Number, bool]],
-) -> Callable[[AnyWindow, Number, Numbers], tuple[int, int, float]]:
-    """Make `find_sources`, for windows whose taps are numbered row by row.
-
-    ``read(window, row, column, numbers)`` gives the value of a tap, and whether it counts.
-    """
-
+    find_equal: Callable[..., tuple[int, int]], find_sides: Callable[..., tuple[Side, Side]]
+) -> Callable[..., tuple[int, int, float]]:
     @register_jitable
-    def find_sources(window: AnyWindow, result: Number, numbers: Numbers) -> tuple[int, int, float]:
-        """Find the two taps that a quantile lies between, and how far it is from the lower one.
-
-        A tap is -1 if there is none. Since the result is known, nothing has to be sorted.
-        """
-        (rows, columns), count, equal = shape_of(window), 0, -1
-        for row in range(rows - 1, -1, -1):  # backwards, so that the first of a tie stays
-            for column in range(columns - 1, -1, -1):
-                value, counts = read(window, row, column, numbers)
-                count += 1 if counts else 0
-                is_result = counts & ((value == result) | (value != value))
-                equal = row * columns + column if is_result else equal
+    def find_sources(window: tuple, result: Number, numbers: Numbers) -> tuple[int, int, float]:
+        """Find the two taps that a quantile lies between, and how far it is from the lower one."""
+        count, equal = find_equal(window, result, numbers)
         if count < numbers.least:
-            return -1, -1, 0.0
+            return NO_TAP, NO_TAP, 0.0
         position = part_way(count, numbers.parameter)
         rank = int(position)
         if rank == position or result != result:
-            return equal, -1, 0.0
-        low, high = find_neighbours(window, result, equal, rank, count - rank - 2, numbers)
+            return equal, NO_TAP, 0.0
+        # The sources hold the nearest values on each side. But a tie or rounding can make the
+        # result equal to one of them, which shows as too few values on that side.
+        below, above = find_sides(window, result, numbers)
+        low = below.tap if below.taps > rank else equal
+        high = above.tap if above.taps > count - rank - 2 else equal
         return low, high, position - rank
-
-    @register_jitable
-    def find_neighbours(
-        window: AnyWindow, result: Number, equal: int, before: int, after: int, numbers: Numbers
-    ) -> tuple[int, int]:
-        """Find the two taps that have so many others `before` and `after` them in sorted order.
-
-        They hold the nearest values on each side of the result. But a tie or rounding can make the
-        result equal to one of them, which shows as too few values on that side.
-        """
-        rows, columns = shape_of(window)
-        lowest, highest = like(-math.inf, result), like(math.inf, result)
-        low_value, high_value, smaller, larger = lowest, highest, 0, 0
-        for row in range(rows):
-            for column in range(columns):
-                value, counts = read(window, row, column, numbers)
-                is_smaller, is_larger = counts & (value < result), counts & (value > result)
-                low_value = max(low_value, value if is_smaller else lowest)
-                high_value = min(high_value, value if is_larger else highest)
-                smaller += 1 if is_smaller else 0
-                larger += 1 if is_larger else 0
-        # Keeping the taps in that loop would make each step wait much longer for the last.
-        low = high = -1
-        for row in range(rows - 1, -1, -1):
-            for column in range(columns - 1, -1, -1):
-                value, counts = read(window, row, column, numbers)
-                low = row * columns + column if counts & (value == low_value) else low
-                high = row * columns + column if counts & (value == high_value) else high
-        return (low if smaller > before else equal), (high if larger > after else equal)
 
     return find_sources

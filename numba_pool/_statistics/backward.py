@@ -30,7 +30,7 @@ from .._engine.devices.cuda import Kernel as CudaKernel
 from .._engine.devices.cuda import cuda
 from .._engine.finishing import passed_back
 from .._engine.operator import TERMS, Family, Operator
-from .._engine.rank_search import source_finder
+from .._engine.rank_search import Scan, Step, searches, source_finder
 from .._engine.reduction import Numbers, Reduction
 from .._engine.run import Kernel
 from .._engine.windows import Windows
@@ -202,20 +202,20 @@ def _launch_gather(
 _read_tap = tap_reader(FLOAT64, "")
 
 
-@register_jitable
-def _as_one_row(window: Window) -> tuple[int, int]:
-    depths, rows, columns = extent(window)
-    return 1, depths * rows * columns
+def _scanner(step: Step) -> Scan:
+    @register_jitable
+    def scan(state: tuple, target: float, window: Window, numbers: Numbers) -> tuple:
+        depths, rows, columns = extent(window)
+        for number in range(depths * rows * columns - 1, -1, -1):
+            tap, weight = find_tap(window, number)
+            value, _, counts = _read_tap(window, tap, numbers)
+            state = step(state, target, number, value, counts and weight != 0)
+        return state
+
+    return scan
 
 
-@register_jitable
-def _read_in_row(window: Window, row: int, number: int, numbers: Numbers) -> tuple[float, bool]:
-    tap, weight = find_tap(window, number)
-    value, _, counts = _read_tap(window, tap, numbers)
-    return value, counts and weight != 0
-
-
-_find_sources = source_finder(_as_one_row, _read_in_row)
+_find_sources = source_finder(*searches(_scanner))
 
 
 @inlined()

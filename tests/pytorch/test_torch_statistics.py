@@ -257,11 +257,29 @@ def test_the_tuned_cpu_kernel_for_folds(reducer, windows):
     assert "tuned.gather_slopes" in check(*call_of(reducer, windows))
 
 
+@pytest.fixture(params=["cpu", "cuda"])
+def check_tuned(request):
+    """Check a call on the CPU, or on a real GPU if there is one and else in the simulator."""
+
+    def check_call(function, x, reducer, arguments):
+        if request.param == "cuda" and SIMULATED:
+            return check_in_simulator(CUDA_TUNED, function, x, reducer, arguments)
+
+        def moved(value):
+            if not torch.is_tensor(value):
+                return value
+            return value.detach().to(request.param).requires_grad_(value.requires_grad)
+
+        return check(function, moved(x), reducer, {k: moved(v) for k, v in arguments.items()})
+
+    return check_call
+
+
 @slow
 @pytest.mark.parametrize("reducer", ["quantile", "mean", "std", "cov"])
-def test_the_tuned_cpu_kernels_take_every_kind_of_window(reducer):
+def test_the_tuned_kernels_take_every_kind_of_window(reducer, check_tuned):
     for windows in WINDOWS:
-        assert "statistic_backward" not in check(*call_of(reducer, windows))
+        assert "statistic_backward" not in check_tuned(*call_of(reducer, windows))
 
 
 @slow
@@ -272,15 +290,45 @@ def test_the_tuned_cpu_kernels_take_every_kind_of_window(reducer):
         ((2, 2100), "moving", {"size": (2, 7), "border": "wrap"}),
         ((1, 2100), "reduce_windows", {"size": (1, 4), "stride": (1, 3), "dilation": (1, 2)}),
         ((5, 1100), "moving", {"size": 3, "axis": 0, "border": "reflect"}),
-        ((4, 2, 5, 3), "reduce_windows", {"size": 2, "axis": (0, 2), "ceil_mode": True}),
     ],
-    ids=["long rows", "long dilated rows", "many channels", "axes between"],
+    ids=["long rows", "long dilated rows", "many channels"],
 )
-def test_the_tuned_cpu_kernels_on_other_layouts(reducer, shape, function, placing):
+def test_the_tuned_cpu_kernels_on_rows_of_several_tiles(reducer, shape, function, placing):
     function, x, name, arguments = call_of(reducer, (function, placing), shape)
     if "weights" in arguments:
         arguments["weights"] = tied(shape[-1:], 1) + 1
     assert "statistic_backward" not in check(function, x, name, arguments)
+
+
+@slow
+@pytest.mark.parametrize("reducer", ["max", "var-weights"])
+def test_the_tuned_kernels_with_other_axes_between_the_pooled_ones(reducer, check_tuned):
+    placing = {"size": 2, "axis": (0, 2), "ceil_mode": True}
+    function, x, name, arguments = call_of(reducer, ("reduce_windows", placing), (4, 2, 5, 3))
+    if "weights" in arguments:
+        arguments["weights"] = tied((2, 5, 1), 1) + 1
+    assert "statistic_backward" not in check_tuned(function, x, name, arguments)
+
+
+@slow
+@pytest.mark.parametrize("values", ["tied", "distinct", "nan"])
+@pytest.mark.parametrize(
+    ("shape", "function", "placing"),
+    [
+        ((2, 36, 38), "reduce_windows", {"size": (36, 38)}),
+        ((9, 5, 7), "reduce_windows", {"size": (4, 5, 6), "axis": None, "ceil_mode": True, **SKIP}),
+        ((3, 150), "reduce_windows", {"size": (2, 40), "dilation": (2, 3), "stride": (1, 20)}),
+        ((2, 130), "reduce_windows", {"edges": [[0, 2], [0, 3, 100, 130]]}),
+        ((2, 3), "moving", {"size": (8, 9), "border": ("reflect", "constant"), "cval": 1}),
+    ],
+    ids=["two rounds of merging", "volume", "dilated", "uneven", "border"],
+)
+def test_a_gpu_searches_few_large_windows_in_pieces(shape, function, placing, values):
+    device = "cpu" if SIMULATED else "cuda"
+    x = distinct(shape, device) if values == "distinct" else tied(shape, 4, values == "nan", device)
+    call = function, x.requires_grad_(), "quantile", IMAGE | placing | {"q": 0.3}
+    names = check_in_simulator(CUDA_TUNED, *call) if SIMULATED else check(*call)
+    assert "tuned.search_pieces" in names
 
 
 @pytest.mark.parametrize("kernels", ["reference", "tuned"])

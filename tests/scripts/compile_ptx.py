@@ -22,6 +22,7 @@ from numba_pool._engine.devices.cuda import numba_cuda
 from numba_pool._statistics.call import Call
 from numba_pool._statistics.gradient import gradient
 from numba_pool._statistics.moving import place_moving
+from numba_pool._statistics.placement import place_windows
 from numba_pool._statistics.reducer_arguments import Statistic
 
 
@@ -63,6 +64,7 @@ def check_registers(gpu):
 
 
 IN_REGISTERS = {"fold_across_images", "fold_in_groups", "gather_backward", "scatter_by_colour"}
+IN_REGISTERS |= {"note_sources", "search_pieces", "gather_noted", "gather_slopes"}
 # Each operator, and the arguments of its forward and its backward pass, given a kernel and edges.
 OPERATORS = [
     ("max", lambda kernel, edges: ((kernel, 2), (kernel, 2))),
@@ -251,6 +253,11 @@ def call_statistic_gradients(gpu):
         window = {"size": None, "footprint": np.eye(3)} if reducer == "min" else {"size": 5}
         with pool.use_kernels(choice):
             gradient(Call("moving", place_moving, moving | window, statistic), x, x, x)
+    x, y = gpu.wrap(np.zeros((2, 20, 20), np.float16)), gpu.wrap(np.zeros((2, 3, 1), np.float16))
+    areas = dict.fromkeys(("size", "stride", "edges")) | {"axis": (1, 2), "output_size": (3, 1)}
+    areas |= {"padding": 0, "dilation": 1, "ceil_mode": False}
+    for reducer in "median", "mean":
+        gradient(Call("reduce_windows", place_windows, areas, Statistic(reducer)), x, y, y)
 
 
 def kernels_in_source():

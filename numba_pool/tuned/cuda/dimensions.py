@@ -110,6 +110,11 @@ def flattened(dimensions: Sequence[Dimension]) -> list[Dimension]:
     return joined
 
 
+def backwards(dimensions: Sequence[Dimension]) -> list[Dimension]:
+    """Describe a backward pass, which reads a value for each window and writes each element."""
+    return [each._replace(step=each.target_step, target_step=each.step) for each in dimensions]
+
+
 def pooled_among(dimensions: Sequence[Dimension]) -> list[int]:
     """List the dimensions along which a window is more than one element of the array."""
     return [n for n, d in enumerate(dimensions) if d.axis.kernel > 1 or not is_even(d.axis)]

@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ..._engine.arrays.dtypes import like
-from ..._engine.axes import window
+from ..._engine.axes import STRIDED, Axis, cover, window
 from .dimensions import UNUSED, Dimension
 from .indexing import Digit, Index, index_along, item, narrow
 
@@ -83,3 +83,14 @@ def find_window(thread: Index, dimension: Dimension, table: np.ndarray) -> Span:
     index = index_along(thread, dimension.digit)
     start, stop = window(np.int64(index), dimension.axis, table)
     return Span(index, like(start, thread), like(stop, thread))
+
+
+@register_jitable
+def find_cover(position: Index, axis: Axis, table: np.ndarray) -> Span:
+    """Find the windows over a position along an axis. The two commonest cases need no division."""
+    if axis.kind == STRIDED and axis.dilation == 1 and (axis.stride == 1 or axis.windows == 1):
+        padded = like(position + axis.before, position)
+        first = max(like(padded - axis.kernel + 1, position), like(0, position))
+        return Span(position, first, min(like(padded + 1, position), like(axis.windows, position)))
+    first, stop = cover(np.int64(position), axis, table)
+    return Span(position, like(first, position), like(stop, position))

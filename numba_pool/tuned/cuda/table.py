@@ -8,16 +8,7 @@ from ...reducers import FoldReducer, Mode, Rank, WindowFunction
 from ..rows import Kernel, Row, always, kernel_from
 from . import function, transpose
 from .folds import chords, direct, footprints, fractional, passes, strips, thread_groups
-from .gradients import (
-    averages,
-    checkerboard,
-    maxima,
-    norms,
-    quantiles,
-    rank_sources,
-    slopes,
-    unpool,
-)
+from .gradients import averages, checkerboard, maxima, norms, quantiles, slopes, unpool
 from .ranks import bisection, hashing, network, overlapping, selection
 
 _DIRECT = "a thread can find its window once, and fold it in many images"
@@ -81,8 +72,8 @@ TABLE: list[Row] = [
         "planes are large and only neighbouring windows overlap, so a scatter can keep its order",
     ),
     Row({Family.MAX_BACKWARD}, always, partial(maxima.refusing_strays, maxima.plan), _GATHER),
-    Row({Family.RANK_BACKWARD}, rank_sources.applies, quantiles.plan, _GATHER, footprints=True),
-    Row({Family.FOLD_BACKWARD}, rank_sources.applies, slopes.plan, _GATHER, footprints=True),
+    Row({Family.RANK_BACKWARD}, always, quantiles.plan, _GATHER, footprints=True),
+    Row({Family.FOLD_BACKWARD}, always, slopes.plan, _GATHER, footprints=True),
     Row({Family.AVERAGE_BACKWARD}, always, averages.plan, _GATHER),
     Row({Family.LP_BACKWARD}, always, partial(norms.plan, _part), _GATHER),
     Row(

@@ -18,7 +18,7 @@ from numba.extending import register_jitable
 from ...._engine.arrays.dtypes import INT64, adding_type, like
 from ...._engine.axes import NO_ELEMENT, OMIT, PADDING, STRIDED, Axes, source_index, window
 from ...._engine.problem import KernelProblem
-from ...._engine.rank_search import source_finder
+from ...._engine.rank_search import NO_TAP, Scan, Step, searches, source_finder
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....intervals import Triple
@@ -33,7 +33,7 @@ NO_SHAPE = -1, -1, -1
 
 
 class Taps(NamedTuple):
-    """A tap's element is at ``first + offset``, unless the offset is `CVAL`."""
+    """A tap's element is at ``first + offset``, unless the offset is `NO_TAP`, for `cval`."""
 
     values: np.ndarray
     first: int
@@ -55,7 +55,7 @@ def _list_taps(
                 x = source_index(column, width.size, width.border)
                 if min(z, y, x) != NO_ELEMENT and (len(picked) == 0 or picked[tap]):
                     offset = z * pitches[0] + y * pitches[1] + x * pitches[2]
-                    offsets[uint64(count)] = offset if min(z, y, x) >= 0 else min(z, y, x)
+                    offsets[uint64(count)] = offset if min(z, y, x) >= 0 else NO_TAP
                     count += 1
                 tap += 1
     return count
@@ -65,31 +65,30 @@ def _list_taps(
 def _kernel(skips: bool, source: np.dtype, gradient: np.dtype) -> Kernel:
     load, load_gradient, store = loader(source), loader(gradient), storer(source)
 
-    @register_jitable
-    def as_one_row(taps: Taps) -> tuple[int, int]:
-        return 1, len(taps.offsets)
+    def scanner(step: Step) -> Scan:
+        @register_jitable
+        def scan(state: tuple, target: Number, taps: Taps, numbers: Numbers) -> tuple:
+            """A tap is known by its offset. That of `cval` is `NO_TAP`, so it gets no gradient."""
+            for number in range(len(taps.offsets) - 1, -1, -1):
+                offset = taps.offsets[uint64(number)]
+                value = load(taps.values[uint64(taps.first + max(offset, 0))])
+                value = value if offset != NO_TAP else like(numbers.cval, value)
+                state = step(state, target, offset, value, value == value if skips else True)
+            return state
 
-    @register_jitable
-    def read(taps: Taps, row: int, number: int, numbers: Numbers) -> tuple[Number, bool]:
-        offset = taps.offsets[uint64(number)]
-        value = load(taps.values[uint64(taps.first + max(offset, 0))])
-        value = value if offset >= 0 else like(numbers.cval, value)
-        return value, value == value if skips else True
+        return scan
 
-    find_sources = source_finder(as_one_row, read)
-
-    @register_jitable
-    def add_share(sums: np.ndarray, taps: Taps, tap: int, share: float) -> None:
-        if tap >= 0 and taps.offsets[uint64(tap)] >= 0:
-            sums[uint64(taps.first + taps.offsets[uint64(tap)])] += share
+    find_sources = source_finder(*searches(scanner))
 
     @register_jitable(forceinline=True)
     def pass_back(
         sums: np.ndarray, taps: Taps, result: Number, gradient: Number, numbers: Numbers
     ) -> None:
         low, high, fraction = find_sources(taps, load(result), numbers)
-        add_share(sums, taps, low, load_gradient(gradient) * (1 - fraction))
-        add_share(sums, taps, high, load_gradient(gradient) * fraction)
+        if low != NO_TAP:
+            sums[uint64(taps.first + low)] += load_gradient(gradient) * (1 - fraction)
+        if high != NO_TAP:
+            sums[uint64(taps.first + high)] += load_gradient(gradient) * fraction
 
     @njit(_nrt=False)
     def scatter_to_sources(

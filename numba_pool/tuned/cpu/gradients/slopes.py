@@ -35,7 +35,6 @@ from ...._engine.axes import (
 )
 from ...._engine.broadcasting import Broadcast, broadcast_offset
 from ...._engine.finishing import is_left_out, is_second_left_out, passed_back
-from ...._engine.operator import TERMS
 from ...._engine.problem import DEPTH, HEIGHT, INNER, OUTER, WIDTH, KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
@@ -275,11 +274,10 @@ def plan(problem: KernelProblem) -> Kernel:
     kernel = _kernel(add_row, reduction.second, problem.source, arrays.get("second", FLOAT64))
 
     elements, windows = array_sizes(problem)
-    terms = [name if name in arrays else "scale" for name in TERMS]  # a spare one is not used
     operands = (
         call_operand(problem, "input", elements),
         second_operand(problem),
-        tuple(call_operand(problem, name, windows) for name in ("grad_output", *terms)),
+        tuple(call_operand(problem, name, windows) for name in ("grad_output", *problem.terms)),
         call_operand(problem, "output", elements),
         Operand(SCRATCH, FLOAT64, (3, TILE_SIZE)),
     )

@@ -3,7 +3,8 @@
     gather          each element adds up the windows that cover it, by a rule from
                     `maxima`, `averages` or `norms`
     checkerboard    a maximum's gradient over large planes, as a scatter in a fixed order
-    quantiles       the gradient of a median, or of any other rank. `rank_sources` has its search.
+    quantiles       the gradient of a median, or of any other rank. `rank_sources` has its search,
+                    and `rank_pieces` shares that out if the windows are few.
     slopes          the gradient of any other statistic. Both visit windows through `covering`.
     unpool          unpooling, and its gradient
 

@@ -1,153 +1,113 @@
 """What the backward kernels of the statistics share: visiting the windows that cover an element.
 
 As in the reference kernels, a thread takes one element, and adds up what each window passes back
-to it, and to its copies in the border. Here the window's shape and stride are constants. So the
-loops are unrolled, and the loads for all the windows are in flight together.
+to it, and to its copies in the border. Here the arrays have no gaps, so a window is one offset,
+and most of the arithmetic has 32 bits.
 """
 
-import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import like
-from ...._engine.axes import Axis, border_places
-from ...._engine.problem import HEIGHT, WIDTH, KernelProblem
-from ....launch import blocks_for
+from ...._engine.axes import CONSTANT, Axis, border_copy, border_places
+from ...._engine.problem import KernelProblem
+from ....intervals import Triple
 from ....reducers import Number
-from ..dimensions import Dimension, list_dimensions
-from ..indexing import (
-    Divisor,
-    Index,
-    IndexType,
-    divide,
-    divide_by_constant,
-    index_type,
-    is_within,
-    narrow,
-)
-from ..taps import ELEMENT, Move, Tap, border_move
-
-Sizes = tuple[Divisor, Divisor, Divisor]  # of the rows, the columns and the channels
+from ..dimensions import POOLED, backwards, list_dimensions
+from ..indexing import Index, index_along, narrow
+from ..layout import Layout, find_cover, lay_out
+from ..taps import find_plane
 
 
-class Place(NamedTuple):
-    image: Index
-    row: Index
-    column: Index
-    channel: Index
+def lay_out_elements(problem: KernelProblem) -> Layout:
+    """Give a thread to each element. Its number is then that element's offset."""
+    dimensions = backwards(list_dimensions(problem))
+    sizes = {number: dimension.axis.size for number, dimension in enumerate(dimensions)}
+    return lay_out(dimensions, POOLED, sizes, problem.position_origin)
 
 
-class Pattern(NamedTuple):
-    """What the kernels are compiled for."""
-
-    shape: tuple[int, int]
-    stride: tuple[int, int]
-    interleaved: bool
-    integer: IndexType
-    move: Move
-
-    @classmethod
-    def of(cls, problem: KernelProblem) -> "Pattern":
-        _, height, width = problem.windows.axes
-        lengths = (max(a.before + a.size + a.after, a.windows) for a in (height, width))
-        integer = index_type(max(problem.planes * math.prod(lengths), height.stride, width.stride))
-        shape, stride = (height.kernel, width.kernel), (height.stride, width.stride)
-        return cls(shape, stride, problem.interleaved, integer, border_move((height, width)))
-
-
-class Images(NamedTuple):
-    """The windows on a batch of images, with a thread for each element or for each result."""
-
-    threads: int
-    sizes: Sizes
-    height: Axis
-    width: Axis
-    dimensions: tuple[Dimension, Dimension]  # the same two, for following their borders
-
-    @classmethod
-    def of(cls, problem: KernelProblem, shape: tuple[int, int, int]) -> "Images":
-        sizes = Divisor.of(shape[1]), Divisor.of(shape[2]), Divisor.of(problem.inner)
-        (_, height, width), dimensions = problem.windows.axes, list_dimensions(problem)
-        pair = dimensions[HEIGHT], dimensions[WIDTH]
-        return cls(problem.planes * math.prod(shape), sizes, height, width, pair)
+def has_copies(problem: KernelProblem) -> bool:
+    return any(axis.overhangs and axis.border > CONSTANT for axis in problem.windows.axes)
 
 
 @register_jitable
-def find_place(number: Index, sizes: Sizes, interleaved: bool) -> Place:
-    point, channel = number, like(0, number)
-    if interleaved:
-        point, channel = divide_by_constant(number, sizes[2])
-    line, column = divide_by_constant(point, sizes[1])
-    image, row = divide_by_constant(line, sizes[0])
-    return Place(image, row, column, channel)
+def find_index(element: Index, layout: Layout) -> Triple:
+    """Give an element's index along depth, height and width."""
+    depth, height, width = layout.pooled
+    slab, row = index_along(element, depth.digit), index_along(element, height.digit)
+    return slab, row, index_along(element, width.digit)
 
 
 @register_jitable
-def tap_at(offset: Index) -> Tap:
-    zero = like(0, offset)
-    return Tap(offset, zero, zero, like(ELEMENT, offset))
+def _next_copy(first: int, stop: int, index: Index, axis: Axis) -> tuple[int, Index]:
+    """Find the next of an element's `border_places` that holds it, and the position of that."""
+    place = first
+    while place < stop:
+        position, is_copy = border_copy(place, np.int64(index), axis)
+        if is_copy:
+            return place, like(position, index)
+        place += 1
+    return place, index
 
 
-def gatherer(pattern: Pattern, passed_back: Callable[..., Number]) -> Callable[..., Number]:
-    """Give ``gather(total, place, images, given)``, which adds to the total of one element.
+def gatherer(passed_back: Callable[..., Number], with_copies: bool) -> Callable[..., Number]:
+    """Give ``gather(total, element, layout, table, given)``, which adds to an element's total.
 
-    ``passed_back(window, tap, given)`` gives what the window at an offset passes to one of its
-    taps, which are numbered row by row.
+    ``passed_back(offset, window, position, layout, given)`` gives what the window at an offset
+    passes to a position. `window` and `position` have an index along each pooled axis.
     """
-    (rows, columns), (row_stride, column_stride), interleaved, integer, move = pattern
-    most_down, most_across = blocks_for(rows, row_stride), blocks_for(columns, column_stride)
 
     @register_jitable
-    def gather_at(total: Number, place: Place, images: Images, given: tuple) -> Number:
-        """Go back from the last window over a position. One that is not there reads column 0."""
-        height, width, zero = images.height, images.width, integer(0)
-        channels = images.sizes[2].value if interleaved else 1
-        last_row, first_down = divide(integer(place.row + height.before), row_stride)
-        last_column, first_across = divide(integer(place.column + width.before), column_stride)
-        for up in range(most_down):
-            row, down = integer(last_row - up), integer(first_down + up * row_stride)
-            if not is_within(row, height.windows) or down >= rows:
-                continue
-            line = integer((place.image * height.windows + row) * width.windows)
-            for back in range(most_across):
-                column = integer(last_column - back)
-                across = integer(first_across + back * column_stride)
-                covers = is_within(column, width.windows) & (across < columns)
-                window = integer((line + (column if covers else zero)) * channels + place.channel)
-                tap = integer(down * columns + min(across, integer(columns - 1)))
-                share = passed_back(narrow(window), tap, given)
-                total = like(total + share, total) if covers else total
+    def gather_at(
+        total: Number,
+        plane: Index,
+        position: Triple,
+        layout: Layout,
+        table: np.ndarray,
+        given: tuple,
+    ) -> Number:
+        depth, height, width = layout.pooled
+        slabs = find_cover(position[0], depth.axis, table)
+        rows = find_cover(position[1], height.axis, table)
+        columns = find_cover(position[2], width.axis, table)
+        z = slabs.start
+        while z < slabs.stop:
+            y = rows.start
+            while y < rows.stop:
+                row, x = like(plane + z * depth.step + y * height.step, plane), columns.start
+                while x < columns.stop:
+                    offset = narrow(like(row + x * width.step, plane))
+                    share = passed_back(offset, (z, y, x), position, layout, given)
+                    total, x = like(total + share, total), like(x + width.axis.period, x)
+                y = like(y + height.axis.period, y)
+            z = like(z + depth.axis.period, z)
         return total
 
     @register_jitable
-    def find_copy(first: int, stop: int, index: Index, dimension: Dimension) -> tuple[Index, Index]:
-        """Find the next of an element's `border_places` that holds it, and the position of that."""
-        number, origin = integer(first), tap_at(integer(0))
-        while number and number < integer(stop):
-            position = number if number < 0 else integer(dimension.axis.size - 1 + number)
-            tap = move(origin, dimension, position)
-            if tap.kind == ELEMENT and tap.offset == integer(index * dimension.step):
-                return number, position
-            number = integer(number + 1)
-        return number, index
-
-    @register_jitable
-    def gather(total: Number, place: Place, images: Images, given: tuple) -> Number:
+    def gather(
+        total: Number, element: Index, layout: Layout, table: np.ndarray, given: tuple
+    ) -> Number:
         """Each thread finds its next copy first, so that a warp then gathers for all at once."""
-        height, width = images.dimensions
-        downs = border_places(np.int64(place.row), images.height)
-        acrosses = border_places(np.int64(place.column), images.width)
-        down, row = find_copy(downs.start, downs.stop, place.row, height)
-        while down < downs.stop:
-            across, column = find_copy(acrosses.start, acrosses.stop, place.column, width)
-            while across < acrosses.stop:
-                copy = Place(place.image, row, column, place.channel)
-                total = gather_at(total, copy, images, given)
-                across, column = find_copy(across + 1, acrosses.stop, place.column, width)
-            down, row = find_copy(down + 1, downs.stop, place.row, height)
+        plane = find_plane(element, layout, False).offset
+        slab, row, column = find_index(element, layout)
+        if not with_copies:
+            return gather_at(total, plane, (slab, row, column), layout, table, given)
+        depth, height, width = layout.pooled[0].axis, layout.pooled[1].axis, layout.pooled[2].axis
+        slabs = border_places(np.int64(slab), depth)
+        rows = border_places(np.int64(row), height)
+        columns = border_places(np.int64(column), width)
+        in_depth, z = _next_copy(slabs.start, slabs.stop, slab, depth)
+        while in_depth < slabs.stop:
+            in_height, y = _next_copy(rows.start, rows.stop, row, height)
+            while in_height < rows.stop:
+                in_width, x = _next_copy(columns.start, columns.stop, column, width)
+                while in_width < columns.stop:
+                    total = gather_at(total, plane, (z, y, x), layout, table, given)
+                    in_width, x = _next_copy(in_width + 1, columns.stop, column, width)
+                in_height, y = _next_copy(in_height + 1, rows.stop, row, height)
+            in_depth, z = _next_copy(in_depth + 1, slabs.stop, slab, depth)
         return total
 
     return gather

@@ -14,20 +14,19 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import adding_type, encoded_type, encoder, like
-from ...._engine.axes import FRACTIONAL, STRIDED, Axis, cover
+from ...._engine.arrays.dtypes import adding_type, encoded_type, encoder
+from ...._engine.axes import FRACTIONAL, STRIDED, Axis
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ....reducers import Number
 from ..across_images import exists, later_image, lay_out_across, readable_image
-from ..dimensions import Dimension, flattened, index_type_for, list_dimensions
+from ..dimensions import Dimension, backwards, flattened, index_type_for, list_dimensions
 from ..indexing import Index, IndexType, index_along, narrow
 from ..launching import BLOCK, launch_threads, power_of_two_below, wire
-from ..layout import Layout, Span, find_result, target_offset
+from ..layout import Layout, find_cover, find_result, target_offset
 from ..vectors import store_vector
 
 TOGETHER = 8  # images whose loads a thread has in flight
@@ -86,9 +85,9 @@ def _kernel(
         if thread >= layout.threads:
             return
         depth, height, width = layout.pooled
-        slabs = _find_cover(thread, depth, table)
-        rows = _find_cover(thread, height, table)
-        columns = _find_cover(thread, width, table)
+        slabs = find_cover(index_along(thread, depth.digit), depth.axis, table)
+        rows = find_cover(index_along(thread, height.digit), height.axis, table)
+        columns = find_cover(index_along(thread, width.digit), width.axis, table)
         element = slabs.own * depth.position_step + rows.own * height.position_step
         element = narrow(integer(element + columns.own))
         channel_offset = target_offset(thread, layout.planes)
@@ -129,16 +128,6 @@ def _kernel(
     return gather_backward
 
 
-@register_jitable
-def _find_cover(thread: Index, dimension: Dimension, table: np.ndarray) -> Span:
-    """Find a thread's position along an axis, and the windows over it."""
-    position, axis = index_along(thread, dimension.digit), dimension.axis
-    first, stop = 0, 1
-    if axis.windows > 1 or axis.kernel < axis.size or axis.before:  # a whole axis needs no division
-        first, stop = cover(np.int64(position), axis, table)
-    return Span(position, like(first, thread), like(stop, thread))
-
-
 def _most_covering(axis: Axis) -> int:
     """Bound how many windows along an axis can share an element."""
     if axis.kind == STRIDED:
@@ -153,7 +142,7 @@ def plan(
 ) -> Kernel:
     """`given` names the arrays before the gradient: "shares", and perhaps "indices" and "input"."""
     forward = flattened(list_dimensions(problem, rule.vector))
-    dimensions = [d._replace(step=d.target_step, target_step=d.step) for d in forward]
+    dimensions = backwards(forward)
     shape = [dimension.axis.size for dimension in dimensions]
     most = TOGETHER // 2 if "indices" in given and rule.vector > 1 else TOGETHER
     together = min(most, MOST_TOTALS // rule.vector, power_of_two_below(problem.outer))

@@ -1,110 +1,153 @@
-"""Finding the elements that a rank was made from, for its backward kernel.
+"""Finding the elements that a rank was made from, and noting them for its backward kernel.
 
-The search is that of the reference kernels. What makes it fast is how taps are read: the window's
-shape is a constant, so the loop over it is unrolled, and nearly all windows need no border rule.
+The search is that of the reference kernels, and a thread takes one window. It moves along one axis
+at a time, and follows the border only if its window reaches one. A tap is known by its position.
+
+A window's *note* is a pair of positions, and the gradient that each of them gets.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import like
-from ...._engine.axes import NO_ELEMENT, STRIDED, Axis
+from ...._engine.arrays.dtypes import adding_type, decoder, like
+from ...._engine.axes import CVAL, NEAREST, NO_ELEMENT
+from ...._engine.devices.cuda import Kernel as CudaKernel
+from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
-from ...._engine.rank_search import source_finder
+from ...._engine.rank_search import Scan, Step, searches, source_finder
 from ...._engine.reduction import Numbers
+from ...._engine.run import Kernel
 from ....reducers import Number
-from ..dimensions import Dimension
-from ..indexing import Index
-from ..taps import ELEMENT
-from .covering import Pattern, tap_at
+from ..boxes import Box, Boxes, find_box, keeping_windows_whole
+from ..dimensions import POOLED, index_type_for, list_dimensions, tap_mask
+from ..indexing import Index, IndexType
+from ..launching import launch_threads, wire
+from ..layout import Layout, lay_out
+from ..taps import Move, border_move, move_inside, safe_offset
 
-MOST_TAPS = 1024
-
-
-class Box(NamedTuple):
-    """What the search is compiled for."""
-
-    rows: int
-    columns: int
-    footprint: bytes  # a bool for each tap, or nothing if all of them count
-    skips: bool  # whether NaN is left out
-
-    @classmethod
-    def of(cls, problem: KernelProblem) -> "Box":
-        _, rows, columns = problem.windows.kernel
-        footprint = b"" if problem.footprint is None else problem.footprint.tobytes()
-        return cls(rows, columns, footprint, problem.skips)
+# The arrays of a launch that takes notes.
+NOTING = "input", "grad_output", "result", "sources", "shares"
 
 
 class Window(NamedTuple):
-    input: np.ndarray  # flat
-    first: int  # the offset of the plane's first element
-    step: int  # from one element of a row to the next
-    top: int
-    left: int
-    height: Axis
-    width: Axis
-    dimensions: tuple[Dimension, Dimension]  # by which a border is followed without a branch
+    input: np.ndarray
+    box: Box
+    layout: Layout
+    footprint: np.ndarray
 
 
-def applies(problem: KernelProblem) -> bool:
-    """Each shape of window is compiled, so one that follows the input's size is left out."""
-    depth, *axes = problem.windows.axes
-    even = all(axis.kind == STRIDED and axis.dilation == 1 for axis in axes)
-    repeats = all(axis.windows >= min(axis.kernel, 2) for axis in axes)
-    flat = depth.size == 1 and not depth.changes and problem.gaps == (1, 1)
-    return even and repeats and flat and axes[0].kernel * axes[1].kernel <= MOST_TAPS
+class Reading(NamedTuple):
+    """What a search is compiled for. `move` is for the windows that are not inside the array."""
+
+    source: np.dtype
+    skips: bool
+    has_footprint: bool
+    move: Move
+    integer: IndexType
 
 
-def box_source_finder(
-    box: Box, pattern: Pattern, load: Callable[[Number], Number]
-) -> Callable[[Window, Number, Numbers], tuple[int, int, float]]:
-    """Make `rank_search.find_sources` for windows of one shape. Taps are numbered row by row."""
-    integer, move = pattern.integer, pattern.move
-    rows, columns, skips = box.rows, box.columns, box.skips
-    whole, picked = not box.footprint, np.frombuffer(box.footprint or b"\1", np.uint8)
+def describe_windows(problem: KernelProblem) -> tuple[Boxes, Reading]:
+    dimensions, has_footprint = list_dimensions(problem), problem.footprint is not None
+    if has_footprint:
+        dimensions = keeping_windows_whole(dimensions)
+    move = move_inside
+    if has_footprint or problem.has_border:
+        move = border_move(axis for axis in problem.windows.axes if axis.border > NEAREST)
+    integer = index_type_for(dimensions)
+    reading = Reading(problem.source, problem.skips, has_footprint, move, integer)
+    return Boxes(lay_out(dimensions, POOLED, None, problem.position_origin)), reading
 
-    @register_jitable
-    def offset_of(window: Window, down: int, across: int) -> Index:
-        """Find the element under a tap. If there is none, give `CVAL` or `NO_ELEMENT`."""
-        tap = move(tap_at(integer(window.first)), window.dimensions[0], integer(window.top + down))
-        tap = move(tap, window.dimensions[1], integer(window.left + across))
-        return tap.offset if tap.kind == ELEMENT else tap.kind
+
+def _box_scanner(reading: Reading, move: Move, step: Step) -> Scan:
+    load, skips, has_footprint = decoder(reading.source), reading.skips, reading.has_footprint
+    integer = reading.integer
 
     @register_jitable
-    def shape_of(window: Window) -> tuple[int, int]:
-        return rows, columns
+    def scan_box(state: tuple, target: Number, window: Window, numbers: Numbers) -> tuple:
+        (depth, height, width), (front, top, left) = window.layout.pooled, window.box.corner
+        (slabs, rows, columns), number = window.box.shape, window.box.taps
+        z = slabs
+        while z > 0:
+            z, y = integer(z - 1), rows
+            slab = move(window.box.plane, depth, integer(front + z * depth.axis.dilation))
+            while y > 0:
+                y, x = integer(y - 1), columns
+                row = move(slab, height, integer(top + y * height.axis.dilation))
+                while x > 0:
+                    x, number = integer(x - 1), integer(number - 1)
+                    tap = move(row, width, integer(left + x * width.axis.dilation))
+                    value = load(window.input[safe_offset(tap.offset, tap.kind)])
+                    value = like(numbers.cval, value) if tap.kind == CVAL else value
+                    counts = (tap.kind != NO_ELEMENT) & (value == value if skips else True)
+                    if has_footprint:
+                        counts &= window.footprint[np.uint32(number)] != 0
+                    state = step(state, target, tap.position, value, counts)
+        return state
 
-    @register_jitable
-    def counts(down: int, across: int, value: Number) -> bool:
-        is_picked = True if whole else picked[down * columns + across] != 0
-        return is_picked & (value == value if skips else True)
+    return scan_box
 
-    @register_jitable
-    def read_inside(window: Window, down: int, across: int, _: Numbers) -> tuple[Number, bool]:
-        point = (window.top + down) * window.width.size + window.left + across
-        value = load(window.input[np.uint64(window.first + point * window.step)])
-        return value, counts(down, across, value)
 
-    @register_jitable
-    def read_at_edge(
-        window: Window, down: int, across: int, numbers: Numbers
-    ) -> tuple[Number, bool]:
-        offset = offset_of(window, down, across)
-        value = load(window.input[max(offset, 0)])
-        value = value if offset >= 0 else like(numbers.cval, value)
-        return value, offset != NO_ELEMENT and counts(down, across, value)
+def searches_for(reading: Reading) -> tuple[Callable[..., tuple], Callable[..., tuple]]:
+    def scanner(step: Step) -> Scan:
+        scan_inside = _box_scanner(reading, move_inside, step)
+        if reading.move is move_inside:
+            return scan_inside
+        scan_edge = _box_scanner(reading, reading.move, step)
 
-    find_inside, find_at_edge = (source_finder(shape_of, f) for f in (read_inside, read_at_edge))
+        @register_jitable
+        def scan(state: tuple, target: Number, window: Window, numbers: Numbers) -> tuple:
+            if window.box.inside:
+                return scan_inside(state, target, window, numbers)
+            return scan_edge(state, target, window, numbers)
 
-    @register_jitable(forceinline=True)
-    def find_sources(window: Window, result: Number, numbers: Numbers) -> tuple[int, int, float]:
-        fits_down = 0 <= window.top <= window.height.size - rows
-        if fits_down and 0 <= window.left <= window.width.size - columns:
-            return find_inside(window, result, numbers)
-        return find_at_edge(window, result, numbers)
+        return scan
 
-    return find_sources
+    return searches(scanner, reading.integer)
+
+
+@register_jitable
+def write_note(
+    notes: tuple[np.ndarray, np.ndarray], point: Index, found: tuple, gradient: Number
+) -> None:
+    (sources, shares), (low, high, fraction), slot = notes, found, 2 * np.int64(point)
+    sources[slot], shares[slot] = low, gradient * like(1 - fraction, gradient)
+    sources[slot + 1], shares[slot + 1] = high, gradient * like(fraction, gradient)
+
+
+@functools.cache
+def _kernel(reading: Reading, gradient: np.dtype) -> CudaKernel:
+    load, load_gradient = decoder(reading.source), decoder(gradient)
+    real, integer = adding_type([reading.source]).type, reading.integer
+    find_sources = source_finder(*searches_for(reading))
+
+    @cuda.jit
+    def note_sources(
+        input: np.ndarray,
+        grad_output: np.ndarray,
+        result: np.ndarray,
+        sources: np.ndarray,
+        shares: np.ndarray,
+        table: np.ndarray,
+        footprint: np.ndarray,
+        boxes: Boxes,
+        numbers: Numbers,
+    ) -> None:
+        point = integer(cuda.grid(1))
+        if point < boxes.layout.threads:
+            window = Window(input, find_box(point, boxes, table), boxes.layout, footprint)
+            found = find_sources(window, load(result[point]), numbers)
+            write_note((sources, shares), point, found, real(load_gradient(grad_output[point])))
+
+    return note_sources
+
+
+def plan(problem: KernelProblem) -> Kernel:
+    boxes, reading = describe_windows(problem)
+    footprint = tap_mask(problem) != 0 if reading.has_footprint else np.empty(0, bool)
+    kernel = _kernel(reading, problem.arrays["grad_output"])
+    launch = launch_threads(kernel, boxes.layout.threads, boxes, problem.numbers)
+    return wire(launch, NOTING, *NOTING, problem.seven_axes()[1], footprint.view(np.uint8))

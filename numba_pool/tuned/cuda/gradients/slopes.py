@@ -11,41 +11,73 @@ from collections.abc import Callable
 import numpy as np
 from numba.extending import register_jitable
 
-from ...._engine.arrays.dtypes import FLOAT64, adding_type, decoder, encoder
-from ...._engine.broadcasting import Broadcast, broadcast_offset
+from ...._engine.arrays.dtypes import FLOAT64, adding_type, decoder, encoder, like
+from ...._engine.axes import coverage
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.finishing import is_left_out, is_second_left_out, passed_back
-from ...._engine.operator import TERMS
-from ...._engine.problem import HEIGHT, INNER, OUTER, WIDTH, KernelProblem
+from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
-from ..indexing import Index, item
+from ....intervals import Triple
+from ..dimensions import index_type_for, list_dimensions, tap_mask
+from ..indexing import Index, IndexType, item
 from ..launching import launch_threads, wire
-from .covering import Images, Pattern, find_place, gatherer
+from ..layout import Layout
+from ..taps import find_plane, move_inside
+from .covering import find_index, gatherer, has_copies, lay_out_elements
+
+
+@register_jitable
+def _unweighted(window: Triple, position: Triple, layout: Layout, footprint: np.ndarray) -> float:
+    return 1.0
+
+
+@register_jitable
+def _by_footprint(window: Triple, position: Triple, layout: Layout, footprint: np.ndarray) -> float:
+    """Windows with a footprint move one element at a time."""
+    tap = like(0, window[0])
+    for number in range(3):
+        axis = item(layout.pooled, number).axis
+        index = item(position, number) + axis.before - item(window, number)
+        tap = like(tap * axis.kernel + index, tap)
+    return footprint[np.uint32(tap)]
+
+
+@register_jitable
+def _by_area(window: Triple, position: Triple, layout: Layout, footprint: np.ndarray) -> float:
+    area = 1.0
+    for number in range(3):
+        axis = item(layout.pooled, number).axis
+        area *= coverage(item(window, number), item(position, number), axis)
+    return area
 
 
 @functools.cache
 def _kernel(
-    pattern: Pattern,
     slope: Callable[..., float],
+    weight_of: Callable[..., float],
     second_kind: str,
-    has_footprint: bool,
+    with_copies: bool,
+    integer: IndexType,
     dtypes: tuple[np.dtype, np.dtype, np.dtype],
 ) -> CudaKernel:
     """`dtypes` are those of the input, the second input and `grad_output`."""
     (load, load_second, load_gradient), store = map(decoder, dtypes), encoder(dtypes[0])
     has_second, is_weight = bool(second_kind), second_kind == "weights"
-    real, integer, interleaved = adding_type(dtypes[:1]).type, pattern.integer, pattern.interleaved
+    real = adding_type(dtypes[:1]).type
 
     @register_jitable
-    def from_window(window: Index, tap: Index, given: tuple) -> float:
+    def from_window(
+        offset: Index, window: Triple, position: Triple, layout: Layout, given: tuple
+    ) -> float:
         grad_output, (scale, term_1, term_2, term_3), footprint, value, partner = given
-        terms = scale[window], term_1[window], term_2[window], term_3[window]
-        weight, share = footprint[tap] if has_footprint else 1.0, slope(terms, value, partner, 0)
-        return passed_back(load_gradient(grad_output[window]), weight, terms[0], share)
+        terms = scale[offset], term_1[offset], term_2[offset], term_3[offset]
+        weight = weight_of(window, position, layout, footprint)
+        share = slope(terms, value, partner, 0)
+        return passed_back(load_gradient(grad_output[offset]), weight, terms[0], share)
 
-    gather = gatherer(pattern, from_window)
+    gather = gatherer(from_window, with_copies)
 
     @cuda.jit
     def gather_slopes(
@@ -58,38 +90,42 @@ def _kernel(
         term_3: np.ndarray,
         footprint: np.ndarray,
         grad_input: np.ndarray,
-        images: Images,
-        broadcast: tuple[Broadcast, ...],
+        table: np.ndarray,
+        layout: Layout,
         numbers: Numbers,
     ) -> None:
-        """`broadcast` says how to read the second input along each part of a `Place`."""
-        element = cuda.grid(1)
-        if element >= images.threads:
+        element = integer(cuda.grid(1))
+        if element >= layout.threads:
             return
-        place = find_place(integer(element), images.sizes, interleaved)
         value, partner, total = np.float64(load(input[element])), np.float64(1), np.float64(0)
         is_missing = is_left_out(value, numbers)
         if has_second:
-            offset = 0
-            for axis in range(4):
-                offset += broadcast_offset(np.int64(item(place, axis)), item(broadcast, axis))
-            partner = np.float64(load_second(second[offset]))
+            tap, index = find_plane(element, layout, False), find_index(element, layout)
+            for number in range(3):
+                tap = move_inside(tap, item(layout.pooled, number), item(index, number))
+            partner = np.float64(load_second(second[tap.second]))
             is_missing |= is_second_left_out(partner, is_weight, numbers)
         if not is_missing:
             given = grad_output, (scale, term_1, term_2, term_3), footprint, value, partner
-            total = gather(total, place, images, given)
+            total = gather(total, element, layout, table, given)
         grad_input[element] = store(real(total * partner if is_weight and total != 0 else total))
 
     return gather_slopes
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    arrays, images = problem.arrays, Images.of(problem, problem.windows.shape)
-    footprint = np.empty(0) if problem.footprint is None else problem.footprint.astype(FLOAT64)
-    dtypes = problem.source, arrays.get("second", FLOAT64), arrays["grad_output"]
-    slope, second = problem.reducer.slope, problem.reduction.second
-    kernel = _kernel(Pattern.of(problem), slope, second, footprint.size > 0, dtypes)
-    broadcast = tuple(problem.broadcast[axis] for axis in (OUTER, HEIGHT, WIDTH, INNER))
-    launch = launch_threads(kernel, images.threads, images, broadcast, problem.numbers)
-    terms = [name if name in arrays else "scale" for name in TERMS]  # a spare one is not used
-    return wire(launch, arrays, "input", "second", "grad_output", *terms, footprint, "output")
+    arrays, reduction, layout = problem.arrays, problem.reduction, lay_out_elements(problem)
+    weight_of, footprint = _by_area if reduction.by_area else _unweighted, np.empty(0)
+    if problem.footprint is not None:
+        weight_of, footprint = _by_footprint, tap_mask(problem).astype(FLOAT64)
+    kernel = _kernel(
+        problem.reducer.slope,
+        weight_of,
+        reduction.second,
+        has_copies(problem),
+        index_type_for(list_dimensions(problem)),
+        (problem.source, arrays.get("second", FLOAT64), arrays["grad_output"]),
+    )
+    launch = launch_threads(kernel, layout.threads, layout, problem.numbers)
+    inputs = "input", "second", "grad_output", *problem.terms
+    return wire(launch, arrays, *inputs, footprint, "output", problem.seven_axes()[1])
