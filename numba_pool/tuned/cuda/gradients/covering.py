@@ -6,30 +6,39 @@ and most of the arithmetic has 32 bits.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import like
-from ...._engine.axes import CONSTANT, Axis, border_copy, border_places
+from ...._engine.axes import CONSTANT, border_places
 from ...._engine.problem import KernelProblem
 from ....intervals import Triple
 from ....reducers import Number
-from ..dimensions import POOLED, backwards, list_dimensions
-from ..indexing import Index, index_along, narrow
+from ..dimensions import POOLED, Dimension, backwards, index_type_for, list_dimensions
+from ..indexing import Index, IndexType, index_along, narrow
 from ..layout import Layout, find_cover, lay_out
-from ..taps import find_plane
+from ..taps import ELEMENT, Move, Tap, border_move, find_plane, move_inside
+from .specializing import specializer
 
 
-def lay_out_elements(problem: KernelProblem) -> Layout:
+class Pattern(NamedTuple):
+    """What a gather is compiled for. Without a `move`, the border has no copies."""
+
+    specialize: Callable[[Layout], Layout]
+    move: Move | None
+    integer: IndexType
+
+
+def lay_out_elements(problem: KernelProblem) -> tuple[Layout, Pattern]:
     """Give a thread to each element. Its number is then that element's offset."""
     dimensions = backwards(list_dimensions(problem))
     sizes = {number: dimension.axis.size for number, dimension in enumerate(dimensions)}
-    return lay_out(dimensions, POOLED, sizes, problem.position_origin)
-
-
-def has_copies(problem: KernelProblem) -> bool:
-    return any(axis.overhangs and axis.border > CONSTANT for axis in problem.windows.axes)
+    layout = lay_out(dimensions, POOLED, sizes, problem.position_origin)
+    copying = [axis for axis in problem.windows.axes if axis.border > CONSTANT]
+    move = border_move(copying) if copying else None
+    return layout, Pattern(specializer(layout), move, index_type_for(dimensions))
 
 
 @register_jitable
@@ -40,24 +49,14 @@ def find_index(element: Index, layout: Layout) -> Triple:
     return slab, row, index_along(element, width.digit)
 
 
-@register_jitable
-def _next_copy(first: int, stop: int, index: Index, axis: Axis) -> tuple[int, Index]:
-    """Find the next of an element's `border_places` that holds it, and the position of that."""
-    place = first
-    while place < stop:
-        position, is_copy = border_copy(place, np.int64(index), axis)
-        if is_copy:
-            return place, like(position, index)
-        place += 1
-    return place, index
-
-
-def gatherer(passed_back: Callable[..., Number], with_copies: bool) -> Callable[..., Number]:
+def gatherer(passed_back: Callable[..., Number], pattern: Pattern) -> Callable[..., Number]:
     """Give ``gather(total, element, layout, table, given)``, which adds to an element's total.
 
     ``passed_back(offset, window, position, layout, given)`` gives what the window at an offset
     passes to a position. `window` and `position` have an index along each pooled axis.
     """
+    move, integer = pattern.move or move_inside, pattern.integer
+    has_copies = pattern.move is not None
 
     @register_jitable
     def gather_at(
@@ -86,28 +85,39 @@ def gatherer(passed_back: Callable[..., Number], with_copies: bool) -> Callable[
         return total
 
     @register_jitable
+    def next_copy(first: int, stop: int, index: Index, along: Dimension) -> tuple[Index, Index]:
+        """Find the next of an element's `border_places` that holds it, and the position of that."""
+        place, zero = integer(first), integer(0)
+        while place and place < integer(stop):
+            position = place if place < 0 else integer(along.axis.size - 1 + place)
+            tap = move(Tap(zero, zero, zero, integer(ELEMENT)), along, position)
+            if tap.kind == ELEMENT and tap.offset == integer(index * along.step):
+                return place, position
+            place = integer(place + 1)
+        return place, index
+
+    @register_jitable
     def gather(
         total: Number, element: Index, layout: Layout, table: np.ndarray, given: tuple
     ) -> Number:
         """Each thread finds its next copy first, so that a warp then gathers for all at once."""
         plane = find_plane(element, layout, False).offset
-        slab, row, column = find_index(element, layout)
-        if not with_copies:
+        (slab, row, column), (depth, height, width) = find_index(element, layout), layout.pooled
+        if not has_copies:
             return gather_at(total, plane, (slab, row, column), layout, table, given)
-        depth, height, width = layout.pooled[0].axis, layout.pooled[1].axis, layout.pooled[2].axis
-        slabs = border_places(np.int64(slab), depth)
-        rows = border_places(np.int64(row), height)
-        columns = border_places(np.int64(column), width)
-        in_depth, z = _next_copy(slabs.start, slabs.stop, slab, depth)
-        while in_depth < slabs.stop:
-            in_height, y = _next_copy(rows.start, rows.stop, row, height)
-            while in_height < rows.stop:
-                in_width, x = _next_copy(columns.start, columns.stop, column, width)
-                while in_width < columns.stop:
+        slabs = border_places(np.int64(slab), depth.axis)
+        rows = border_places(np.int64(row), height.axis)
+        columns = border_places(np.int64(column), width.axis)
+        in_depth, z = next_copy(slabs.start, slabs.stop, slab, depth)
+        while in_depth < integer(slabs.stop):
+            in_height, y = next_copy(rows.start, rows.stop, row, height)
+            while in_height < integer(rows.stop):
+                in_width, x = next_copy(columns.start, columns.stop, column, width)
+                while in_width < integer(columns.stop):
                     total = gather_at(total, plane, (z, y, x), layout, table, given)
-                    in_width, x = _next_copy(in_width + 1, columns.stop, column, width)
-                in_height, y = _next_copy(in_height + 1, rows.stop, row, height)
-            in_depth, z = _next_copy(in_depth + 1, slabs.stop, slab, depth)
+                    in_width, x = next_copy(in_width + 1, columns.stop, column, width)
+                in_height, y = next_copy(in_height + 1, rows.stop, row, height)
+            in_depth, z = next_copy(in_depth + 1, slabs.stop, slab, depth)
         return total
 
     return gather

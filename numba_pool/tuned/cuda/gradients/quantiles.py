@@ -18,18 +18,18 @@ from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ....intervals import Triple
 from ....reducers import Number
-from ..dimensions import index_type_for, list_dimensions
-from ..indexing import Index, IndexType
+from ..indexing import Index
 from ..launching import launch_threads, wire
 from ..layout import Layout
 from ..vectors import load_vector
 from . import rank_pieces, rank_sources
-from .covering import gatherer, has_copies, lay_out_elements
+from .covering import Pattern, gatherer, lay_out_elements
 
 
 @functools.cache
-def _kernel(target: np.dtype, with_copies: bool, integer: IndexType) -> CudaKernel:
+def _kernel(target: np.dtype, pattern: Pattern) -> CudaKernel:
     store, real = encoder(target), adding_type([target]).type
+    specialize, integer = pattern.specialize, pattern.integer
 
     @register_jitable
     def noted_share(
@@ -44,7 +44,7 @@ def _kernel(target: np.dtype, with_copies: bool, integer: IndexType) -> CudaKern
         low_share, high_share = load_vector(shares, offset, (0, 1))
         return (low_share if low == own else real(0)) + (high_share if high == own else real(0))
 
-    gather = gatherer(noted_share, with_copies)
+    gather = gatherer(noted_share, pattern)
 
     @cuda.jit
     def gather_noted(
@@ -54,7 +54,7 @@ def _kernel(target: np.dtype, with_copies: bool, integer: IndexType) -> CudaKern
         table: np.ndarray,
         layout: Layout,
     ) -> None:
-        element = integer(cuda.grid(1))
+        element, layout = integer(cuda.grid(1)), specialize(layout)
         if element < layout.threads:
             grad_input[element] = store(gather(real(0), element, layout, table, (sources, shares)))
 
@@ -63,13 +63,13 @@ def _kernel(target: np.dtype, with_copies: bool, integer: IndexType) -> CudaKern
 
 def plan(problem: KernelProblem) -> Kernel:
     note = (rank_pieces if rank_pieces.applies(problem) else rank_sources).plan(problem)
-    layout, integer = lay_out_elements(problem), index_type_for(list_dimensions(problem))
-    kernel = _kernel(problem.source, has_copies(problem), integer)
+    layout, pattern = lay_out_elements(problem)
+    kernel = _kernel(problem.source, pattern)
     names = "sources", "shares", "output"
     launch = launch_threads(kernel, layout.threads, layout)
     gather = wire(launch, names, *names, problem.seven_axes()[1])
     windows = problem.planes * math.prod(problem.windows.out_shape)
-    dtypes = np.dtype(integer), adding_type([problem.source])
+    dtypes = np.dtype(pattern.integer), adding_type([problem.source])
     specs = [packed((2 * windows,), dtype) for dtype in dtypes]
 
     def run(input: View, grad_output: View, result: View, grad_input: View) -> None:

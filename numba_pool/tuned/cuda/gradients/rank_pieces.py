@@ -23,10 +23,11 @@ from ...._engine.run import Kernel
 from ....intervals import Triple
 from ....launch import blocks_for
 from ....reducers import Number
-from ..boxes import Box, Boxes, find_box, unravel
+from ..boxes import NO_FOOTPRINT, Box, Boxes, find_box, unravel
 from ..dimensions import Dimension, tap_mask
 from ..indexing import Index, divide
 from ..launching import FULL_GPU, launch_threads, wire
+from ..layout import Layout
 from .rank_sources import Reading, Window, describe_windows, searches_for, write_note
 
 LEAST_TAPS = 32  # in a piece
@@ -112,7 +113,7 @@ def _find_piece(box: Box, index: Triple, shape: Triple, pooled: tuple[Dimension,
 
 @functools.cache
 def _search_kernel(reading: Reading) -> CudaKernel:
-    load, integer = decoder(reading.source), reading.integer
+    load, specialize, integer = decoder(reading.source), reading.specialize, reading.integer
     find_equal, find_sides = searches_for(reading)
 
     @cuda.jit
@@ -121,16 +122,16 @@ def _search_kernel(reading: Reading) -> CudaKernel:
         result: np.ndarray,
         records: np.ndarray,
         table: np.ndarray,
-        boxes: Boxes,
+        layout: Layout,
         shape: Triple,
         pieces: Triple,
         numbers: Numbers,
     ) -> None:
         """A window has so many `pieces` along each axis. Records go by piece, then by window."""
-        thread, layout = cuda.grid(1), boxes.layout
+        thread, layout = cuda.grid(1), specialize(layout)
         piece, point = divide(integer(thread), layout.threads)
         if piece < pieces[0] * pieces[1] * pieces[2]:
-            whole = find_box(point, boxes, table)
+            whole = find_box(point, Boxes(layout, NO_FOOTPRINT), table)
             box = _find_piece(whole, unravel(piece, pieces), shape, layout.pooled)
             window, wanted = Window(input, box, layout, table), load(result[point])
             taps, equal = find_equal(window, wanted, numbers)
@@ -183,8 +184,8 @@ def applies(problem: KernelProblem) -> bool:
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    (boxes, reading), numbers = describe_windows(problem), problem.numbers
-    windows, room = boxes.layout.threads, _piece_taps(problem)
+    (layout, reading), numbers = describe_windows(problem), problem.numbers
+    windows, room = layout.threads, _piece_taps(problem)
     shape: tuple[int, ...] = ()
     pieces: tuple[int, ...] = ()
     for taps in reversed(tap_mask(problem).shape):  # so that a piece's taps lie close together
@@ -193,7 +194,7 @@ def plan(problem: KernelProblem) -> Kernel:
 
     count = windows * math.prod(pieces)
     spec, names = packed((FIELDS * count,), FLOAT64), ("input", "result", "records")
-    launch = launch_threads(_search_kernel(reading), count, boxes, shape, pieces, numbers)
+    launch = launch_threads(_search_kernel(reading), count, layout, shape, pieces, numbers)
     search = wire(launch, names, *names, problem.seven_axes()[1])
     kernel, merges = _merge_kernel(problem.source, problem.arrays["grad_output"]), []
     while count > windows:

@@ -22,12 +22,13 @@ from ...._engine.rank_search import Scan, Step, searches, source_finder
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number
-from ..boxes import Box, Boxes, find_box, keeping_windows_whole
+from ..boxes import NO_FOOTPRINT, Box, Boxes, find_box, keeping_windows_whole
 from ..dimensions import POOLED, index_type_for, list_dimensions, tap_mask
 from ..indexing import Index, IndexType
 from ..launching import launch_threads, wire
 from ..layout import Layout, lay_out
 from ..taps import Move, border_move, move_inside, safe_offset
+from .specializing import specializer
 
 # The arrays of a launch that takes notes.
 NOTING = "input", "grad_output", "result", "sources", "shares"
@@ -47,19 +48,20 @@ class Reading(NamedTuple):
     skips: bool
     has_footprint: bool
     move: Move
+    specialize: Callable[[Layout], Layout]
     integer: IndexType
 
 
-def describe_windows(problem: KernelProblem) -> tuple[Boxes, Reading]:
+def describe_windows(problem: KernelProblem) -> tuple[Layout, Reading]:
     dimensions, has_footprint = list_dimensions(problem), problem.footprint is not None
     if has_footprint:
         dimensions = keeping_windows_whole(dimensions)
     move = move_inside
     if has_footprint or problem.has_border:
         move = border_move(axis for axis in problem.windows.axes if axis.border > NEAREST)
-    integer = index_type_for(dimensions)
-    reading = Reading(problem.source, problem.skips, has_footprint, move, integer)
-    return Boxes(lay_out(dimensions, POOLED, None, problem.position_origin)), reading
+    layout = lay_out(dimensions, POOLED, None, problem.position_origin)
+    specialize, integer = specializer(layout), index_type_for(dimensions)
+    return layout, Reading(problem.source, problem.skips, has_footprint, move, specialize, integer)
 
 
 def _box_scanner(reading: Reading, move: Move, step: Step) -> Scan:
@@ -122,7 +124,7 @@ def write_note(
 def _kernel(reading: Reading, gradient: np.dtype) -> CudaKernel:
     load, load_gradient = decoder(reading.source), decoder(gradient)
     real, integer = adding_type([reading.source]).type, reading.integer
-    find_sources = source_finder(*searches_for(reading))
+    find_sources, specialize = source_finder(*searches_for(reading)), reading.specialize
 
     @cuda.jit
     def note_sources(
@@ -133,12 +135,14 @@ def _kernel(reading: Reading, gradient: np.dtype) -> CudaKernel:
         shares: np.ndarray,
         table: np.ndarray,
         footprint: np.ndarray,
-        boxes: Boxes,
+        layout: Layout,
         numbers: Numbers,
     ) -> None:
-        point = integer(cuda.grid(1))
-        if point < boxes.layout.threads:
-            window = Window(input, find_box(point, boxes, table), boxes.layout, footprint)
+        point, layout = integer(cuda.grid(1)), specialize(layout)
+        if point < layout.threads:
+            window = Window(
+                input, find_box(point, Boxes(layout, NO_FOOTPRINT), table), layout, footprint
+            )
             found = find_sources(window, load(result[point]), numbers)
             write_note((sources, shares), point, found, real(load_gradient(grad_output[point])))
 
@@ -146,8 +150,8 @@ def _kernel(reading: Reading, gradient: np.dtype) -> CudaKernel:
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    boxes, reading = describe_windows(problem)
+    layout, reading = describe_windows(problem)
     footprint = tap_mask(problem) != 0 if reading.has_footprint else np.empty(0, bool)
     kernel = _kernel(reading, problem.arrays["grad_output"])
-    launch = launch_threads(kernel, boxes.layout.threads, boxes, problem.numbers)
+    launch = launch_threads(kernel, layout.threads, layout, problem.numbers)
     return wire(launch, NOTING, *NOTING, problem.seven_axes()[1], footprint.view(np.uint8))

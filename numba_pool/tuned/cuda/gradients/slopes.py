@@ -20,12 +20,12 @@ from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....intervals import Triple
-from ..dimensions import index_type_for, list_dimensions, tap_mask
-from ..indexing import Index, IndexType, item
+from ..dimensions import tap_mask
+from ..indexing import Index, item
 from ..launching import launch_threads, wire
 from ..layout import Layout
 from ..taps import find_plane, move_inside
-from .covering import find_index, gatherer, has_copies, lay_out_elements
+from .covering import Pattern, find_index, gatherer, lay_out_elements
 
 
 @register_jitable
@@ -58,14 +58,13 @@ def _kernel(
     slope: Callable[..., float],
     weight_of: Callable[..., float],
     second_kind: str,
-    with_copies: bool,
-    integer: IndexType,
+    pattern: Pattern,
     dtypes: tuple[np.dtype, np.dtype, np.dtype],
 ) -> CudaKernel:
     """`dtypes` are those of the input, the second input and `grad_output`."""
     (load, load_second, load_gradient), store = map(decoder, dtypes), encoder(dtypes[0])
     has_second, is_weight = bool(second_kind), second_kind == "weights"
-    real = adding_type(dtypes[:1]).type
+    real, specialize, integer = adding_type(dtypes[:1]).type, pattern.specialize, pattern.integer
 
     @register_jitable
     def from_window(
@@ -77,7 +76,7 @@ def _kernel(
         share = slope(terms, value, partner, 0)
         return passed_back(load_gradient(grad_output[offset]), weight, terms[0], share)
 
-    gather = gatherer(from_window, with_copies)
+    gather = gatherer(from_window, pattern)
 
     @cuda.jit
     def gather_slopes(
@@ -94,7 +93,7 @@ def _kernel(
         layout: Layout,
         numbers: Numbers,
     ) -> None:
-        element = integer(cuda.grid(1))
+        element, layout = integer(cuda.grid(1)), specialize(layout)
         if element >= layout.threads:
             return
         value, partner, total = np.float64(load(input[element])), np.float64(1), np.float64(0)
@@ -114,18 +113,13 @@ def _kernel(
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    arrays, reduction, layout = problem.arrays, problem.reduction, lay_out_elements(problem)
+    arrays, reduction = problem.arrays, problem.reduction
+    layout, pattern = lay_out_elements(problem)
     weight_of, footprint = _by_area if reduction.by_area else _unweighted, np.empty(0)
     if problem.footprint is not None:
         weight_of, footprint = _by_footprint, tap_mask(problem).astype(FLOAT64)
-    kernel = _kernel(
-        problem.reducer.slope,
-        weight_of,
-        reduction.second,
-        has_copies(problem),
-        index_type_for(list_dimensions(problem)),
-        (problem.source, arrays.get("second", FLOAT64), arrays["grad_output"]),
-    )
+    dtypes = problem.source, arrays.get("second", FLOAT64), arrays["grad_output"]
+    kernel = _kernel(problem.reducer.slope, weight_of, reduction.second, pattern, dtypes)
     launch = launch_threads(kernel, layout.threads, layout, problem.numbers)
     inputs = "input", "second", "grad_output", *problem.terms
     return wire(launch, arrays, *inputs, footprint, "output", problem.seven_axes()[1])
