@@ -1,7 +1,7 @@
 """The backward pass of a median, or of any other rank.
 
 As in the reference kernels, each window first notes the two taps that it was made from, and each
-element then gathers from the windows that name it. Most windows cost an element only one load.
+element then gathers from the windows that name it. That takes two loads for each window.
 """
 
 import functools
@@ -39,8 +39,6 @@ def _kernel(target: np.dtype, pattern: Pattern) -> CudaKernel:
         row = position[0] * depth.position_step + position[1] * height.position_step
         own = integer(layout.position_origin + row + position[2] * width.position_step)
         low, high = load_vector(sources, offset, (0, 1))
-        if (low != own) & (high != own):
-            return real(0)
         low_share, high_share = load_vector(shares, offset, (0, 1))
         return (low_share if low == own else real(0)) + (high_share if high == own else real(0))
 

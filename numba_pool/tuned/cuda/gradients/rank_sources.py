@@ -14,7 +14,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import adding_type, decoder, like
-from ...._engine.axes import CVAL, NEAREST, NO_ELEMENT
+from ...._engine.axes import CVAL, NEAREST, NO_ELEMENT, STRIDED
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
@@ -23,7 +23,7 @@ from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....reducers import Number
 from ..boxes import NO_FOOTPRINT, Box, Boxes, find_box, keeping_windows_whole
-from ..dimensions import POOLED, index_type_for, list_dimensions, tap_mask
+from ..dimensions import POOLED, index_type_for, is_even, list_dimensions, tap_mask
 from ..indexing import Index, IndexType
 from ..launching import launch_threads, wire
 from ..layout import Layout, lay_out
@@ -53,12 +53,10 @@ class Reading(NamedTuple):
 
 
 def describe_windows(problem: KernelProblem) -> tuple[Layout, Reading]:
-    dimensions, has_footprint = list_dimensions(problem), problem.footprint is not None
-    if has_footprint:
-        dimensions = keeping_windows_whole(dimensions)
-    move = move_inside
-    if has_footprint or problem.has_border:
+    dimensions, move = keeping_windows_whole(list_dimensions(problem)), move_inside
+    if any(each.axis.kind == STRIDED and not is_even(each.axis) for each in dimensions):
         move = border_move(axis for axis in problem.windows.axes if axis.border > NEAREST)
+    has_footprint = problem.footprint is not None
     layout = lay_out(dimensions, POOLED, None, problem.position_origin)
     specialize, integer = specializer(layout), index_type_for(dimensions)
     return layout, Reading(problem.source, problem.skips, has_footprint, move, specialize, integer)

@@ -10,9 +10,11 @@ from collections.abc import Callable
 
 from numba.extending import register_jitable
 
-from ...._engine.axes import STRIDED, Axis, unpooled_axis
+from ...._engine.axes import STRIDED, Axis
 from ..dimensions import UNUSED, Dimension
 from ..layout import Layout
+
+SMALL = 7  # the longest window or stride that gets a build of its own, with its loops unrolled
 
 Specialize = Callable[[Dimension], Dimension]
 
@@ -22,23 +24,20 @@ def _unused(along: Dimension) -> Dimension:
     return UNUSED
 
 
-@register_jitable
-def _undilated(along: Dimension, stride: int) -> Dimension:
-    axis = along.axis
-    sizes = axis.size, axis.windows, axis.kernel
-    axis = Axis(STRIDED, *sizes, stride, axis.before, axis.after, 1, axis.border, 1, 0, 1, 0, 0)
-    steps = along.step, along.target_step, along.position_step
-    return Dimension(axis, *steps, along.second, along.digit, along.ends)
+@functools.cache
+def _strided(known_kernel: int, known_stride: int, border: int) -> Specialize:
+    """A kernel or a stride of 0 is left for run time."""
 
+    @register_jitable
+    def strided(along: Dimension) -> Dimension:
+        given = along.axis
+        size, windows, before, after = given.size, given.windows, given.before, given.after
+        kernel, stride = known_kernel or given.kernel, known_stride or given.stride
+        axis = Axis(STRIDED, size, windows, kernel, stride, before, after, 1, border, 1, 0, 1, 0, 0)
+        steps = along.step, along.target_step, along.position_step
+        return Dimension(axis, *steps, along.second, along.digit, along.ends)
 
-@register_jitable
-def _moving(along: Dimension) -> Dimension:
-    return _undilated(along, 1)
-
-
-@register_jitable
-def _strided(along: Dimension) -> Dimension:
-    return _undilated(along, along.axis.stride)
+    return strided
 
 
 @register_jitable
@@ -47,11 +46,12 @@ def _general(along: Dimension) -> Dimension:
 
 
 def _choose(axis: Axis) -> Specialize:
-    if axis == unpooled_axis(1):
+    if axis.size == 1 and axis.is_whole:
         return _unused
     if axis.kind != STRIDED or axis.dilation > 1:
         return _general
-    return _moving if axis.stride == 1 else _strided
+    kernel, stride = (length if length <= SMALL else 0 for length in (axis.kernel, axis.stride))
+    return _strided(kernel, stride, axis.border)
 
 
 @functools.cache
