@@ -32,6 +32,28 @@ Bounds = tuple[tuple[int, int], ...]  # a window's start and stop along each axi
 NO_SHAPE = -1, -1, -1
 
 
+class Layout(NamedTuple):
+    """In memory, an axis that is not pooled follows each of depth, height and width.
+
+    `gaps` are the sizes of those three, and `pitches` are the strides of all six, in elements.
+    """
+
+    axes: Axes
+    table: np.ndarray
+    picked: np.ndarray
+    gaps: Triple
+    pitches: tuple[int, ...]
+
+
+class Image(NamedTuple):
+    """One image of each array, and the scratch in which its gradient is added up."""
+
+    input: np.ndarray
+    result: np.ndarray
+    grad_output: np.ndarray
+    sums: np.ndarray
+
+
 class Taps(NamedTuple):
     """A tap's element is at ``first + offset``, unless the offset is `NO_TAP`, for `cval`."""
 
@@ -42,7 +64,7 @@ class Taps(NamedTuple):
 
 @register_jitable(_nrt=False)
 def _list_taps(
-    bounds: Bounds, axes: Axes, pitches: Triple, picked: np.ndarray, offsets: np.ndarray
+    bounds: Bounds, axes: Axes, pitches: tuple[int, ...], picked: np.ndarray, offsets: np.ndarray
 ) -> int:
     """List the offsets of a window's taps from the image's first element, and count them."""
     depth, height, width = axes
@@ -81,14 +103,44 @@ def _kernel(skips: bool, source: np.dtype, gradient: np.dtype) -> Kernel:
     find_sources = source_finder(*searches(scanner))
 
     @register_jitable(forceinline=True)
-    def pass_back(
-        sums: np.ndarray, taps: Taps, result: Number, gradient: Number, numbers: Numbers
-    ) -> None:
-        low, high, fraction = find_sources(taps, load(result), numbers)
+    def pass_back(image: Image, at: int, taps: Taps, numbers: Numbers) -> None:
+        """Add the gradient of the window whose result is `at` to the sums of its sources."""
+        low, high, fraction = find_sources(taps, load(image.result[uint64(at)]), numbers)
+        gradient = load_gradient(image.grad_output[uint64(at)])
         if low != NO_TAP:
-            sums[uint64(taps.first + low)] += load_gradient(gradient) * (1 - fraction)
+            image.sums[uint64(taps.first + low)] += gradient * (1 - fraction)
         if high != NO_TAP:
-            sums[uint64(taps.first + high)] += load_gradient(gradient) * fraction
+            image.sums[uint64(taps.first + high)] += gradient * fraction
+
+    @register_jitable(forceinline=True)
+    def scatter_image(image: Image, offsets: np.ndarray, layout: Layout, numbers: Numbers) -> None:
+        (depth, height, width), table, picked, gaps, pitches = layout
+        span, channels = (width.kernel - 1) * width.dilation + 1, gaps[2]
+        listed_shape, listed_corner, count, at = NO_SHAPE, 0, 0, 0
+        for z, slow, y, fast in np.ndindex(depth.windows, gaps[0], height.windows, gaps[1]):
+            (front, back), (top, bottom) = window(z, depth, table), window(y, height, table)
+            rows_fit = min(front, top) >= 0 and back <= depth.size and bottom <= height.size
+            x = 0
+            while x < width.windows:
+                left, right = window(x, width, table)
+                corner = front * pitches[0] + top * pitches[2] + left * pitches[4]
+                shape = back - front, bottom - top, right - left
+                is_inside = rows_fit and left >= 0 and right <= width.size
+                if not (is_inside and shape == listed_shape):
+                    bounds = (front, back), (top, bottom), (left, right)
+                    count = _list_taps(bounds, layout.axes, pitches[::2], picked, offsets)
+                    listed_shape, listed_corner = shape if is_inside else NO_SHAPE, corner
+
+                alike = 1  # windows, from this one on, that the list serves
+                if is_inside and width.kind == STRIDED and shape[2] == span:
+                    alike = min((width.size - right) // width.stride + 1, width.windows - x)
+                first = corner - listed_corner + slow * pitches[1] + fast * pitches[3]
+                for _ in range(alike):
+                    for channel in range(channels):
+                        taps = Taps(image.input, first + channel, offsets[:count])
+                        pass_back(image, at + channel, taps, numbers)
+                    first, at = first + width.stride * pitches[4], at + channels
+                x += alike
 
     @njit(_nrt=False)
     def scatter_to_sources(
@@ -100,51 +152,15 @@ def _kernel(skips: bool, source: np.dtype, gradient: np.dtype) -> Kernel:
         grad_input: np.ndarray,
         sums: np.ndarray,
         offsets: np.ndarray,
-        axes: Axes,
-        table: np.ndarray,
-        picked: np.ndarray,
-        gaps: Triple,
-        pitches: tuple[int, ...],
+        layout: Layout,
         numbers: Numbers,
     ) -> None:
-        """In memory, an axis that is not pooled follows each of depth, height and width.
-
-        `gaps` are the sizes of those three, and `pitches` are the strides of all six, in elements.
-        """
-        (depth, height, width), pooled_pitches = axes, (pitches[0], pitches[2], pitches[4])
-        span = (width.kernel - 1) * width.dilation + 1
-        listed_shape, listed_corner, count = NO_SHAPE, 0, 0
-        for image in range(start, stop):
-            values, results, gradients = input[image], result[image], grad_output[image]
-            at = uint64(0)
+        for number in range(start, stop):
             sums[:] = 0
-            for z, slow, y, fast in np.ndindex(depth.windows, gaps[0], height.windows, gaps[1]):
-                (front, back), (top, bottom) = window(z, depth, table), window(y, height, table)
-                rows_fit = min(front, top) >= 0 and back <= depth.size and bottom <= height.size
-                x = 0
-                while x < width.windows:
-                    left, right = window(x, width, table)
-                    corner = front * pitches[0] + top * pitches[2] + left * pitches[4]
-                    shape = back - front, bottom - top, right - left
-                    is_inside = rows_fit and left >= 0 and right <= width.size
-                    if not (is_inside and shape == listed_shape):
-                        bounds = (front, back), (top, bottom), (left, right)
-                        count = _list_taps(bounds, axes, pooled_pitches, picked, offsets)
-                        listed_shape, listed_corner = shape if is_inside else NO_SHAPE, corner
-
-                    alike = 1  # windows, from this one on, that the list serves
-                    if is_inside and width.kind == STRIDED and shape[2] == span:
-                        alike = min((width.size - right) // width.stride + 1, width.windows - x)
-                    first = corner - listed_corner + slow * pitches[1] + fast * pitches[3]
-                    for _ in range(alike):
-                        for channel in range(gaps[2]):
-                            taps = Taps(values, first + channel, offsets[:count])
-                            pass_back(sums, taps, results[at], gradients[at], numbers)
-                            at += uint64(1)
-                        first += width.stride * pitches[4]
-                    x += alike
+            image = Image(input[number], result[number], grad_output[number], sums)
+            scatter_image(image, offsets, layout, numbers)
             for i in simd_range(len(sums)):
-                grad_input[image, i] = store(sums[i])
+                grad_input[number, i] = store(sums[i])
 
     return scatter_to_sources
 
@@ -163,6 +179,7 @@ def plan(problem: KernelProblem) -> Kernel:
         axes = [axis._replace(border=OMIT) if axis.border == PADDING else axis for axis in axes]
         picked = problem.footprint.flatten()
     gaps, pitches = (*problem.gaps, problem.inner), pitches_of([axis.size for axis in six])
-    layout = tuple(axes), table, picked, gaps, pitches, problem.numbers
-    kernel, arguments = _kernel(problem.skips, source, gradient), (*arrays, sums, offsets, *layout)
+    layout = Layout((axes[0], axes[1], axes[2]), table, picked, gaps, pitches)
+    kernel = _kernel(problem.skips, source, gradient)
+    arguments = *arrays, sums, offsets, layout, problem.numbers
     return in_ranges(problem, kernel, problem.outer, *arguments, scratch=sums_bytes + 8 * taps)
