@@ -47,6 +47,7 @@ NUMBA = [
     "numba.core.typing.templates:AbstractTemplate",
     "numba.core.typing.templates:infer_global",
     "numba.np.arrayobj:populate_array",
+    "numba.np.arrayobj:reshape_unchecked",
     "numba.np.ufunc.dufunc:DUFunc._frozen",
 ]
 NUMBA_CUDA = [

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
-from numpy.lib.stride_tricks import as_strided
+from numba.np.arrayobj import reshape_unchecked  # `as_strided`, but without reference counts
 
 from ..._engine.axes import window
 from ..._engine.finishing import writer
@@ -57,12 +57,6 @@ def _count_valid(tile: Tile, start: int, shape: Triple) -> int:
             for column in range(shape[2]):
                 count += 1 if tile.flags[np.uint64(first + column)] == VALID else 0
     return count
-
-
-@register_jitable(_nrt=True)
-def _view(values: np.ndarray, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
-    """`as_strided` only compiles with reference counts, which would slow the loop that calls it."""
-    return as_strided(values, shape, strides)
 
 
 @functools.lru_cache(FUNCTIONS)
@@ -113,8 +107,8 @@ def _kernel(
                     valid = box[0] * box[1] * box[2]
                     if must_count:
                         valid = _count_valid(tile, np.int64(start), box)
-                    shape = box[slow], box[middle], box[fast]
-                    view = _view(values[start:], shape[spare_axes:], strides[spare_axes:])
+                    shape = (box[slow], box[middle], box[fast])[spare_axes:]
+                    view = reshape_unchecked(values[start:], shape, strides[spare_axes:])
 
                 result, is_missing = fill, valid < least
                 if not is_missing:

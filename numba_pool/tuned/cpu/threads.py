@@ -42,6 +42,7 @@ MOST_ARRAYS = 8  # in one launch
 SCRATCH = -1  # in place of an array's number: the memory that each thread has to itself
 
 _NO_ARRAY = -2
+_FAILED = -(2**48)  # so far below 0 that what other threads return cannot make up for it
 _NO_ADDRESSES = (0,) * MOST_ARRAYS
 _WORD = ir.IntType(64)
 _ENTRY = types.int64, [types.int64]  # every kernel is entered with the address of its words
@@ -121,8 +122,12 @@ def launcher(
             addresses += (view.pointer,)
         addresses += _NO_ADDRESSES[len(views) :]
         threads = min(most_threads, settings.most_threads) if most_threads > 1 else 1
-        arguments = *program, addresses, scratch, threads, 0, threads
-        return cpu.run(run_tasks, arguments, threads > 1, kernels)
+        arguments = *program, addresses, scratch, False, threads, 0, threads
+        total: int = cpu.run(run_tasks, arguments, threads > 1, kernels)
+        if total < 0:  # an exception cannot leave a parallel loop, so meet it again on one thread
+            alone = *program, addresses, scratch, True, 1, 0, 1
+            total = cpu.run(run_tasks, alone, False, kernels)
+        return total
 
     return run
 
@@ -134,6 +139,7 @@ def run_tasks(
     per_task: np.ndarray,
     addresses: tuple[int, ...],
     scratch: int,
+    raising: bool,
     shares: int,
     first: int,
     stop: int,
@@ -141,16 +147,10 @@ def run_tasks(
     """Cut the tasks into equal `shares`, one for each thread, and run those from `first` on."""
     # A thread's words, and then its scratch. In the loop, a failure to allocate would be lost.
     memory = np.empty((stop - first, len(template) + (scratch + 2 * CACHE_LINE) // 8), np.int64)
-    tasks, total, failures = len(per_task) - 1, 0, 0
+    tasks, total = len(per_task) - 1, 0
     for share in prange(first, stop):
-        own = share * tasks // shares, (share + 1) * tasks // shares
-        words = memory[share - first]
-        result = _run_share(template, pointers, per_task, addresses, words, own, False)
-        total += result
-        failures += 1 if result < 0 else 0
-    if failures:  # an exception cannot leave a parallel loop, so meet it again here
-        own = first * tasks // shares, stop * tasks // shares
-        return _run_share(template, pointers, per_task, addresses, memory[0], own, True)
+        own, words = (share * tasks // shares, (share + 1) * tasks // shares), memory[share - first]
+        total += _run_share(template, pointers, per_task, addresses, words, own, raising)
     return total
 
 
@@ -188,7 +188,7 @@ def _run_share(
 
 @intrinsic
 def _enter(typing, entry, words, raising):
-    """Give what the function at `entry` returns. If it raises, raise too, or else give -1."""
+    """Give what the function at `entry` returns. If it raises, raise too, or give `_FAILED`."""
 
     def emit(context, builder, signature, arguments):
         entry, words, raising = arguments
@@ -197,7 +197,7 @@ def _enter(typing, entry, words, raising):
         status, result = convention.call_function(builder, function, *_ENTRY, [words])
         with builder.if_then(builder.and_(status.is_error, raising), likely=False):
             convention.return_status_propagate(builder, status)
-        return builder.select(status.is_error, _WORD(-1), result)  # None counts as 0
+        return builder.select(status.is_error, _WORD(_FAILED), result)  # None counts as 0
 
     return types.int64(types.int64, types.int64, types.boolean), emit
 
