@@ -72,6 +72,11 @@ class Axis(NamedTuple):
         return (self.kernel - 1) * self.dilation + 1
 
     @property
+    def extent(self) -> int:
+        """The number of positions under all the windows, those beyond the ends included."""
+        return (self.windows - 1) * self.stride + self.span if self.kind == STRIDED else self.size
+
+    @property
     def most_taps(self) -> int:
         """The most taps that a window can have, once its padding is left out."""
         if self.border != PADDING:
@@ -98,6 +103,18 @@ class Axis(NamedTuple):
     def with_padding(self) -> "Axis":
         """Give the same windows on an axis that includes the padding, as an average may count."""
         return self._replace(size=self.before + self.size + self.after, before=0, after=0)
+
+    def trimmed(self) -> "Axis":
+        """Drop the taps that are padding in every window, so that a huge window costs no more."""
+        if self.kind != STRIDED or self.border != PADDING:
+            return self
+        unused = max(self.before - (self.windows - 1) * self.stride, 0) // self.dilation
+        reached = min(self.kernel, (self.before + self.size - 1) // self.dilation + 1)
+        return self._replace(kernel=reached - unused, before=self.before - unused * self.dilation)
+
+    def each_position(self) -> "Axis":
+        """Give a window of one tap to each position that these windows read."""
+        return strided_axis(self.size, self.extent, 1, before=self.before, border=self.border)
 
     def list_bounds(self, index: np.ndarray | None = None) -> np.ndarray:
         """List what `window` gives for these windows, or for all, as rows of ``(start, stop)``."""

@@ -13,7 +13,7 @@ from numba.extending import register_jitable
 from ..._engine.arrays.dtypes import like
 from ..._engine.axes import STRIDED, Axis, count_taps, unpooled_axis
 from ..._engine.problem import KernelProblem
-from .dimensions import POOLED, list_dimensions, trimmed
+from .dimensions import POOLED, list_dimensions
 from .indexing import Digit, Index, index_along, item
 
 
@@ -42,7 +42,7 @@ def plan_counts(problem: KernelProblem, vector: int = 1) -> Counts:
             axis = unpooled_axis(axis.windows)
         elif axis.windows == 1 or (axis.kind == STRIDED and ends == {axis.kernel}):
             factor, axis = factor * int(ends.pop()), unpooled_axis(axis.windows)
-        varying.append(trimmed(axis))
+        varying.append(axis.trimmed())
     pooled = [list_dimensions(problem, vector)[number] for number in POOLED]
     digits = tuple(Digit.of(dimension.target_step, dimension.axis.windows) for dimension in pooled)
     return Counts(factor / reduction.unit, tuple(varying), digits)

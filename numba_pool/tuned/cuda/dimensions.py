@@ -12,7 +12,6 @@ import numpy as np
 
 from ..._engine.axes import (
     NO_ELEMENT,
-    PADDING,
     STRIDED,
     Axis,
     source_index,
@@ -83,7 +82,7 @@ def dense_dimensions(axes: Sequence[Axis]) -> list[Dimension]:
 
 def list_dimensions(problem: KernelProblem, vector: int = 1) -> list[Dimension]:
     """Describe a call's seven axes. Offsets count vectors of so many channels."""
-    axes = [trimmed(axis) for axis in problem.seven_axes()[0]]
+    axes = [axis.trimmed() for axis in problem.seven_axes()[0]]
     axes[INNER] = unpooled_axis(problem.inner // vector)
     position_steps = dict(zip(POOLED, problem.position_steps, strict=True))
     return [
@@ -123,7 +122,7 @@ def pooled_among(dimensions: Sequence[Dimension]) -> list[int]:
 def index_type_for(dimensions: Sequence[Dimension], *others: int) -> IndexType:
     """Choose a type that holds every offset and position, and a loop's step past the last one."""
     axes = [dimension.axis for dimension in dimensions]
-    lengths = [max(axis.size, axis.windows, extent(axis)) for axis in axes]
+    lengths = [max(axis.size, axis.windows, axis.extent) for axis in axes]
     positions = sum(n * d.position_step for n, d in zip(lengths, dimensions, strict=True))
     steps = [
         length + axis.stride + axis.dilation for length, axis in zip(lengths, axes, strict=True)
@@ -131,19 +130,9 @@ def index_type_for(dimensions: Sequence[Dimension], *others: int) -> IndexType:
     return index_type(max(math.prod(lengths), positions, 2 * max(steps), *others))
 
 
-def extent(axis: Axis) -> int:
-    """Count the positions under all the windows of an axis, those beyond its ends included."""
-    return (axis.windows - 1) * axis.stride + axis.span if axis.kind == STRIDED else axis.size
-
-
-def each_position(axis: Axis) -> Axis:
-    """Give a window of one tap to each position that an axis's windows read."""
-    return strided_axis(axis.size, extent(axis), 1, before=axis.before, border=axis.border)
-
-
 def is_even(axis: Axis) -> bool:
     """Tell whether window i starts at ``i * stride``, and all its taps are on the array."""
-    return axis.kind == STRIDED and axis.before == 0 and extent(axis) <= axis.size
+    return axis.kind == STRIDED and axis.before == 0 and axis.extent <= axis.size
 
 
 def stride_in_taps(axis: Axis) -> int:
@@ -151,19 +140,10 @@ def stride_in_taps(axis: Axis) -> int:
     return axis.stride * axis.period // axis.dilation
 
 
-def trimmed(axis: Axis) -> Axis:
-    """Drop the taps that are padding in every window, so that a huge window costs no more."""
-    if axis.kind != STRIDED or axis.border != PADDING:
-        return axis
-    unused = max(axis.before - (axis.windows - 1) * axis.stride, 0) // axis.dilation
-    reached = min(axis.kernel, (axis.before + axis.size - 1) // axis.dilation + 1)
-    return axis._replace(kernel=reached - unused, before=axis.before - unused * axis.dilation)
-
-
 def tap_mask(problem: KernelProblem) -> np.ndarray:
     """Give the footprint, or a box of True, without the taps that are padding in every window."""
     axes = problem.windows.axes
-    kept = [trimmed(axis) for axis in axes]
+    kept = [axis.trimmed() for axis in axes]
     if problem.footprint is None:
         return np.broadcast_to(True, [axis.kernel for axis in kept])
     starts = [axis.before - own.before for axis, own in zip(axes, kept, strict=True)]

@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._engine.arrays.dtypes import BOOL
+from ...runs import list_runs
 from . import shifted
 from .buffers import vector_width
 from .program import Block, Program
@@ -56,7 +57,7 @@ def merges_in_a_row(picked: np.ndarray) -> int:
     """Bound the number of merges that one value of a footprint's window passes through."""
     if picked.dtype != BOOL:
         return int(np.count_nonzero(picked))
-    _, loose, lengths = _list_runs(picked)
+    _, loose, lengths = _group_runs(picked)
     terms = [len(loose)]
     for runs in lengths:  # a value goes on either in the growing run or in the result
         digits = np.base_repr(runs.before, BASE) + np.base_repr(runs.after, BASE)
@@ -69,19 +70,18 @@ def _longest_growth(lengths: list[Runs]) -> int:
     return max((max(runs.before, runs.after) for runs in lengths), default=1)
 
 
-def _list_runs(picked: np.ndarray) -> tuple[int, np.ndarray, list[Runs]]:
+def _group_runs(picked: np.ndarray) -> tuple[int, np.ndarray, list[Runs]]:
     """Give the level with the fewest runs, the taps that are best taken singly, and the runs."""
-    edges = [np.diff(picked, axis=n, prepend=False, append=False) for n in range(LANES)]
-    level = int(np.argmin([np.count_nonzero(each) for each in edges]))
-    points = np.argwhere(edges[level].swapaxes(level, -1))
-    sizes = (points[1::2] - points[::2])[:, -1]
-    points[:, [level, -1]] = points[:, [-1, level]]
+    by_level = [list_runs(np.moveaxis(picked, level, -1)) for level in range(LANES)]
+    level = int(np.argmin([len(runs) for runs in by_level]))
+    others, along, sizes = by_level[level][:, :-2], *by_level[level][:, -2:].T
+    points = np.insert(others, level, along, axis=1)
     step = np.eye(LANES, dtype=np.int64)[level]
 
     lengths: list[Runs] = []
     loose, shorter, top = [], 0, 0
     for size in np.unique(sizes).tolist():
-        starts = points[::2][sizes == size]
+        starts = points[sizes == size]
         if (size - 1) * len(starts) < MOST_OFFSETS:  # a pass of their own would save nothing
             loose += [start + tap * step for start in starts for tap in range(size)]
             continue
@@ -93,7 +93,7 @@ def _list_runs(picked: np.ndarray) -> tuple[int, np.ndarray, list[Runs]]:
 
 
 def _merge_runs(program: Program, source: Block, picked: np.ndarray) -> Block:
-    level, loose, lengths = _list_runs(picked)
+    level, loose, lengths = _group_runs(picked)
     pitches, gap = source.pitches[:LANES], source.pitches[level]
     powers = shifted.powers_of_four(program, source, _longest_growth(lengths), gap)
     grown = program.allocate(source, beside=powers.values())

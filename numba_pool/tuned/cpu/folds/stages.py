@@ -188,17 +188,14 @@ class _Stages:
 
 def _each_position(axis: Axis) -> Axis:
     """Give a window for each position that the windows read, leaving those to a later stage."""
-    if not methods.has_whole_windows(axis):
-        return unpooled_axis(axis.size)
-    windows = span_of(axis, axis.windows)
-    return Axis(STRIDED, axis.size, windows, 1, before=axis.before, border=axis.border)
+    return axis.each_position() if methods.has_whole_windows(axis) else unpooled_axis(axis.size)
 
 
 def _over_positions(axis: Axis) -> Axis:
     """Give an axis's windows over the results of `_each_position`."""
     if not methods.has_whole_windows(axis):
         return axis
-    return axis._replace(size=span_of(axis, axis.windows), before=0, after=0, border=PADDING)
+    return axis._replace(size=axis.extent, before=0, after=0, border=PADDING)
 
 
 def _split(axes: list[Axis], asked: list[Axis]) -> tuple[list[Axis], list[Axis], list[Axis]] | None:

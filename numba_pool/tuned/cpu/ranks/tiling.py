@@ -121,20 +121,12 @@ def uniform_axes(problem: KernelProblem) -> list[TileAxis]:
     for axis in plain_axes(problem):
         windows, is_box = axis.windows, problem.footprint is None
         if windows.kind == STRIDED and windows.border == PADDING:
-            windows = (_trimmed(windows) if is_box else windows)._replace(border=OMIT)
+            windows = (windows.trimmed() if is_box else windows)._replace(border=OMIT)
         axis = replace(axis, windows=windows)
         if windows.kind != STRIDED or axis.advance > axis.span:
             axis = replace(axis, end_to_end=True)
         axes.append(axis)
     return axes
-
-
-def _trimmed(axis: Axis) -> Axis:
-    """Drop the taps that lie on padding in every window."""
-    dropped = max(axis.before - (axis.windows - 1) * axis.stride, 0) // axis.dilation
-    before = axis.before - dropped * axis.dilation
-    kernel = min(axis.kernel - dropped, (axis.size + before - 1) // axis.dilation + 1)
-    return axis._replace(kernel=kernel, before=before)
 
 
 def count_slots(axes: list[TileAxis]) -> int:

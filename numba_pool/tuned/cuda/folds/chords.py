@@ -22,13 +22,13 @@ from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
+from ...runs import list_runs
 from ...steps import needs_of
 from ..dimensions import Dimension, tap_mask
 from ..indexing import uint32
 from ..launching import BLOCK, LARGEST_BLOCK, SHARED_BYTES, power_of_two_below
 from . import strips
 from .access import Access, Line, Stage, line_reader
-from .footprints import list_runs
 from .states import Buffer
 
 # The steps. Adding has the row of a tap as its argument, and taking has a column of the footprint.

@@ -23,6 +23,7 @@ from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
 from ....launch import blocks_for
+from ...runs import list_runs
 from ...steps import needs_of
 from ..dimensions import POOLED, index_type_for, list_dimensions, tap_mask
 from ..indexing import IndexType, index_along
@@ -97,13 +98,6 @@ def _kernel(access: Access, integer: IndexType, together: int, has_weights: bool
                 write((output, indices), result, windows, slot, footprint.taps, numbers)
 
     return fold_footprint
-
-
-def list_runs(footprint: np.ndarray) -> np.ndarray:
-    """List the runs along the last axis, each as the index of its first tap and its length."""
-    edges = np.diff((footprint != 0).astype(np.int8), prepend=0, append=0)
-    starts, stops = np.argwhere(edges == 1), np.argwhere(edges == -1)
-    return np.column_stack([starts, stops[:, -1] - starts[:, -1]])
 
 
 def plan(problem: KernelProblem) -> Kernel:

@@ -25,8 +25,6 @@ from ..counts import plan_counts
 from ..dimensions import (
     Dimension,
     dense_dimensions,
-    each_position,
-    extent,
     list_dimensions,
     pooled_among,
     stride_in_taps,
@@ -71,10 +69,10 @@ def plan(problem: KernelProblem) -> Kernel:
     *later, fastest = pooled
     for number in later:
         axis = axes[number]
-        seen = unpooled_axis(axis.size) if axis.border == PADDING else each_position(axis)
+        seen = unpooled_axis(axis.size) if axis.border == PADDING else axis.each_position()
         dimensions[number] = dimensions[number]._replace(axis=seen)
         if axis.border != PADDING:
-            axes[number] = axis._replace(size=extent(axis), before=0, border=PADDING)
+            axes[number] = axis._replace(size=axis.extent, before=0, border=PADDING)
     stage = Stage(problem, needs, last=not later)
     passes = [_plan_pass(stage, _with_dense_target(dimensions), fastest)]
 

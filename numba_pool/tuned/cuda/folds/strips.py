@@ -30,8 +30,6 @@ from ...steps import needs_of
 from ..counts import Counts, plan_counts, split_counts, strided_taps
 from ..dimensions import (
     Dimension,
-    each_position,
-    extent,
     index_type_for,
     list_dimensions,
     pooled_among,
@@ -158,7 +156,7 @@ def find_image(problem: KernelProblem) -> tuple[Dimension, Dimension] | None:
     if len(pooled) != 2 or not moves:
         return None
     height, width = pooled
-    fills = extent(width.axis) * width.target_step >= WARP // 2 and height.axis.windows >= ROWS // 2
+    fills = width.axis.extent * width.target_step >= WARP // 2 and height.axis.windows >= ROWS // 2
     return (height, width) if fills else None
 
 
@@ -169,7 +167,7 @@ def halo(width: Dimension) -> int:
 
 def count_threads(width: Dimension, most: int) -> int:
     """Give a power of two that covers a row, if `most` threads can."""
-    return min(max(power_of_two_below(2 * extent(width.axis) * width.target_step - 1), WARP), most)
+    return min(max(power_of_two_below(2 * width.axis.extent * width.target_step - 1), WARP), most)
 
 
 def applies(problem: KernelProblem) -> bool:
@@ -204,7 +202,7 @@ def plan_strips(
     columns, results = threads - halo(width), width.axis.windows * width.target_step
     if results > columns:
         columns -= columns % SECTOR  # so that strips start on whole sectors of memory
-    row = [width._replace(axis=each_position(width.axis)), *dimensions[across + 1 :]]
+    row = [width._replace(axis=width.axis.each_position()), *dimensions[across + 1 :]]
     strips = Strips(columns, lay_out(row, []).planes, number)
 
     tall = dimensions[down].axis.windows
