@@ -55,7 +55,8 @@ def _plan(request: Request, choice: str, out: Sequence[Described]) -> Plan:
     arrays = _kernel_arrays(request)
     aligned = not any(spec.misalignment for spec in (*(a.spec for a in request.inputs), *targets))
     kernel, reason = None, "there is nothing to pool"
-    orders, is_empty = _orders(request, output), not (first.spec.size and output.size)
+    orders = _orders(request, output)
+    is_empty = 0 in (first.spec.size, output.size, *job.windows.out_shape)
     for order in () if is_empty else orders:
         problem = restated(request, arrays, order, aligned)
         kernel, reason = tuned_kernel(problem, choice)

@@ -421,7 +421,10 @@ def test_empty_tensors_and_no_windows(device):
         for shape, count in ((0, 4), 2), ((2, 4), 0):
             x = torch.ones(shape, device=device, requires_grad=True)
             y = ours.reduce_windows(x, reducer, output_size=count, axis=1)
-            assert_close(torch.autograd.grad(y.sum(), x)[0], torch.zeros_like(x))
+            with torch.autograd.set_multithreading_enabled(False):
+                launches = numba_pool.explain(y.sum().backward)
+            assert_close(x.grad, torch.zeros_like(x))
+            assert not any("tuned." in launch.kernel for launch in launches)
 
 
 # ---- Among PyTorch's other features
