@@ -58,28 +58,31 @@ class Loaded(NamedTuple):
     has_nan: np.ndarray
 
 
-def _unrolled(step: Callable[[int, Given], None], numbers: range, longest: int) -> DeviceFunction:
-    """Give a function of `given` that calls ``step(number, given)`` for each of these numbers.
+def _unrolled(step: Callable[[int, Given], None], count: int, longest: int) -> DeviceFunction:
+    """Give ``run(first, given)``, which calls ``step(number, given)`` from `first` up to `count`.
 
     An array stays in registers only if all loops over it are unrolled, and the compiler unrolls
-    only short ones. So the function is built from loops of at most `longest` steps.
+    only short ones. So one loop of at most `longest` steps is doubled until it is long enough.
     """
-    start, stop, half = numbers.start, numbers.stop, len(numbers) // 2
-
-    @cuda.jit(device=True)
-    def short_loop(given: Given) -> None:
-        for number in range(start, stop):
-            step(number, given)
-
-    if len(numbers) <= longest:
-        return short_loop
-    first_half = _unrolled(step, numbers[:half], longest)
-    second_half = _unrolled(step, numbers[half:], longest)
+    doublings = max(blocks_for(count, longest) - 1, 0).bit_length()
+    length = blocks_for(count, 2**doublings)
 
     @cuda.jit(device=True, forceinline=True)
-    def both_halves(given: Given) -> None:
-        first_half(given)
-        second_half(given)
+    def run(first: int, given: Given) -> None:
+        for number in range(length):
+            if first + number < count:
+                step(first + number, given)
+
+    for done in range(doublings):
+        run = _twice(run, length * 2**done)
+    return run
+
+
+def _twice(run: DeviceFunction, length: int) -> DeviceFunction:
+    @cuda.jit(device=True, forceinline=True)
+    def both_halves(first: int, given: Given) -> None:
+        run(first, given)
+        run(first + length, given)
 
     return both_halves
 
@@ -92,7 +95,7 @@ def _sorter(count: int) -> DeviceFunction:
         one, other = values[pairs[pair, 0]], values[pairs[pair, 1]]
         values[pairs[pair, 0]], values[pairs[pair, 1]] = min(one, other), max(one, other)
 
-    return _unrolled(exchange, range(len(pairs)), longest=64)
+    return _unrolled(exchange, len(pairs), longest=64)
 
 
 def _finisher(reducer: Reducer, order: Order, count: int) -> Callable[..., Number]:
@@ -173,8 +176,7 @@ def _loaders(order: Order, taps: np.ndarray, move: Move) -> tuple[DeviceFunction
         tap = move_along(tap, 2, taps[number, 2], box, width)
         keep(loaded, number, read(input, tap.offset, tap.kind, numbers))
 
-    each = range(count)
-    return _unrolled(load_interior, each, longest=28), _unrolled(load_any, each, longest=14)
+    return _unrolled(load_interior, count, longest=28), _unrolled(load_any, count, longest=14)
 
 
 @functools.cache
@@ -206,10 +208,12 @@ def _kernel(
         loaded.missing[0], loaded.has_nan[0] = 0, False
         corner, is_interior = find_interior_corner(point, interiors)
         if is_interior:
-            load_interior((loaded, input, corner, steps, numbers))
+            load_interior(0, (loaded, input, corner, steps, numbers))
         else:
-            load_any((loaded, input, find_box(point, boxes, table), boxes.layout.pooled, numbers))
-        sort(values)
+            load_any(
+                0, (loaded, input, find_box(point, boxes, table), boxes.layout.pooled, numbers)
+            )
+        sort(0, values)
         missing, has_nan = loaded.missing[0], loaded.has_nan[0]
         if missing:
             first, valid = int32(missing >> 1), int32(count - missing)
