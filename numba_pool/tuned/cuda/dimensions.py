@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._engine.axes import (
+    FRACTIONAL,
     NO_ELEMENT,
     STRIDED,
     Axis,
@@ -138,6 +139,15 @@ def is_even(axis: Axis) -> bool:
 def stride_in_taps(axis: Axis) -> int:
     """Tell how many taps apart those windows start that share any."""
     return axis.stride * axis.period // axis.dilation
+
+
+def most_covering(axis: Axis) -> int:
+    """Bound how many windows along an axis can share an element."""
+    if axis.kind == STRIDED:
+        return min(axis.windows, -(-axis.kernel * axis.dilation // (axis.stride * axis.period)))
+    if axis.kind == FRACTIONAL:
+        return min(axis.windows, axis.kernel + 1)
+    return min(axis.windows, axis.windows // axis.size + 2)
 
 
 def tap_mask(problem: KernelProblem) -> np.ndarray:

@@ -16,19 +16,30 @@ from ...._engine.axes import CONSTANT, border_places
 from ...._engine.problem import KernelProblem
 from ....intervals import Triple
 from ....reducers import Number
-from ..dimensions import POOLED, Dimension, backwards, index_type_for, list_dimensions
+from ..dimensions import (
+    POOLED,
+    Dimension,
+    backwards,
+    index_type_for,
+    list_dimensions,
+    most_covering,
+)
 from ..indexing import Index, IndexType, index_along, narrow
 from ..layout import Layout, find_cover, lay_out
 from ..taps import ELEMENT, Move, Tap, border_move, find_plane, move_inside
-from .specializing import specializer
+from .specializing import SMALL, specializer
 
 
 class Pattern(NamedTuple):
-    """What a gather is compiled for. Without a `move`, the border has no copies."""
+    """What a gather is compiled for. Without a `move`, the border has no copies.
+
+    A thread takes so many windows of a row `together`, so that their loads are in flight at once.
+    """
 
     specialize: Callable[[Layout], Layout]
     move: Move | None
     integer: IndexType
+    together: int
 
 
 def lay_out_elements(problem: KernelProblem) -> tuple[Layout, Pattern]:
@@ -38,7 +49,9 @@ def lay_out_elements(problem: KernelProblem) -> tuple[Layout, Pattern]:
     layout = lay_out(dimensions, POOLED, sizes, problem.position_origin)
     copying = [axis for axis in problem.windows.axes if axis.border > CONSTANT]
     move = border_move(copying) if copying else None
-    return layout, Pattern(specializer(layout), move, index_type_for(dimensions))
+    covering = most_covering(layout.pooled[2].axis)
+    together = covering if 0 < covering <= SMALL else 1
+    return layout, Pattern(specializer(layout), move, index_type_for(dimensions), together)
 
 
 @register_jitable
@@ -56,7 +69,7 @@ def gatherer(passed_back: Callable[..., Number], pattern: Pattern) -> Callable[.
     passes to a position. `window` and `position` have an index along each pooled axis.
     """
     move, integer = pattern.move or move_inside, pattern.integer
-    has_copies = pattern.move is not None
+    has_copies, together = pattern.move is not None, pattern.together
 
     @register_jitable
     def gather_at(
@@ -77,9 +90,13 @@ def gatherer(passed_back: Callable[..., Number], pattern: Pattern) -> Callable[.
             while y < rows.stop:
                 row, x = like(plane + z * depth.step + y * height.step, plane), columns.start
                 while x < columns.stop:
-                    offset = narrow(like(row + x * width.step, plane))
-                    share = passed_back(offset, (z, y, x), position, layout, given)
-                    total, x = like(total + share, total), like(x + width.axis.period, x)
+                    for _ in range(together):  # a spare one reads the row's first again
+                        covers = x < columns.stop
+                        column = x if covers else columns.start
+                        offset = narrow(like(row + column * width.step, plane))
+                        share = passed_back(offset, (z, y, column), position, layout, given)
+                        total = like(total + share, total) if covers else total
+                        x = like(x + width.axis.period, x)
                 y = like(y + height.axis.period, y)
             z = like(z + depth.axis.period, z)
         return total

@@ -16,14 +16,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._engine.arrays.dtypes import adding_type, encoded_type, encoder
-from ...._engine.axes import FRACTIONAL, STRIDED, Axis
 from ...._engine.devices.cuda import Kernel as CudaKernel
 from ...._engine.devices.cuda import cuda
 from ...._engine.problem import KernelProblem
 from ...._engine.run import Kernel
 from ....reducers import Number
 from ..across_images import exists, later_image, lay_out_across, readable_image
-from ..dimensions import Dimension, backwards, flattened, index_type_for, list_dimensions
+from ..dimensions import (
+    Dimension,
+    backwards,
+    flattened,
+    index_type_for,
+    list_dimensions,
+    most_covering,
+)
 from ..indexing import Index, IndexType, index_along, narrow
 from ..launching import BLOCK, launch_threads, power_of_two_below, wire
 from ..layout import Layout, find_cover, find_result, target_offset
@@ -128,15 +134,6 @@ def _kernel(
     return gather_backward
 
 
-def _most_covering(axis: Axis) -> int:
-    """Bound how many windows along an axis can share an element."""
-    if axis.kind == STRIDED:
-        return min(axis.windows, -(-axis.kernel * axis.dilation // (axis.stride * axis.period)))
-    if axis.kind == FRACTIONAL:
-        return min(axis.windows, axis.kernel + 1)
-    return min(axis.windows, axis.windows // axis.size + 2)
-
-
 def plan(
     problem: KernelProblem, rule: Rule, share_type: np.dtype, constants: tuple, *given: str
 ) -> Kernel:
@@ -149,7 +146,7 @@ def plan(
     rounds = min(ROUNDS, MOST_IMAGES // together) if problem.interleaved else ROUNDS
     layout, images = lay_out_across(dimensions, together, rounds, shape=shape)
 
-    working = adding_type([share_type], math.prod(map(_most_covering, problem.windows.axes)))
+    working = adding_type([share_type], math.prod(map(most_covering, problem.windows.axes)))
     kernel = _kernel(rule, index_type_for(forward), working, problem.target, together)
     launch = launch_threads(kernel, layout.threads, layout, images, constants)
     table = problem.windows.for_kernels()[1]
