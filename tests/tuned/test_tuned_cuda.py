@@ -38,8 +38,11 @@ CUDA_CHOICES = [
     (DIRECT, "lp", (2, 6, 4, 5), (2, 2, 1), LAST),
     (DIRECT, "avg", (3, 8, 4, 5), (3, 2, 1), LAST),
     (DIRECT, "avg", (3, 16, 3, 4), (3, 1, 1, False, False), HALF_LAST),
+    # Too few images, so a thread loads a whole row of its window at once.
+    (DIRECT, "max", (1, 3, 4, 5), (3, 2, 1), {}),
+    (DIRECT, "adaptive_avg", (1, 1, 7, 8), ((3, 5),), {}),
     # Groups of one thread, of neighbouring threads, and of interleaved ones.
-    (GROUPS, "max", (1, 3, 4, 5), (3, 2, 1), {}),
+    (GROUPS, "lp", (1, 1, 4, 4), (3, 2, 1), {}),
     (GROUPS, "avg", (1, 2, 4, 3, 5), ((3, 3, 2), (1, 3, 2), (1, 0, 1), True, False), {}),
     (GROUPS, "lp", (1, 1, 3, 37), (3, (2, 17), None, True), {}),
     (GROUPS, "max", (1, 2, 2, 24), ((2, 12), (HUGE, 12)), {}),

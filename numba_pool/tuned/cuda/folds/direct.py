@@ -150,9 +150,26 @@ def _find_images(problem: KernelProblem) -> int | None:
     return None
 
 
-def applies(problem: KernelProblem) -> bool:
-    """There must be images to stride over, or vectors to load."""
+def _has_images_or_vectors(problem: KernelProblem) -> bool:
     return _find_images(problem) is not None or channels_per_thread(problem) > 1
+
+
+def _is_light(stage: Stage) -> bool:
+    """Tell whether a tap takes so few registers that a thread can load a row of them at once."""
+    problem = stage.problem
+    is_plain = not (problem.numbers.parameter or fractional.applies(problem))
+    return is_plain and stage.buffers.parts == 1
+
+
+def _stage(problem: KernelProblem) -> Stage:
+    return Stage(problem, needs_of(problem, problem.windows.most_taps))
+
+
+def applies(problem: KernelProblem) -> bool:
+    """Without images or vectors, it is the quicker kernel only for a few short rows of taps."""
+    *rows, columns = (axis.most_taps for axis in problem.windows.axes)
+    has_short_rows = columns <= NARROW and max(rows) > 1
+    return _has_images_or_vectors(problem) or (has_short_rows and _is_light(_stage(problem)))
 
 
 def has_tiny_windows(problem: KernelProblem) -> bool:
@@ -160,11 +177,11 @@ def has_tiny_windows(problem: KernelProblem) -> bool:
     kernel = problem.windows.kernel
     is_tiny = max(kernel) <= 3 and math.prod(kernel) <= 9
     prefers_strips = problem.has_border and not problem.interleaved and strips.applies(problem)
-    return is_tiny and applies(problem) and not prefers_strips
+    return is_tiny and _has_images_or_vectors(problem) and not prefers_strips
 
 
 def plan(problem: KernelProblem) -> Kernel:
-    stage = Stage(problem, needs_of(problem, problem.windows.most_taps))
+    stage = _stage(problem)
     rank = problem.windows.rank if fractional.applies(problem) else 0
     most_states = stage.states_per_thread
     vector = min(channels_per_thread(problem), most_states)
@@ -176,11 +193,13 @@ def plan(problem: KernelProblem) -> Kernel:
 
     width, image_count = dimensions[WIDTH].axis, dimensions[along].axis.windows
     together, columns_at_once = most_states // 2, 1
+    by_rows = _is_light(stage) and width.dilation == 1
     if width.most_taps > NARROW:
         # A thread comes back to each cache line several times. With few images, it is still there.
-        is_light = stage.buffers.parts == 1 and not (problem.numbers.parameter or rank)
         together = 2 if stage.buffers.parts == 1 else 1
-        columns_at_once = COLUMNS_AT_ONCE if is_light and width.dilation == 1 else 1
+        columns_at_once = COLUMNS_AT_ONCE if by_rows else 1
+    elif by_rows and not _has_images_or_vectors(problem):
+        columns_at_once = max(width.most_taps, 1)
     together = power_of_two_below(min(together, most_states // vector, image_count))
     rounds = ROUNDS if problem.windows.most_taps < MANY_TAPS else 1
 

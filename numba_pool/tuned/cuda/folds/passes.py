@@ -34,7 +34,8 @@ from .access import Stage
 from .sliding import Segments
 
 SEGMENT = 8  # windows
-LONG_CORE = 8  # whole segments, from which their totals are worth two more launches
+# Whole segments, from which their totals are worth two more launches. With a long stride, two are.
+LONG_CORE = 8
 LEAST_OVERLAP = 3  # windows over an element, along each axis on average
 LEAST_OVERLAP_WITH_INDICES = 5  # which make states twice as large
 
@@ -120,7 +121,7 @@ def _plan_pass(stage: Stage, dimensions: list[Dimension], along: int) -> Kernel:
     length = min(axis.kernel, longest) if stride_in_taps(axis) == 1 else 1
     segment_taps = length * stride_in_taps(axis)
     spacing, whole = segment_taps * axis.dilation, (axis.kernel - length) // segment_taps
-    if whole < LONG_CORE:
+    if whole < (LONG_CORE if segment_taps <= SEGMENT else 2):
         return sliding.plan(stage, dimensions, along, length, Segments(spacing, 0))
     finish = sliding.plan(stage, dimensions, along, length, Segments(spacing, whole * segment_taps))
 
