@@ -19,7 +19,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from ...._engine.arrays.dtypes import INT64
 from ...._engine.arrays.views import Shape
-from ...._engine.axes import FRACTIONAL, FRACTIONAL_ERROR
+from ...._engine.axes import FRACTIONAL, FRACTIONAL_ERROR, Axis
 from ...._engine.problem import KernelProblem
 from ...._engine.reduction import Numbers
 from ...._engine.run import Kernel
@@ -35,6 +35,7 @@ from .buffers import (
     States,
     Writer,
     pass_kernel,
+    prefetch_ahead,
     result_writer,
     state_access,
     state_reader,
@@ -86,6 +87,7 @@ def _kernel(
         depth: Level,
         height: Level,
         width: Level,
+        prefetched: int,
         numbers: Numbers,
     ) -> None:
         """`offsets` has a row of taps for each turn. `line` and `lefts` are scratch."""
@@ -104,6 +106,7 @@ def _kernel(
                     y = fractional_start(row, sample, height.size, height.windows, height.kernel)
                     corner = (z * height.size + y) * width.size + left
                     at = plane * depth.size * height.size * width.size + corner
+                    prefetch_ahead(input, at + offsets[-1, -1], prefetched)
 
                     for turn in range(len(offsets) if turns else 1):
                         shifts = to_fixed_tuple(offsets[turn], taps)
@@ -171,9 +174,16 @@ def plan(problem: KernelProblem) -> Kernel | None:
     kernel = _kernel(
         steps, read, write, taps, turns=len(offsets) > 1, columns=width.kernel if wide else 1
     )
-    call = Call(kernel, (*arrays, planes, *levels, problem.numbers))
+    call = Call(kernel, (*arrays, planes, *levels, _prefetched(*windows.axes[1:]), problem.numbers))
     grid, scratch = tuple(first.size for first in firsts), lefts.offset + INT64.itemsize * columns
     return launcher([call], grid, in_parallel(problem), scratch)
+
+
+def _prefetched(height: Axis, width: Axis) -> int:
+    """Count the elements from one row of windows to the next, unless most of them are not read."""
+    rows = math.ceil(height.size / height.windows)
+    is_dense = rows <= 2 * height.kernel and width.size <= 2 * width.kernel * width.windows
+    return rows * width.size if is_dense and width.size <= MOST_COLUMNS else 0
 
 
 def _cut(shape: Shape) -> tuple[list[np.ndarray], list[np.ndarray]]:
