@@ -13,10 +13,11 @@ from numba import njit, uint64
 from ..._engine.problem import KernelProblem
 from ..._engine.run import Kernel
 from ..transposition import Group, describe, offsets
-from .intrinsics import SQUARE, VECTOR_BYTES, transpose_square
+from .intrinsics import SQUARE, VECTOR_BYTES, prefetch, transpose_square
 from .threads import runner
 
 TILE_SIDE = 128  # elements, unless the other side is shorter
+AHEAD = 1024  # bytes, by which prefetching leads. The processor cannot follow so many rows itself.
 
 
 def transposer(itemsize: int, shorter_side: int) -> Callable[..., None]:
@@ -37,6 +38,7 @@ def _transposer(side: int) -> Callable[..., None]:
         target_start: int,
         writes: np.ndarray,
         columns: int,
+        prefetches: int,
     ) -> None:
         """The source's rows start at `reads`, and its columns go to `writes`."""
         if min(rows, columns) >= side:
@@ -46,6 +48,8 @@ def _transposer(side: int) -> Callable[..., None]:
                     top, left = (short, long) if rows <= columns else (long, short)
                     # The last square overlaps its neighbour, so that it stays inside the tile.
                     row, column = min(top, rows - side), min(left, columns - side)
+                    for n in range(side if prefetches else 0):
+                        prefetch(source, source_start + column + reads[uint64(row + n)], AHEAD)
                     reading = source, source_start + column, reads, row
                     transpose_square(reading, (target, target_start + row, writes, column), side)
         elif rows < columns:  # the longer loop goes inside
@@ -91,7 +95,7 @@ def _copy_kernel(transpose: Callable[..., None]) -> Callable[..., None]:
         at, to = offsets(slab, rest)
         at, to = at + left * inner, to + top * inner
         if inner == 1:
-            transpose(source, at, reads, rows, target, to, writes, columns)
+            transpose(source, at, reads, rows, target, to, writes, columns, 0)
             return
         for part in range(inner):  # a few elements, such as a pixel's bands, stay together
             for row in range(rows):

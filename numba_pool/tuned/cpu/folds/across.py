@@ -42,7 +42,7 @@ from .program import Bits, Block, Program
 from .tiles import LANES, WIDTH, Cut, Table, Varying, advance, evenly_spaced
 
 MOST_TAPS = 4  # in one turn
-LARGE_INPUT = 2**22  # elements, which are unlikely to be in cache
+LARGE_INPUT = 2**21  # elements, which are unlikely to be in cache
 LONGEST_PREFETCHED = 1024  # elements in a row, beyond which the processor prefetches by itself
 FEW_TABLES = 3  # for the first tile, the last, and those between
 

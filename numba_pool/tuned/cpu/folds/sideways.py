@@ -19,6 +19,7 @@ import numpy as np
 
 from ..intrinsics import SQUARE
 from ..transpose import transposer
+from .across import is_large_input
 from .buffers import Kind
 from .program import Bits, Block, Program
 from .tiles import DEPTH, HEIGHT, LANES, WIDTH, Varying, round_up
@@ -107,4 +108,4 @@ def transpose(program: Program, source: Rows, target: Rows) -> None:
                 (Bits(rows.block.buffer, number), rows.block.start, rows.starts, rows.used)
                 for rows in (source, target)
             )
-            program.add(kernel, *reading, *writing)
+            program.add(kernel, *reading, *writing, int(is_large_input(source.block)))
