@@ -16,7 +16,16 @@ from numba import njit, uint64
 from numba.extending import register_jitable
 
 from ...._engine.arrays.dtypes import INT64, adding_type, like
-from ...._engine.axes import NO_ELEMENT, OMIT, PADDING, STRIDED, Axes, source_index, window
+from ...._engine.axes import (
+    CONSTANT,
+    NO_ELEMENT,
+    OMIT,
+    PADDING,
+    STRIDED,
+    Axes,
+    source_index,
+    window,
+)
 from ...._engine.problem import KernelProblem
 from ...._engine.rank_search import NO_TAP, Scan, Step, searches, source_finder
 from ...._engine.reduction import Numbers
@@ -84,7 +93,7 @@ def _list_taps(
 
 
 @functools.cache
-def _kernel(skips: bool, source: np.dtype, gradient: np.dtype) -> Kernel:
+def _kernel(skips: bool, has_cval: bool, source: np.dtype, gradient: np.dtype) -> Kernel:
     load, load_gradient, store = loader(source), loader(gradient), storer(source)
 
     def scanner(step: Step) -> Scan:
@@ -93,8 +102,9 @@ def _kernel(skips: bool, source: np.dtype, gradient: np.dtype) -> Kernel:
             """A tap is known by its offset. That of `cval` is `NO_TAP`, so it gets no gradient."""
             for number in range(len(taps.offsets) - 1, -1, -1):
                 offset = taps.offsets[uint64(number)]
-                value = load(taps.values[uint64(taps.first + max(offset, 0))])
-                value = value if offset != NO_TAP else like(numbers.cval, value)
+                is_cval = has_cval and offset == NO_TAP
+                value = load(taps.values[uint64(taps.first + (0 if is_cval else offset))])
+                value = like(numbers.cval, value) if is_cval else value
                 state = step(state, target, offset, value, value == value if skips else True)
             return state
 
@@ -180,6 +190,7 @@ def plan(problem: KernelProblem) -> Kernel:
         picked = problem.footprint.flatten()
     gaps, pitches = (*problem.gaps, problem.inner), pitches_of([axis.size for axis in six])
     layout = Layout((axes[0], axes[1], axes[2]), table, picked, gaps, pitches)
-    kernel = _kernel(problem.skips, source, gradient)
+    has_cval = any(axis.border == CONSTANT for axis in axes)
+    kernel = _kernel(problem.skips, has_cval, source, gradient)
     arguments = *arrays, sums, offsets, layout, problem.numbers
     return in_ranges(problem, kernel, problem.outer, *arguments, scratch=sums_bytes + 8 * taps)
