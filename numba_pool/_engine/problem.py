@@ -166,8 +166,9 @@ def restated(
         arrays = arrays | dict.fromkeys((first.name, "output"), BITS[first.dtype.itemsize])
     reducer = reduction and reduction.reducer
     gives_position = isinstance(reducer, FoldReducer) and reducer.gives_position
-    in_window = gives_position or job.operator.family is Family.RANK_BACKWARD
-    steps, origin = _positions(job.windows, in_window)
+    steps, origin = _positions(job.windows, in_window=gives_position)
+    if job.operator.family is Family.RANK_BACKWARD:
+        steps, origin = _positions_with_border(job.windows)
     windows = job.windows if isinstance(reducer, WindowFunction) else _plain_borders(job.windows)
     problem = KernelProblem(
         family=job.operator.family,
@@ -197,6 +198,14 @@ def _positions(windows: Windows, in_window: bool) -> tuple[Triple, int]:
     steps = height * width, width, 1
     origin = sum(before * step for before, step in zip(windows.each("before"), steps, strict=True))
     return steps, origin if in_window else 0
+
+
+def _positions_with_border(windows: Windows) -> tuple[Triple, int]:
+    """Number a plane and its border. Padding, which may be huge, has no elements to number."""
+    axes = [axis if axis.overhangs else axis._replace(before=0, after=0) for axis in windows.axes]
+    _, height, width = (axis.before + axis.size + axis.after for axis in axes)
+    steps = height * width, width, 1
+    return steps, sum(axis.before * step for axis, step in zip(axes, steps, strict=True))
 
 
 def _plain_borders(windows: Windows) -> Windows:

@@ -19,6 +19,7 @@ import numba_pool  # noqa: E402
 import numba_pool.torch as ours  # noqa: E402
 from numba_pool._statistics.call import Call  # noqa: E402
 from numba_pool._statistics.gradient import gradient  # noqa: E402
+from numba_pool._statistics.placement import place_windows  # noqa: E402
 from numba_pool._statistics.reducer_arguments import Statistic  # noqa: E402
 from numba_pool.torch import _statistic_operators  # noqa: E402
 
@@ -329,6 +330,19 @@ def test_a_gpu_searches_few_large_windows_in_pieces(shape, function, placing, va
     call = function, x.requires_grad_(), "quantile", IMAGE | placing | {"q": 0.3}
     names = check_in_simulator(CUDA_TUNED, *call) if SIMULATED else check(*call)
     assert "tuned.search_pieces" in names
+
+
+@slow
+@pytest.mark.parametrize("size", [2**21 + 1, 10**9])
+def test_a_gpu_finds_the_sources_of_a_rank_amid_huge_padding(size):
+    """Every window has the whole array, so the two middle elements share all the gradient."""
+    x = np.random.default_rng(0).permutation(24).reshape(2, 3, 4).astype(float)
+    placing = dict.fromkeys(("output_size", "edges")) | {"size": size, "axis": (0, 1, 2)}
+    placing |= {"stride": 1, "padding": "same", "dilation": 1, "ceil_mode": False}
+    call = Call("reduce_windows", place_windows, placing, Statistic("median"))
+    with CUDA_TUNED.active():
+        found = gradient(call, *CUDA_TUNED.upload((x, np.ones_like(x))))
+    np.testing.assert_array_equal(CUDA_TUNED.download(found), 12.0 * np.isin(x, (11, 12)))
 
 
 @pytest.mark.parametrize("kernels", ["reference", "tuned"])
