@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..intervals import Triple
-from ..reducers import FoldReducer, WindowFunction
+from ..reducers import FoldReducer, Reducer, WindowFunction
 from .arrays.dtypes import BITS
 from .arrays.views import Shape, Spec, packed
 from .axes import OMIT, PADDING, Axis, unpooled_axis
@@ -102,6 +102,14 @@ class KernelProblem:
         return self.outer * math.prod(self.gaps) * self.inner
 
     @property
+    def element_count(self) -> int:
+        return self.planes * math.prod(self.windows.shape)
+
+    @property
+    def window_count(self) -> int:
+        return self.planes * math.prod(self.windows.out_shape)
+
+    @property
     def with_indices(self) -> bool:
         """Whether indices are a result."""
         return self.family is Family.FORWARD and "indices" in self.arrays
@@ -165,10 +173,7 @@ def restated(
     if job.operator.moves_bits:
         arrays = arrays | dict.fromkeys((first.name, "output"), BITS[first.dtype.itemsize])
     reducer = reduction and reduction.reducer
-    gives_position = isinstance(reducer, FoldReducer) and reducer.gives_position
-    steps, origin = _positions(job.windows, in_window=gives_position)
-    if job.operator.family is Family.RANK_BACKWARD:
-        steps, origin = _positions_with_border(job.windows)
+    steps, origin = _positions(job.windows, job.operator.family, reducer)
     windows = job.windows if isinstance(reducer, WindowFunction) else _plain_borders(job.windows)
     problem = KernelProblem(
         family=job.operator.family,
@@ -192,19 +197,21 @@ def restated(
     return problem
 
 
-def _positions(windows: Windows, in_window: bool) -> tuple[Triple, int]:
-    """Number the elements by rows as long as the plane's, or else as long as a window's."""
-    _, height, width = windows.each("span" if in_window else "size")
-    steps = height * width, width, 1
-    origin = sum(before * step for before, step in zip(windows.each("before"), steps, strict=True))
-    return steps, origin if in_window else 0
+def _positions(windows: Windows, family: Family, reducer: Reducer | None) -> tuple[Triple, int]:
+    """Number the elements row by row, in a box that starts some way before the plane.
 
-
-def _positions_with_border(windows: Windows) -> tuple[Triple, int]:
-    """Number a plane and its border. Padding, which may be huge, has no elements to number."""
-    axes = [axis if axis.overhangs else axis._replace(before=0, after=0) for axis in windows.axes]
-    _, height, width = (axis.before + axis.size + axis.after for axis in axes)
-    steps = height * width, width, 1
+    Padding may be so huge that its numbers would overflow, and a rank has no source there.
+    """
+    axes = list(windows.axes)
+    if family is Family.RANK_BACKWARD:  # the plane and its border, without any padding
+        axes = [axis if axis.overhangs else axis._replace(before=0, after=0) for axis in axes]
+        lengths = [axis.with_padding().size for axis in axes]
+    elif isinstance(reducer, FoldReducer) and reducer.gives_position:  # one window
+        lengths = [axis.span for axis in axes]
+    else:  # the plane alone
+        axes = [axis._replace(before=0) for axis in axes]
+        lengths = [axis.size for axis in axes]
+    steps = lengths[1] * lengths[2], lengths[2], 1
     return steps, sum(axis.before * step for axis, step in zip(axes, steps, strict=True))
 
 

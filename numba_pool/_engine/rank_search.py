@@ -28,7 +28,7 @@ Scan = Callable[..., tuple]
 
 
 class Side(NamedTuple):
-    """So many of a window's values lie on one side of its result, and this is the nearest."""
+    """The count of `taps` on one side of a result, and the `value` and `tap` of the nearest."""
 
     taps: int
     value: Number

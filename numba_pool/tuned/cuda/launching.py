@@ -4,7 +4,6 @@ Most tuned kernels get each array as a bare pointer, which they index like a 1d 
 those over. The kernels that also need scratch arrays with a shape use `with_scratch` instead.
 """
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -48,7 +47,7 @@ def launch_blocks(kernel: CudaKernel, blocks: int, threads: int, *scalars: objec
 
 def blocks_per_window(problem: KernelProblem) -> tuple[Triple, Triple]:
     """Give a grid and a block for large windows. Windows lie along x, and their blocks along y."""
-    windows = problem.planes * math.prod(problem.windows.out_shape)
+    windows = problem.window_count
     wanted = blocks_for(problem.windows.most_taps, TAPS_PER_THREAD)  # threads for a window
     threads, parts = min(blocks_for(wanted, WARP) * WARP, LARGEST_BLOCK), 1
     if windows * threads < FULL_GPU:

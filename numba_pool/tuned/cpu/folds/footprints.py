@@ -74,8 +74,9 @@ def _group_runs(picked: np.ndarray) -> tuple[int, np.ndarray, list[Runs]]:
     """Give the level with the fewest runs, the taps that are best taken singly, and the runs."""
     by_level = [list_runs(np.moveaxis(picked, level, -1)) for level in range(LANES)]
     level = int(np.argmin([len(runs) for runs in by_level]))
-    others, along, sizes = by_level[level][:, :-2], *by_level[level][:, -2:].T
-    points = np.insert(others, level, along, axis=1)
+    found = by_level[level]
+    points = np.insert(found[:, :-2], level, found[:, -2], axis=1)  # in the tile's order of axes
+    sizes = found[:, -1]
     step = np.eye(LANES, dtype=np.int64)[level]
 
     lengths: list[Runs] = []

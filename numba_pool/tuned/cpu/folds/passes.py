@@ -63,7 +63,7 @@ def plan(problem: KernelProblem, steps: Steps, stage: Stage) -> Callable[..., in
     else:
         in_place = _reads_in_place(program, route, levels, source)
         _fold_levels(program, route, levels, source if in_place else fetch(program, source), target)
-    input_bytes = problem.planes * math.prod(problem.windows.shape) * problem.source.itemsize
+    input_bytes = problem.element_count * problem.source.itemsize
     return program.launcher(max(2 * input_bytes, LONG_SCRATCH if stage.middles else SCRATCH))
 
 

@@ -29,7 +29,7 @@ from ...._engine.run import Kernel
 from ....reducers import Number, State, any_power, in_float64, per_element, whole_power
 from ...rows import Planner
 from ..intrinsics import loader, simd_range
-from .ranges import array_sizes, in_ranges, operands
+from .ranges import in_ranges, operands
 
 Factor = Callable[
     [Number, Number], State
@@ -122,10 +122,8 @@ def plan_finite(part: Planner, problem: KernelProblem) -> Kernel | None:
             reduction=averages(problem.windows),
         )
     )
-    (elements, windows), raised = (
-        array_sizes(problem),
-        whole_power if power in range(16) else any_power,
-    )
+    elements, windows = problem.element_count, problem.window_count
+    raised = whole_power if power in range(16) else any_power
     # A window that is cut short was scaled up. The average divides by its taps, which leaves this.
     whole = problem.reduction.unit
     times_gradient = _plan_product(
@@ -154,7 +152,7 @@ def plan_infinite(part: Planner, problem: KernelProblem) -> Kernel | None:
     pick = part(replace(problem, family=Family.FORWARD, arrays=picked))
     scattered = {"grad_output": problem.source, "indices": INT64, "output": real}
     scatter = part(replace(problem, family=Family.MAX_BACKWARD, arrays=scattered))
-    elements, windows = array_sizes(problem)
+    elements, windows = problem.element_count, problem.window_count
     times_sign = _plan_product(problem, sign, 0.0, elements, (real, source, problem.target))
     rooms = packed((windows,), real), packed((windows,), INT64), packed((elements,), real)
 

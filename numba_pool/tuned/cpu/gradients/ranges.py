@@ -1,6 +1,5 @@
 """Sharing one loop among threads, for kernels whose first two arguments are its start and stop."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -32,12 +31,6 @@ def in_ranges(
 def operands(*arrays: tuple[np.dtype, Shape]) -> list[Operand]:
     """Describe the views of a launch, in order, by their dtype and the shape to see them in."""
     return [Operand(number, stored(dtype), shape) for number, (dtype, shape) in enumerate(arrays)]
-
-
-def array_sizes(problem: KernelProblem) -> tuple[int, int]:
-    """Count the elements of the input, and the windows."""
-    windows = problem.windows
-    return problem.planes * math.prod(windows.shape), problem.planes * math.prod(windows.out_shape)
 
 
 def parts_per_image(problem: KernelProblem) -> int:

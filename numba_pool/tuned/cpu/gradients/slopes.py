@@ -42,7 +42,7 @@ from ..folds.program import call_operand, second_operand
 from ..folds.tiles import pitches_of
 from ..intrinsics import loader, simd_range, storer
 from ..threads import SCRATCH, Operand
-from .ranges import array_sizes, in_ranges
+from .ranges import in_ranges
 
 TILE_SIZE = 1024  # elements of a row that a task takes
 
@@ -273,7 +273,7 @@ def plan(problem: KernelProblem) -> Kernel:
     add_row = _row_adder(problem.reducer.slope, *constants)
     kernel = _kernel(add_row, reduction.second, problem.source, arrays.get("second", FLOAT64))
 
-    elements, windows = array_sizes(problem)
+    elements, windows = problem.element_count, problem.window_count
     operands = (
         call_operand(problem, "input", elements),
         second_operand(problem),

@@ -159,7 +159,7 @@ def lay_out(problem: KernelProblem) -> list[TileAxis]:
             axes = [*slower[:-1], along, fastest.holding(windows.windows)]
     # Every thread should get a few tiles, and every tile enough windows to fill the lanes.
     itemsize = keys_for(problem).dtype.itemsize
-    size = problem.planes * math.prod(problem.windows.shape)
+    size = problem.element_count
     slots = min(TILE_BYTES // itemsize, max(size // (4 * config.NUMBA_NUM_THREADS), LEAST_SLOTS))
     slots_per_lane = min(math.prod(axis.advance for axis in axes), MOST_TAPS)
     return tiling.grown(
@@ -205,7 +205,7 @@ def propose(problem: KernelProblem) -> Proposal | None:
     itemsize = keys_for(problem).dtype.itemsize
     # A few large windows leave lanes, and whole threads, with nothing to do.
     lanes = ROW_BYTES // itemsize * (config.NUMBA_NUM_THREADS if in_parallel(problem) else 1)
-    windows = problem.planes * math.prod(problem.windows.out_shape)
+    windows = problem.window_count
     sorting = stores * itemsize / VECTOR_BYTES * max(lanes / windows, 1)
     # Sorting some unwanted windows can be quicker than gathering the wanted ones a tap at a time.
     copying, gathering = cycles_by_slot(axes, sorting), sorting + taps

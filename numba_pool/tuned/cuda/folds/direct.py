@@ -166,7 +166,7 @@ def _stage(problem: KernelProblem) -> Stage:
 
 
 def applies(problem: KernelProblem) -> bool:
-    """Without images or vectors, it is the quicker kernel only for a few short rows of taps."""
+    """A single image without vectors suits this kernel only if its windows are narrow boxes."""
     *rows, columns = (axis.most_taps for axis in problem.windows.axes)
     has_short_rows = columns <= NARROW and max(rows) > 1
     return _has_images_or_vectors(problem) or (has_short_rows and _is_light(_stage(problem)))

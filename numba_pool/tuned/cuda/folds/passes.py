@@ -34,7 +34,7 @@ from .access import Stage
 from .sliding import Segments
 
 SEGMENT = 8  # windows
-# Whole segments, from which their totals are worth two more launches. With a long stride, two are.
+# The totals take two more launches. They pay for a core of so many segments, or of two long ones.
 LONG_CORE = 8
 LEAST_OVERLAP = 3  # windows over an element, along each axis on average
 LEAST_OVERLAP_WITH_INDICES = 5  # which make states twice as large

@@ -5,7 +5,6 @@ element then gathers from the windows that name it. That takes two loads for eac
 """
 
 import functools
-import math
 
 import numpy as np
 from numba.extending import register_jitable
@@ -66,9 +65,8 @@ def plan(problem: KernelProblem) -> Kernel:
     names = "sources", "shares", "output"
     launch = launch_threads(kernel, layout.threads, layout)
     gather = wire(launch, names, *names, problem.seven_axes()[1])
-    windows = problem.planes * math.prod(problem.windows.out_shape)
     dtypes = np.dtype(pattern.integer), adding_type([problem.source])
-    specs = [packed((2 * windows,), dtype) for dtype in dtypes]
+    specs = [packed((2 * problem.window_count,), dtype) for dtype in dtypes]
 
     def run(input: View, grad_output: View, result: View, grad_input: View) -> None:
         sources, shares = map(input.place.scratch, specs)

@@ -36,7 +36,7 @@ FIELDS = 8  # in a record. Each is kept as a float64, which holds any of them ex
 
 
 class Record(NamedTuple):
-    """So many `taps` count, and the first that is the result has the position `equal`."""
+    """What a search found: a count of valid `taps`, and the first `equal` to the result."""
 
     taps: float
     equal: float
@@ -133,6 +133,7 @@ def _search_kernel(reading: Reading) -> CudaKernel:
         if piece < pieces[0] * pieces[1] * pieces[2]:
             whole = find_box(point, Boxes(layout, NO_FOOTPRINT), table)
             box = _find_piece(whole, unravel(piece, pieces), shape, layout.pooled)
+            # There is no footprint here, so any array will do in its place.
             window, wanted = Window(input, box, layout, table), load(result[point])
             taps, equal = find_equal(window, wanted, numbers)
             below, above = find_sides(window, wanted, numbers)
@@ -174,8 +175,7 @@ def _merge_kernel(source: np.dtype, gradient: np.dtype) -> CudaKernel:
 
 
 def _piece_taps(problem: KernelProblem) -> int:
-    windows = problem.planes * math.prod(problem.windows.out_shape)
-    return max(windows * tap_mask(problem).size // FULL_GPU, LEAST_TAPS)
+    return max(problem.window_count * tap_mask(problem).size // FULL_GPU, LEAST_TAPS)
 
 
 def applies(problem: KernelProblem) -> bool:

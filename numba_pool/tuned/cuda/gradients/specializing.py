@@ -26,7 +26,7 @@ def _unused(along: Dimension) -> Dimension:
 
 @functools.cache
 def _strided(known_kernel: int, known_stride: int, border: int) -> Specialize:
-    """A kernel or a stride of 0 is left for run time."""
+    """Make these constants. For a size or a stride of 0, the axis keeps its own."""
 
     @register_jitable
     def strided(along: Dimension) -> Dimension:

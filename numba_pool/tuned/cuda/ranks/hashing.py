@@ -10,7 +10,6 @@ share each: they count parts of it in shared memory, and add those to one table 
 """
 
 import functools
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -217,7 +216,7 @@ def plan(problem: KernelProblem) -> Kernel:
     (blocks, parts, _), block = blocks_per_window(problem)
     slots = _slots_for(min(problem.windows.most_taps, 2**reading.keys.bits))
     # So many tables in global memory have no more slots than the input calls for.
-    most_tables = max(SCRATCH, 2 * problem.planes * math.prod(problem.windows.shape)) // slots
+    most_tables = max(SCRATCH, 2 * problem.element_count) // slots
 
     if parts > 1 and blocks <= most_tables:
         kernel, grid = _grid_kernel(reading, integer), (blocks, parts, 1)

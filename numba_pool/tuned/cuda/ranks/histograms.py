@@ -68,7 +68,7 @@ def mode_finder(threads: int, shared_bytes: int, small: ScalarType) -> Callable[
     bins = shared_bytes // (threads * np.dtype(small).itemsize)
 
     @register_jitable
-    def count_taps(
+    def count_labels(
         given: tuple, first: Index, corner: Index, taps: tuple[int, int], change: int
     ) -> None:
         """Count what lies under one of the table's lists of taps. Bin 0 is for label `first`."""
@@ -98,11 +98,11 @@ def mode_finder(threads: int, shared_bytes: int, small: ScalarType) -> Callable[
             for bin in range(bins):
                 counts[bin] = 0
             corner = run.corner
-            count_taps(given, first, corner, lists.whole, 1)
+            count_labels(given, first, corner, lists.whole, 1)
             for step in range(run.length):
                 if step:
-                    count_taps(given, first, corner, lists.leaving, -1)
-                    count_taps(given, first, corner, lists.entering, 1)
+                    count_labels(given, first, corner, lists.leaving, -1)
+                    count_labels(given, first, corner, lists.entering, 1)
                     corner = int32(corner + tiles.strides[0])
                 best, most = int32(0), most_counts[step]
                 for bin in range(bins):
